@@ -1,0 +1,3 @@
+from afield.cli import main
+
+main()

@@ -1,0 +1,1 @@
+"""One folder a method: its maths as functions, and a thin estimator."""

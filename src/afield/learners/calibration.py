@@ -1,0 +1,29 @@
+"""Turning scores into logits."""
+
+import numpy as np
+from scipy.optimize import minimize_scalar
+
+from afield.arrays import Array
+from afield.numerics.matrices import log_softmax
+
+
+def spread(scores: Array) -> float:
+    """The size of the differences in (n, k) scores that tell rows and classes apart."""
+    centred = scores - scores.mean(axis=1, keepdims=True)
+    return float((centred - centred.mean(axis=0)).std()) + 1e-12
+
+
+def fit_slope(scores: Array, labels: Array, weights: Array | None = None) -> float:
+    """The a for which softmax(a scores) has the least log loss. The scores must come from held-out rows.
+
+    Labels are smoothed as in Platt scaling, so that a few rows that are all right do not prove certainty.
+    """
+    rows, classes = scores.shape
+    total = rows if weights is None else weights.sum()
+    truth = (np.eye(classes)[labels] * total + 1 / classes) / (total + 1)
+    size = float((scores - scores.mean(axis=1, keepdims=True)).std()) + 1e-12
+
+    def loss(log_slope: float) -> float:
+        return -float(np.average((truth * log_softmax(np.exp(log_slope) / size * scores)).sum(axis=1), weights=weights))
+
+    return float(np.exp(minimize_scalar(loss, bounds=(-4, 4), method="bounded").x)) / size

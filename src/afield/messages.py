@@ -1,0 +1,52 @@
+"""Notes and warnings for the user, gathered while a fit runs."""
+
+import logging
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
+
+from afield.errors import AfieldWarning
+
+LOGGER = logging.getLogger("afield")
+
+
+@dataclass(frozen=True)
+class Message:
+    text: str
+    is_warning: bool
+    # A message that quotes the target's values or groups is shown, but never saved or put in a report.
+    quotes_target: bool
+
+
+_gathered: ContextVar[list[Message] | None] = ContextVar("gathered", default=None)
+
+
+@contextmanager
+def gather_messages() -> Iterator[list[Message]]:
+    """Yield a list that fills with the notes and warnings given inside the block."""
+    messages: list[Message] = []
+    token = _gathered.set(messages)
+    try:
+        yield messages
+    finally:
+        _gathered.reset(token)
+
+
+def note(text: str, *, quotes_target: bool = False) -> None:
+    """Tell the user of something that afield did for them."""
+    _keep(Message(text, False, quotes_target))
+    LOGGER.info(text)
+
+
+def warn(text: str, *, quotes_target: bool = False) -> None:
+    """Tell the user of something that may spoil the result."""
+    _keep(Message(text, True, quotes_target))
+    warnings.warn(text, AfieldWarning, stacklevel=2)
+
+
+def _keep(message: Message) -> None:
+    messages = _gathered.get()
+    if messages is not None and message not in messages:
+        messages.append(message)

@@ -1,0 +1,71 @@
+"""The same operations on dense and sparse rows."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from afield.arrays import Array, Matrix
+
+BATCH_ENTRIES = 2**22
+
+
+def is_sparse(X: Matrix) -> bool:
+    return not isinstance(X, np.ndarray)
+
+
+def dense(X: Matrix) -> Array:
+    return X.toarray() if is_sparse(X) else X
+
+
+def batches(rows: int, width: int) -> Iterator[slice]:
+    """Slices of rows, each small enough that `width` numbers a row take little memory."""
+    step = max(1, BATCH_ENTRIES // max(1, width))
+    return (slice(start, min(start + step, rows)) for start in range(0, rows, step))
+
+
+def stack_rows(parts: Sequence[Matrix]) -> Matrix:
+    if any(is_sparse(part) for part in parts):
+        from scipy import sparse
+
+        return sparse.vstack([sparse.csr_array(part) for part in parts], format="csr")
+    return np.concatenate(parts)
+
+
+def squared_norms(X: Matrix) -> Array:
+    if is_sparse(X):
+        return np.asarray(X.multiply(X).sum(axis=1)).ravel()
+    return np.einsum("ij,ij->i", X, X)
+
+
+def column_means(X: Matrix) -> Array:
+    return np.asarray(X.mean(axis=0, dtype=np.float64)).ravel()
+
+
+def scale_rows(X: Matrix, factors: Array) -> Matrix:
+    if not is_sparse(X):
+        return X * factors[:, None].astype(X.dtype)
+    scaled = X.copy()
+    scaled.data *= np.repeat(factors, np.diff(X.indptr))
+    return scaled
+
+
+def unit_rows(X: Matrix) -> Matrix:
+    """Each row at length 1; a row of zeros stays so."""
+    norms = np.sqrt(squared_norms(X))
+    return scale_rows(X, 1 / np.where(norms > 0, norms, 1))
+
+
+def softmax(scores: Array) -> Array:
+    shares = np.exp(scores - scores.max(axis=-1, keepdims=True))
+    shares /= shares.sum(axis=-1, keepdims=True)
+    return shares
+
+
+def log_softmax(scores: Array) -> Array:
+    shifted = scores - scores.max(axis=-1, keepdims=True)
+    return shifted - np.log(np.exp(shifted).sum(axis=-1, keepdims=True))
+
+
+def group_sums(values: Array, group: Array, count: int) -> Array:
+    """Sum the rows of `values` (n, k) within each of `count` groups."""
+    return np.stack([np.bincount(group, column, count) for column in values.T], axis=1)

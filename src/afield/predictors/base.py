@@ -1,0 +1,36 @@
+"""What every predictor does."""
+
+from abc import ABC, abstractmethod
+
+import numpy as np
+
+from afield.arrays import Array, Matrix
+from afield.numerics.matrices import batches, is_sparse, softmax
+
+SOURCE_ROWS = "source rows"
+TARGET_ROWS = "target rows"
+
+
+class Predictor(ABC):
+    """Scores rows, one column a class. Subclasses are frozen dataclasses whose fields are all that gets saved."""
+
+    @abstractmethod
+    def score_batch(self, X: Matrix) -> Array:
+        """(n, k) scores of a few float64 rows, dense or CSR. Each row is scored on its own."""
+
+    @abstractmethod
+    def working_width(self) -> int:
+        """About how many numbers a row needs while it is scored."""
+
+    def holds(self) -> frozenset[str]:
+        """Whose rows, or near copies of them, the arrays contain: `SOURCE_ROWS`, `TARGET_ROWS`, both or neither."""
+        return frozenset()
+
+    def scores(self, X: Matrix) -> Array:
+        """(n, k) scores of any number of rows, in bounded memory. A learner's final predictor gives logits."""
+        width = max(self.working_width(), 1 if is_sparse(X) else X.shape[1])
+        parts = list(batches(X.shape[0], width)) or [slice(0, 0)]
+        return np.concatenate([self.score_batch(X[part].astype(np.float64, copy=False)) for part in parts])
+
+    def proba(self, X: Matrix) -> Array:
+        return softmax(self.scores(X))

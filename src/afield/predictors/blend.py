@@ -1,0 +1,37 @@
+"""Predictors made from other predictors' scores."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from afield.arrays import Array, Matrix
+from afield.numerics.matrices import softmax
+from afield.predictors.base import Predictor
+
+
+@dataclass(frozen=True, eq=False)
+class Blend(Predictor):
+    """The weighted sum of the parts' scores, plus an offset. With one part, this is a calibration."""
+
+    parts: tuple[Predictor, ...]
+    weights: Array  # (parts,)
+    offset: Array  # (k,)
+    # Average the parts' probabilities instead, and score by the log of the average.
+    of_probabilities: bool = False
+
+    def score_batch(self, X: Matrix) -> Array:
+        scores = np.stack([part.score_batch(X) for part in self.parts])
+        if self.of_probabilities:
+            return np.log(np.tensordot(self.weights, softmax(scores), 1) + 1e-300) + self.offset
+        return np.tensordot(self.weights, scores, 1) + self.offset
+
+    def working_width(self) -> int:
+        return max(part.working_width() for part in self.parts)
+
+    def holds(self) -> frozenset[str]:
+        return frozenset().union(*(part.holds() for part in self.parts))
+
+
+def calibrated(predictor: Predictor, slope: float, offset: Array) -> Blend:
+    """The predictor whose scores are `slope * scores + offset`."""
+    return Blend((predictor,), np.array([slope]), offset)

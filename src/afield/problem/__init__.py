@@ -1,0 +1,1 @@
+"""The checked sources, target, groups and totals: all that a learner sees."""

@@ -1,0 +1,118 @@
+"""Checking raw arrays, and making a `Problem` of them."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from afield.arrays import Array, Matrix
+from afield.errors import InputError, listing
+from afield.numerics.matrices import batches, dense, is_sparse
+from afield.problem.groups import match_groups
+from afield.problem.problem import Problem
+from afield.problem.totals import as_totals
+
+# Rows are kept sparse when they have more columns, and a smaller share of non-zeros, than these.
+SPARSE_COLUMNS = 256
+SPARSE_DENSITY = 0.06
+
+
+def build_problem(
+    source: Matrix,
+    labels: Any,
+    *,
+    domain: Any = None,
+    weights: Any = None,
+    target: Matrix | None = None,
+    group: Any = None,
+    totals: Any = None,
+    source_positions: Array | None = None,
+) -> Problem:
+    """Check and gather a problem. `labels`, `domain` and `weights` go with source rows, `group` with target rows."""
+    source = checked_rows(source, "source")
+    rows = source.shape[0]
+    labels = one_per_row(labels, rows, "label")
+    domain = np.zeros(rows, dtype=int) if domain is None else one_per_row(domain, rows, "domain")
+    weights = np.ones(rows) if weights is None else _checked_weights(weights, rows)
+    positions = np.arange(rows) if source_positions is None else source_positions
+    if not weights.all():
+        kept = np.flatnonzero(weights)
+        source, labels, domain, weights, positions = (v[kept] for v in (source, labels, domain, weights, positions))
+    classes, codes = _encode_labels(labels)
+    domains, domain_names = pd.factorize(domain, sort=True, use_na_sentinel=False)
+
+    if target is not None:
+        target = checked_rows(target, "target")
+        if target.shape[1] != source.shape[1]:
+            raise InputError(f"The target has {target.shape[1]} columns, but the source has {source.shape[1]}.")
+    groups = None
+    if totals is not None:
+        if target is None or group is None:
+            raise InputError("Totals need the target's rows, and each row's group. Give both.")
+        groups = match_groups(one_per_row(group, target.shape[0], "group"), as_totals(totals), classes)
+
+    store = sparse.csr_array if _is_wide_and_sparse(source) else dense
+    target = None if target is None else store(target)
+    names = tuple(str(name) for name in domain_names)
+    return Problem(classes, store(source), codes, weights, domains, names, positions, target, groups)
+
+
+def checked_rows(X: Matrix, role: str) -> Matrix:
+    """`X` as a finite float array or CSR matrix, copied only where it must change."""
+    if sparse.issparse(X):
+        X = sparse.csr_array(X)
+        if not X.has_canonical_format:
+            X = X.copy()
+            X.sum_duplicates()
+    if X.ndim != 2 or 0 in X.shape:
+        raise InputError(f"The {role} needs at least one row and one column, but its shape is {X.shape}.")
+    if X.dtype not in (np.float32, np.float64):
+        X = X.astype(np.float64)
+    for part in batches(X.shape[0], X.nnz // X.shape[0] if is_sparse(X) else X.shape[1]):
+        if not np.isfinite(X[part].data if is_sparse(X) else X[part]).all():
+            cells = sparse.coo_array(X[part])
+            first = np.argmin(np.isfinite(cells.data))
+            raise InputError(
+                f"The {role} has {'NaN' if np.isnan(cells.data[first]) else 'infinity'} in row "
+                f"{part.start + cells.row[first]}, column {cells.col[first]} (counting from 0). "
+                "Fill it in, or give afield.fit a table, which may have blanks."
+            )
+    return X
+
+
+def one_per_row(values: Any, rows: int, name: str) -> Array:
+    array = np.asarray(values, dtype=object if isinstance(values, list) and None in values else None)
+    if array.shape != (rows,):
+        raise InputError(f"{name} needs one value for each of {rows} rows, but its shape is {array.shape}.")
+    return array
+
+
+def _checked_weights(weights: Any, rows: int) -> Array:
+    checked = one_per_row(weights, rows, "sample_weight").astype(np.float64)
+    if not np.isfinite(checked).all() or (checked < 0).any():
+        raise InputError("sample_weight must be finite and not negative.")
+    if not checked.any():
+        raise InputError("Every source row's sample_weight is zero, so there is nothing to learn from.")
+    return checked
+
+
+def _encode_labels(labels: Array) -> tuple[Array, Array]:
+    codes, classes = pd.factorize(labels, sort=True)
+    if (codes < 0).any():
+        raise InputError(f"Source row {np.argmax(codes < 0)} (counting from 0) has no label (NaN or None).")
+    if classes.dtype.kind == "f" and not (np.isfinite(classes) & (classes == np.round(classes))).all():
+        raise InputError(
+            f"Unknown label type: continuous, with values such as {listing(classes, 3)}. "
+            "afield predicts classes, so cut the label into a few first."
+        )
+    if len(classes) < 2:
+        raise InputError(f"The source has only one class, {listing(classes)}. A classifier needs at least two.")
+    return np.asarray(classes, dtype=labels.dtype), codes
+
+
+def _is_wide_and_sparse(X: Matrix) -> bool:
+    if X.shape[1] <= SPARSE_COLUMNS:
+        return False
+    filled = np.count_nonzero(X.data if is_sparse(X) else X)
+    return bool(filled < SPARSE_DENSITY * X.shape[0] * X.shape[1])

@@ -1,0 +1,31 @@
+"""One transfer problem, checked."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from afield.arrays import Array, Matrix
+from afield.problem.groups import Groups
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """All that a learner may see. It has no place for the target's labels.
+
+    Rows are finite float32 or float64, and may be the caller's own memory: never write to them. They are CSR
+    if wide and mostly zero, else dense, whichever way they came, so dense and sparse input give one model.
+    """
+
+    classes: Array  # (k,) the user's labels, sorted; one that only the totals name has no source row
+    source: Matrix  # (n, features)
+    labels: Array  # (n,) positions in `classes`
+    weights: Array  # (n,) all positive
+    domains: Array  # (n,) positions in `domain_names`
+    domain_names: tuple[str, ...]
+    source_positions: Array  # (n,) where each source row stood in the caller's X
+    target: Matrix | None = None
+    groups: Groups | None = None
+
+    @property
+    def source_shares(self) -> Array:
+        return np.bincount(self.labels, self.weights, len(self.classes)) / self.weights.sum()
