@@ -1,0 +1,1 @@
+"""Logistic regression on the sources alone: the opponent."""
