@@ -1,0 +1,128 @@
+"""The model file: an uncompressed zip of `model.json` and `arrays/<n>.npy`, with no pickle and no code.
+
+The zip's comment ends the file, and holds the SHA-256 of every byte before the digest itself.
+"""
+
+import hashlib
+import io
+import json
+import os
+import zipfile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from afield.errors import InputError
+from afield.model.archive_values import Packer, UnknownFormError, unpack
+from afield.outputs import written_whole
+
+FORMAT = "afield model"
+FORMAT_VERSION = 1
+MAX_UNPACKED_BYTES = 2**31
+
+MANIFEST = "model.json"
+SEAL = b"sha256:"
+DIGEST_LENGTH = 64
+
+
+def write_archive(path: str | os.PathLike[str], value: Any) -> None:
+    """Save a value made of the forms in `archive_forms.FORMS`. The same value always gives the same bytes."""
+    packer = Packer()
+    manifest = {"format": FORMAT, "version": FORMAT_VERSION, "content": packer.pack(value)}
+    text = json.dumps(manifest, allow_nan=False).encode()
+    size = len(text) + sum(array.nbytes + 1024 for array in packer.arrays)  # with room for each array's headers
+    if size > MAX_UNPACKED_BYTES:
+        raise InputError(f"Cannot save {path}: {_too_large(size)} Fit on fewer columns, or with method 'tally'.")
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w") as archive:
+        archive.writestr(_entry(MANIFEST), text)
+        for position, array in enumerate(packer.arrays):
+            with archive.open(_entry(_array_name(position)), "w") as file:
+                np.save(file, array, allow_pickle=False)
+        archive.comment = SEAL + bytes(DIGEST_LENGTH)
+    content = buffer.getbuffer()
+    content[-DIGEST_LENGTH:] = _digest(content)
+    with written_whole(path) as scratch:
+        scratch.write_bytes(content)
+
+
+def read_archive(path: str | os.PathLike[str]) -> Any:
+    """The value that `write_archive` saved. A foreign, damaged, oversized or newer file raises `InputError`."""
+    content = _read_bytes(path)
+    try:
+        with zipfile.ZipFile(io.BytesIO(content)) as archive:
+            _check_size(path, sum(entry.file_size for entry in archive.infolist()))
+            # The version comes first, as a later format may have another checksum.
+            manifest = _read_manifest(path, archive)
+            if _digest(memoryview(content)) != content[-DIGEST_LENGTH:]:
+                raise _damaged(path, "its checksum does not match")
+            names = map(_array_name, range(len(archive.namelist()) - 1))
+            arrays = [np.lib.format.read_array(archive.open(name), allow_pickle=False) for name in names]
+        return unpack(manifest["content"], arrays)
+    except InputError:
+        raise
+    except UnknownFormError as error:
+        raise _newer(path, f"it holds {str(error)!r}, which this release does not know") from error
+    except Exception as error:  # zipfile, json and NumPy raise a dozen types on bad bytes
+        raise _damaged(path, "it is cut short, or its contents cannot be read") from error
+
+
+def _read_bytes(path: str | os.PathLike[str]) -> bytes:
+    try:
+        _check_size(path, Path(path).stat().st_size)
+        content = Path(path).read_bytes()
+    except OSError as error:
+        raise InputError(f"Cannot read the model file {path}: {error.strerror}.") from error
+    if not content:
+        raise _damaged(path, "it is empty")
+    if not content.startswith(b"PK"):
+        raise _foreign(path)
+    return content
+
+
+def _read_manifest(path: str | os.PathLike[str], archive: zipfile.ZipFile) -> Any:
+    if MANIFEST not in archive.namelist():
+        raise _damaged(path, f"it has no {MANIFEST}") if archive.comment.startswith(SEAL) else _foreign(path)
+    manifest = json.loads(archive.read(MANIFEST))
+    if not isinstance(manifest, dict) or manifest.get("format") != FORMAT:
+        raise _foreign(path)
+    if manifest["version"] > FORMAT_VERSION:
+        raise _newer(path, f"its format version is {manifest['version']}, and this release reads {FORMAT_VERSION}")
+    return manifest
+
+
+def _entry(name: str) -> zipfile.ZipInfo:
+    """An entry that records neither the time nor the operating system."""
+    entry = zipfile.ZipInfo(name)
+    entry.create_system, entry.external_attr = 3, 0o644 << 16
+    return entry
+
+
+def _array_name(position: int) -> str:
+    return f"arrays/{position}.npy"
+
+
+def _digest(content: memoryview) -> bytes:
+    return hashlib.sha256(content[:-DIGEST_LENGTH]).hexdigest().encode()
+
+
+def _check_size(path: str | os.PathLike[str], size: int) -> None:
+    if size > MAX_UNPACKED_BYTES:
+        raise InputError(f"Cannot open {path}: {_too_large(size)} afield writes no such file, so check the path.")
+
+
+def _too_large(size: int) -> str:
+    return f"it takes {size:,} bytes unpacked, and a model file's limit is {MAX_UNPACKED_BYTES:,}."
+
+
+def _foreign(path: str | os.PathLike[str]) -> InputError:
+    return InputError(f"{path} is not an afield model file. Name a file written by `afield fit` or `model.save`.")
+
+
+def _damaged(path: str | os.PathLike[str], sign: str) -> InputError:
+    return InputError(f"{path} is truncated, damaged or altered: {sign}. Copy the model file again, or fit again.")
+
+
+def _newer(path: str | os.PathLike[str], sign: str) -> InputError:
+    return InputError(f"{path} was saved by a newer afield: {sign}. Upgrade afield to open it.")

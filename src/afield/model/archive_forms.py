@@ -1,0 +1,16 @@
+"""The only classes that a model file may hold.
+
+A form's name and its fields' names are part of the file format. A class may move or be renamed freely; a new field
+needs a default, so that older files still open.
+"""
+
+# Each form's name in the file, and its frozen dataclass under `afield`.
+FORMS = {
+    "blend": "predictors.blend.Blend",
+    "kernel": "predictors.kernel.Kernel",
+    "linear": "predictors.linear.Linear",
+    "message": "messages.Message",
+    "random-features": "predictors.linear.RandomFeatures",
+    "scaled": "predictors.scaled.Scaled",
+    "scaling": "predictors.scaled.Scaling",
+}
