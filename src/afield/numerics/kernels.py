@@ -3,7 +3,7 @@
 import numpy as np
 
 from afield.arrays import Array, Matrix
-from afield.numerics.matrices import dense, squared_norms
+from afield.numerics.matrices import column_means, dense, is_sparse, squared_norms
 
 
 def inner_products(A: Matrix, B: Matrix) -> Array:
@@ -24,6 +24,16 @@ def rbf(A: Matrix, B: Matrix, width: float) -> Array:
     values = squared_distances(A, B)
     values *= -1 / width
     return np.exp(values, out=values)
+
+
+def spread_width(X: Matrix) -> float:
+    """The mean squared distance between two rows, which is twice the sum of the columns' variances; 1 if that is 0."""
+    centre = column_means(X)
+    if is_sparse(X):
+        variance = np.square(X.data, dtype=np.float64).sum() / X.shape[0] - centre @ centre
+    else:
+        variance = X.var(axis=0, dtype=np.float64).sum()
+    return 2 * float(variance) if variance > 1e-12 * (centre @ centre) else 1.0
 
 
 def draw_frequencies(features: int, count: int, width: float, rng: np.random.Generator) -> Array:

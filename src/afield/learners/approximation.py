@@ -1,0 +1,103 @@
+"""RBF kernel models that hold no target row, and that cost time linear in the rows."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from scipy import linalg
+
+from afield.arrays import Array, Matrix
+from afield.numerics.kernels import draw_frequencies, random_features, rbf
+from afield.numerics.matrices import batches, column_means, dense, is_sparse, squared_norms, stack_rows
+from afield.predictors.base import SOURCE_ROWS, Predictor
+from afield.predictors.blend import Blend
+from afield.predictors.kernel import Kernel
+from afield.predictors.linear import Linear, RandomFeatures
+
+BASIS_SIZE = 1000
+# Sparse rows are nearly orthogonal, so the kernel is nearly linear on them and needs little beside the linear part.
+SPARSE_BASIS_SIZE = 128
+FITTED_ROWS = 4000
+LEAST_EIGENVALUE = 1e-7
+RIDGE = 1e-4
+
+
+def sample_rows(X: Matrix, count: int, rng: np.random.Generator) -> Matrix:
+    """At most `count` of the rows, in their order."""
+    return X if X.shape[0] <= count else X[np.sort(rng.choice(X.shape[0], count, replace=False))]
+
+
+@dataclass(frozen=True, eq=False)
+class Landmarks:
+    """Features whose inner products approximate the RBF kernel, by the Nystroem method."""
+
+    rows: Matrix  # (m, features), float64
+    width: float
+    whitening: Array  # (m, rank)
+
+    @classmethod
+    def of(cls, rows: Matrix, width: float) -> Self:
+        rows = rows.astype(np.float64)
+        values, vectors = np.linalg.eigh(rbf(rows, rows, width))
+        kept = values > LEAST_EIGENVALUE * values[-1]
+        return cls(rows, width, vectors[:, kept] / np.sqrt(values[kept]))
+
+    def features(self, X: Matrix) -> Array:
+        """(n, rank), float32."""
+        features = np.empty((X.shape[0], self.whitening.shape[1]), dtype=np.float32)
+        rows, whitening = self.rows.astype(np.float32), self.whitening.astype(np.float32)
+        for part in batches(X.shape[0], 4 * len(whitening)):
+            np.matmul(rbf(X[part].astype(np.float32), rows, self.width), whitening, out=features[part])
+        return features
+
+    def predictor(self, weights: Array, intercept: Array, owners: tuple[str, ...]) -> Kernel:
+        """The kernel model that scores `features(X) @ weights + intercept`."""
+        return Kernel(self.rows, self.width, self.whitening @ weights, intercept, owners)
+
+
+def distil(
+    model: Kernel, source: Matrix, target: Matrix, keep_source_rows: bool, rng: np.random.Generator
+) -> Predictor:
+    """A least-squares copy of a kernel model, that holds none of its rows.
+
+    The copy is a linear part plus a kernel on source landmarks or, without `keep_source_rows`, on random features.
+    The linear part is the model's gradient, which keeps directions that only the target has, such as its own words.
+    The copy is fitted to the model's scores on rows of the source and the target.
+    """
+    size = SPARSE_BASIS_SIZE if is_sparse(source) else BASIS_SIZE
+    most = FITTED_ROWS * size // BASIS_SIZE
+    rows = stack_rows([sample_rows(source, most // 2, rng), sample_rows(target, most, rng)]).astype(np.float64)
+    gradients = _gradients(model, column_means(rows))
+    if keep_source_rows:
+        basis = sample_rows(source, size, rng).astype(np.float64)
+        curved, gram = rbf(rows, basis, model.width), rbf(basis, basis, model.width)
+    else:
+        basis = draw_frequencies(source.shape[1], size // 2, model.width, rng)
+        curved, gram = random_features(rows, basis), np.eye(size)
+    # The penalty is the copy's norm in the kernel's space, where a linear function of slope 1 has about width / 2.
+    penalty = linalg.block_diag(gram, np.eye(gradients.shape[1]) * model.width / 2)
+    weights, intercept = _ridge(np.hstack([curved, rows @ gradients]), model.scores(rows), penalty)
+    first, rest, zero = weights[: len(gram)], weights[len(gram) :], np.zeros(len(intercept))
+    curve = (
+        Kernel(basis, model.width, first, zero, (SOURCE_ROWS,))
+        if keep_source_rows
+        else RandomFeatures(basis, first, zero)
+    )
+    return Blend((curve, Linear(gradients @ rest, zero)), np.ones(2), intercept)
+
+
+def _gradients(model: Kernel, point: Array) -> Array:
+    """(features, k): the direction in which each of the model's scores rises fastest at a point."""
+    distances = squared_norms(model.rows) - 2 * (model.rows @ point)
+    weights = model.weights * np.exp((distances.min() - distances) / model.width)[:, None]
+    gradients = dense(model.rows.T @ weights) - np.outer(point, weights.sum(axis=0))
+    return gradients / np.maximum(np.linalg.norm(gradients, axis=0), 1e-300)
+
+
+def _ridge(X: Array, scores: Array, penalty: Array) -> tuple[Array, Array]:
+    centre = X.mean(axis=0)
+    X -= centre
+    normal = X.T @ X + RIDGE * penalty
+    normal[np.diag_indices_from(normal)] += 1e-12 * np.trace(normal)
+    weights = linalg.cho_solve(linalg.cho_factor(normal), X.T @ scores)
+    return weights, scores.mean(axis=0) - centre @ weights
