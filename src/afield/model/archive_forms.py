@@ -13,4 +13,11 @@ FORMS = {
     "random-features": "predictors.linear.RandomFeatures",
     "scaled": "predictors.scaled.Scaled",
     "scaling": "predictors.scaled.Scaling",
+    "class-shares": "report.diagnostics.ClassShares",
+    "diagnostics": "report.diagnostics.Diagnostics",
+    "drivers": "report.diagnostics.Drivers",
+    "held-out-totals": "report.diagnostics.HeldOutTotals",
+    "latent-map": "report.diagnostics.LatentMap",
+    "shifts": "report.diagnostics.Shifts",
+    "sources": "report.diagnostics.Sources",
 }

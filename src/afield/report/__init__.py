@@ -1,0 +1,1 @@
+"""The HTML page and its plots, drawn from aggregate diagnostics."""

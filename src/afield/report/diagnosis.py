@@ -1,0 +1,84 @@
+"""Gathering a fit's diagnostics, from samples small enough to add little to its cost."""
+
+from collections.abc import Sequence
+from typing import Protocol
+
+import numpy as np
+
+from afield.arrays import Array, Matrix
+from afield.messages import Message
+from afield.numerics.matrices import softmax
+from afield.problem.findings import Findings
+from afield.problem.problem import Problem
+from afield.report.diagnostics import MIN_ROWS, ClassShares, Diagnostics
+from afield.report.distances import describe_sources, largest_shifts
+from afield.report.drivers import find_drivers, source_only_proba
+from afield.report.held_out import compare_totals
+from afield.report.latent import latent_maps
+from afield.report.sampling import affordable_rows, moments, spread_out, take, without_rare_values
+
+SOURCE_SAMPLE = 4000
+SCORED_SAMPLE = 1500
+
+
+class Scorer(Protocol):
+    def scores(self, X: Matrix) -> Array: ...
+
+
+def diagnose(
+    problem: Problem,
+    findings: Findings,
+    predictor: Scorer,
+    feature_names: Sequence[str],
+    *,
+    method: str,
+    label: str | None,
+    messages: Sequence[Message],
+    feature_columns: Sequence[str] | None = None,
+) -> Diagnostics:
+    """Aggregates of a fit that are safe to save. `feature_columns` gives the user's column behind each feature."""
+    names, columns = feature_names, feature_names if feature_columns is None else feature_columns
+    classes = tuple(str(name) for name in problem.classes)
+    target_rows = 0 if problem.target is None else problem.target.shape[0]
+    shows_target = target_rows >= MIN_ROWS
+
+    sampled = _sample(problem.source, SOURCE_SAMPLE)
+    source = take(problem.source, sampled)
+    source_stats = moments(source)
+    population: Matrix = problem.target if shows_target else problem.source
+    scored = take(population, _sample(population, SCORED_SAMPLE))
+    proba = softmax(predictor.scores(scored))
+    reference = None
+    if shows_target:
+        reference = source_only_proba(source, source_stats, problem.labels[sampled], len(classes), scored).clip(0, 1)
+        scored = without_rare_values(scored)
+    stats = moments(scored)
+
+    groups, released, held_out = problem.groups, None, None
+    if groups is not None and groups.sizes.sum() >= MIN_ROWS:
+        released = np.round(groups.overall_shares(problem.source_shares), 3)
+        if findings.held_out_counts is not None:
+            held_out = compare_totals(groups, findings.held_out_counts)
+    weights = None if 0 < target_rows < MIN_ROWS else findings.source_weights
+    return Diagnostics(
+        method=method,
+        summary=findings.summary,
+        label=label,
+        classes=classes,
+        messages=tuple(message for message in messages if not message.quotes_target),
+        features=problem.source.shape[1],
+        source_rows=problem.source.shape[0],
+        target_rows=target_rows,
+        groups=0 if groups is None else len(groups.counts),
+        inexact_totals=groups is not None and bool(groups.variance.any()),
+        sources=describe_sources(problem, source_stats, stats if shows_target else None, weights),
+        shares=ClassShares(problem.source_shares, np.round(proba.mean(axis=0), 3) if shows_target else None, released),
+        shifts=largest_shifts(source_stats, stats, names, columns) if shows_target else None,
+        held_out=held_out,
+        latent_maps=latent_maps(problem, findings.latent_domains, names, columns),
+        drivers=find_drivers(scored, stats, proba, reference, classes, names, columns),
+    )
+
+
+def _sample(X: Matrix, most: int) -> Array:
+    return spread_out(X.shape[0], affordable_rows(X, most))

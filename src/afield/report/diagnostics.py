@@ -1,0 +1,91 @@
+"""What a model remembers of its fit: aggregates only, so that it can be saved and shown to anyone."""
+
+from dataclasses import dataclass
+
+from afield.arrays import Array
+from afield.messages import Message
+
+# No figure describes fewer target rows than this.
+MIN_ROWS = 10
+
+
+@dataclass(frozen=True, eq=False)
+class Sources:
+    """The s largest sources. A distance is the root mean square gap between features' means, in standard deviations."""
+
+    count: int  # how many there are in all
+    names: tuple[str, ...]
+    rows: Array  # (s,)
+    to_target: Array | None  # (s,) distances
+    to_others: Array | None  # (s,) each source's distance from the rest of them together
+    pooled_to_target: float | None  # the distance of all sources together
+    weights: Array | None  # (s,)
+
+
+@dataclass(frozen=True, eq=False)
+class ClassShares:
+    source: Array  # (k,)
+    predicted: Array | None  # (k,) the mean probability over target rows
+    released: Array | None  # (k,) by the totals
+
+
+@dataclass(frozen=True, eq=False)
+class Shifts:
+    """The features that moved most, largest first."""
+
+    names: tuple[str, ...]
+    gaps: Array  # the target's mean less the sources', in standard deviations
+
+
+@dataclass(frozen=True, eq=False)
+class HeldOutTotals:
+    """Class shares in unnamed pools of held-out groups. The errors are mean shares of rows, over every pool."""
+
+    pools: int
+    rows: Array  # (p,) the sizes of a sample of the pools
+    predicted: Array  # (p, k)
+    released: Array  # (p, k)
+    error: float
+    flat_error: float  # of giving every pool the overall shares
+
+
+@dataclass(frozen=True, eq=False)
+class LatentMap:
+    """One class's likelihood matrix in block order, and what its blocks follow."""
+
+    label: str
+    sizes: Array  # (latent domains,) exemplars in each block
+    likelihoods: Array  # (cells, cells), averaged down
+    features: tuple[str, ...]  # those that tell the blocks apart better than chance, best first
+    sources: tuple[str, ...]  # each block's commonest source; empty unless the blocks follow the sources
+    source_shares: Array  # that source's share of the block
+
+
+@dataclass(frozen=True, eq=False)
+class Drivers:
+    """The features that go most with a class's predicted probability, by correlation."""
+
+    names: tuple[str, ...]
+    classes: tuple[str, ...]
+    after: Array
+    before: Array | None  # the same for a linear model of the sources alone; None with no target
+
+
+@dataclass(frozen=True, eq=False)
+class Diagnostics:
+    method: str
+    summary: str
+    label: str | None
+    classes: tuple[str, ...]
+    messages: tuple[Message, ...]
+    features: int
+    source_rows: int
+    target_rows: int
+    groups: int
+    inexact_totals: bool
+    sources: Sources
+    shares: ClassShares
+    shifts: Shifts | None
+    held_out: HeldOutTotals | None
+    latent_maps: tuple[LatentMap, ...]
+    drivers: Drivers | None

@@ -1,0 +1,55 @@
+"""Which features go with the predictions, before and after adapting."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from afield.arrays import Array, Matrix
+from afield.numerics.matrices import dense, is_sparse
+from afield.report.diagnostics import Drivers
+from afield.report.sampling import Moments, correlations, leading, ratio
+
+DRIVERS_SHOWN = 10
+REFERENCE_FEATURES = 400
+
+
+def source_only_proba(source: Matrix, stats: Moments, labels: Array, classes: int, rows: Matrix) -> Array:
+    """Rough probabilities for `rows`, by ridge regression on the source's most telling features."""
+    truth = (labels[:, None] == np.arange(classes)).astype(np.float64)
+    strength = np.abs(correlations(source, stats.variance, truth)).max(axis=1)
+    kept = np.sort(np.argsort(-strength, kind="stable")[:REFERENCE_FEATURES])
+    kept_source, kept_rows, mean = source[:, kept], rows[:, kept], stats.mean[kept]
+    if not is_sparse(source):
+        kept_source, kept_rows, mean = kept_source - mean, kept_rows - mean, np.zeros(len(kept))
+    factors = ratio(np.ones(len(kept)), np.sqrt(stats.variance[kept]))
+    gram = (dense(kept_source.T @ kept_source) - len(labels) * np.outer(mean, mean)) * np.outer(factors, factors)
+    products = factors[:, None] * (kept_source.T @ (truth - truth.mean(axis=0)))
+    weights = factors[:, None] * np.linalg.solve(gram + len(kept) * np.eye(len(kept)), products)
+    return kept_rows @ weights - mean @ weights + truth.mean(axis=0)
+
+
+def find_drivers(
+    rows: Matrix,
+    stats: Moments,
+    proba: Array,
+    reference: Array | None,
+    classes: Sequence[str],
+    names: Sequence[str],
+    columns: Sequence[str],
+) -> Drivers | None:
+    """The features most correlated over `rows` with `proba` or `reference`, each with the class that it points to."""
+    views = [proba] if reference is None else [proba, reference]
+    found = np.stack([correlations(rows, stats.variance, view) for view in views])
+    # With two classes, a sign says which one a feature points to.
+    pointed = np.ones(len(names), dtype=int) if len(classes) == 2 else np.abs(found).max(axis=0).argmax(axis=1)
+    found = np.round(found[:, np.arange(len(names)), pointed], 2)
+    shown = leading(np.abs(found).max(axis=0), columns, DRIVERS_SHOWN)
+    if not len(shown):
+        return None
+    shown = shown[np.argsort(-np.abs(found[0, shown]), kind="stable")]
+    return Drivers(
+        names=tuple(names[feature] for feature in shown),
+        classes=tuple(classes[position] for position in pointed[shown]),
+        after=found[0, shown],
+        before=None if reference is None else found[1, shown],
+    )

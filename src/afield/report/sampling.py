@@ -1,0 +1,79 @@
+"""Bounded samples of rows, and their columns' moments."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from afield.arrays import Array, Matrix
+from afield.numerics.matrices import column_means, is_sparse
+
+SAMPLE_ENTRIES = 2**20
+FEWEST_SAMPLED = 50
+# A feature's value in the target counts only if this many rows reach it.
+MIN_SUPPORT = 5
+
+
+def spread_out(count: int, most: int) -> Array:
+    """At most `most` positions in range(count), ascending. Drawn at random, as a stride can fall in step with a file."""
+    if count <= most:
+        return np.arange(count)
+    return np.sort(np.random.default_rng(0).choice(count, most, replace=False))
+
+
+def affordable_rows(X: Matrix, most: int) -> int:
+    """How many rows of `X` to sample: `most`, or fewer where rows are long."""
+    width = X.nnz // X.shape[0] + 1 if is_sparse(X) else X.shape[1]
+    return min(most, max(FEWEST_SAMPLED, SAMPLE_ENTRIES // width))
+
+
+def take(X: Matrix, rows: Array) -> Matrix:
+    return X[rows].astype(np.float64, copy=False)
+
+
+def without_rare_values(X: Matrix) -> Matrix:
+    """`X` with no column that hangs on a few rows: dense ones lose their extremes, and rare sparse ones are emptied."""
+    if is_sparse(X):
+        support = np.bincount(X.indices[X.data != 0], minlength=X.shape[1])
+        common = X.copy()
+        common.data *= support[X.indices] >= MIN_SUPPORT
+        return common
+    ordered = np.sort(X, axis=0)
+    return np.clip(X, ordered[MIN_SUPPORT - 1], ordered[-MIN_SUPPORT])
+
+
+@dataclass(frozen=True, eq=False)
+class Moments:
+    rows: int
+    mean: Array
+    variance: Array
+
+
+def moments(X: Matrix) -> Moments:
+    if is_sparse(X):
+        mean = np.bincount(X.indices, X.data, X.shape[1]) / X.shape[0]
+        variance = np.bincount(X.indices, X.data**2, X.shape[1]) / X.shape[0] - mean**2
+        return Moments(X.shape[0], mean, np.where(variance > 1e-12 * mean**2, variance, 0))
+    offsets = X - X[0]  # so that a constant column has a variance of exactly 0
+    return Moments(X.shape[0], X[0] + column_means(offsets), offsets.var(axis=0))
+
+
+def ratio(top: Array, bottom: Array) -> Array:
+    """top / bottom, or 0 where the bottom is 0."""
+    return top / np.where(bottom > 0, bottom, np.inf)
+
+
+def correlations(X: Matrix, variance: Array, values: Array) -> Array:
+    """(features, k) correlations of the columns of `X`, whose variances are given, with those of `values`."""
+    scaled = ratio(values - values.mean(axis=0), np.where(np.ptp(values, axis=0) > 1e-9, values.std(axis=0), 0))
+    return ratio(X.T @ scaled / len(values), np.sqrt(variance)[:, None])
+
+
+def leading(strength: Array, columns: Sequence[str], count: int) -> Array:
+    """The `count` strongest features above 0, strongest first. Every column gets one place before any gets two."""
+    ranked = np.argsort(-strength, kind="stable")[: min(50 * count, np.count_nonzero(strength > 0))]
+    is_repeat = np.ones(len(ranked), dtype=bool)
+    is_repeat[np.unique([columns[feature] for feature in ranked], return_index=True)[1]] = False
+    # A column's place is not kept for it if it has far less to show than the others.
+    is_repeat |= strength[ranked] < strength.max() / 5
+    return ranked[np.sort(np.argsort(is_repeat, kind="stable")[:count])]
