@@ -1,0 +1,1 @@
+"""Releasing totals, and forming groups to release them for."""

@@ -1,0 +1,86 @@
+"""Cutting rows into groups of about one size, by their features alone.
+
+The groups depend on the rows' values and never on their order, which may follow the labels. For the same reason
+identical rows stay together.
+"""
+
+import numpy as np
+import pandas as pd
+
+from afield.arrays import Array, Matrix
+from afield.numerics.matrices import batches, column_means, dense, is_sparse, unit_rows
+
+COMPONENTS = 20
+SAMPLE_ROWS = 20_000
+POWER_STEPS = 4
+
+# A cut leaves at least this share of the rows on each side, which bounds the depth by a multiple of log(rows).
+LEAST_SIDE = 0.15
+
+
+def similar_groups(X: Matrix, size: int, rng: np.random.Generator) -> Array:
+    """(n,) group numbers from 0. Each group holds similar rows: from 0.7 to 1.4 times `size`, barring duplicates."""
+    firsts, inverse, copies = _distinct_rows(X)
+    return _cut_repeatedly(_leading_components(X[firsts], rng), copies, size, rng)[inverse]
+
+
+def random_groups(X: Matrix, size: int, rng: np.random.Generator) -> Array:
+    """(n,) group numbers from 0, drawn at random, in sizes like those of `similar_groups`."""
+    _, inverse, copies = _distinct_rows(X)
+    return _cut_repeatedly(rng.random((len(copies), 1)), copies, size, rng)[inverse]
+
+
+def _distinct_rows(X: Matrix) -> tuple[Array, Array, Array]:
+    """One position for each distinct row, in an order that their values settle; which each row is; how many."""
+    if is_sparse(X):
+        keys = X @ np.random.default_rng(0).random(X.shape[1])
+    else:
+        keys = pd.util.hash_pandas_object(pd.DataFrame(X, copy=False), index=False).to_numpy()
+    return np.unique(keys, return_index=True, return_inverse=True, return_counts=True)[1:]
+
+
+def _leading_components(X: Matrix, rng: np.random.Generator) -> Array:
+    """The rows along their leading principal directions, found on a sample by subspace iteration."""
+    if X.shape[1] <= COMPONENTS:
+        return dense(X).astype(np.float64)
+    sample = X[:: -(-X.shape[0] // SAMPLE_ROWS)]
+    centre = column_means(sample)
+    directions = rng.standard_normal((X.shape[1], COMPONENTS))
+    for _ in range(POWER_STEPS):
+        directions = np.linalg.qr(sample.T @ (sample @ directions - centre @ directions))[0]
+    points = np.concatenate([X[part] @ directions for part in batches(X.shape[0], 1 if is_sparse(X) else X.shape[1])])
+    # In many dimensions a row's direction says more about it than its length.
+    return unit_rows(points - centre @ directions)
+
+
+def _cut_repeatedly(points: Array, copies: Array, size: int, rng: np.random.Generator) -> Array:
+    least = max(1, round(0.7 * size))
+    groups, count = np.empty(len(points), dtype=np.intp), 0
+    pending = [np.arange(len(points))]
+    while pending:
+        rows = pending.pop()
+        if sides := _cut(points[rows], copies[rows], least, rng):
+            pending += [rows[side] for side in sides]
+        else:
+            groups[rows], count = count, count + 1
+    return groups
+
+
+def _cut(points: Array, copies: Array, least: int, rng: np.random.Generator) -> list[Array]:
+    """The two sides of the cut across the widest direction that leaves least variance; none if rows are too few."""
+    total = copies.sum()
+    if total < 2 * least or len(points) < 2:
+        return []
+    centred = points - copies @ points / total
+    along = centred @ rng.standard_normal(points.shape[1])
+    for _ in range(POWER_STEPS):
+        along = centred @ ((along * copies) @ centred)
+        along /= np.abs(along).max() or 1
+    order = np.argsort(along, kind="stable")
+    left = np.cumsum(copies[order])[:-1]
+    smaller = np.minimum(left, total - left)
+    if smaller.max() < least:
+        return []
+    separation = np.cumsum((along * copies)[order])[:-1] ** 2 / (left * (total - left))
+    is_allowed = smaller >= max(least, min(LEAST_SIDE * total, smaller.max()))
+    return np.split(order, [np.argmax(np.where(is_allowed, separation, -1)) + 1])
