@@ -48,10 +48,11 @@ def diagnose(
     population: Matrix = problem.target if shows_target else problem.source
     scored = take(population, _sample(population, SCORED_SAMPLE))
     proba = softmax(predictor.scores(scored))
-    reference = None
+    reference, target_stats = None, None
     if shows_target:
+        target_stats = moments(scored)
         reference = source_only_proba(source, source_stats, problem.labels[sampled], len(classes), scored).clip(0, 1)
-        scored = without_rare_values(scored)
+        scored = without_rare_values(scored)  # for the figures that name a feature
     stats = moments(scored)
 
     groups, released, held_out = problem.groups, None, None
@@ -71,7 +72,7 @@ def diagnose(
         target_rows=target_rows,
         groups=0 if groups is None else len(groups.counts),
         inexact_totals=groups is not None and bool(groups.variance.any()),
-        sources=describe_sources(problem, source_stats, stats if shows_target else None, weights),
+        sources=describe_sources(problem, source_stats, target_stats, weights),
         shares=ClassShares(problem.source_shares, np.round(proba.mean(axis=0), 3) if shows_target else None, released),
         shifts=largest_shifts(source_stats, stats, names, columns) if shows_target else None,
         held_out=held_out,

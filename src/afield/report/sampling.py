@@ -15,7 +15,7 @@ MIN_SUPPORT = 5
 
 
 def spread_out(count: int, most: int) -> Array:
-    """At most `most` positions in range(count), ascending. Drawn at random, as a stride can fall in step with a file."""
+    """At most `most` positions in range(count), ascending. Random, as a stride can fall in step with a file."""
     if count <= most:
         return np.arange(count)
     return np.sort(np.random.default_rng(0).choice(count, most, replace=False))

@@ -1,0 +1,107 @@
+"""Each part of the diagnostics, drawn on a Matplotlib axis."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.patches import Rectangle
+from matplotlib.ticker import PercentFormatter
+
+from afield.arrays import Array
+from afield.report.diagnostics import ClassShares, Drivers, HeldOutTotals, LatentMap, Shifts, Sources
+from afield.report.style import BLUE, FAINT, GREY, INK, ORANGE, Series, bars, legend_above, plain, tidy
+
+MOST_BARS = 12
+
+
+def both_ends(values: Array) -> Array:
+    """Positions in ascending order of value, without the middle ones if there are too many to draw."""
+    order = np.argsort(values, kind="stable")
+    return order if len(order) <= MOST_BARS else np.delete(order, slice(MOST_BARS // 2, -MOST_BARS // 2))
+
+
+def source_names(sources: Sources) -> tuple[str, ...]:
+    return sources.names if sources.count > 1 else ("the source",)
+
+
+def draw_distances(sources: Sources, ax: Axes) -> None:
+    kinds = [("to the target", sources.to_target, BLUE), ("to the other sources", sources.to_others, GREY)]
+    known = [Series(name, values, colour) for name, values, colour in kinds if values is not None]
+    shown = both_ends(known[0].values)
+    labels = [plain(source_names(sources)[position]) for position in shown]
+    series = [Series(one.name, one.values[shown], one.colour) for one in known]
+    title = "Distance" if len(series) > 1 else f"Distance {series[0].name}"
+    bars(ax, labels, series, f"{title}, in standard deviations", ".2f")
+
+
+def draw_shifts(shifts: Shifts, ax: Axes) -> None:
+    labels = [plain(name) for name in shifts.names]
+    bars(ax, labels, [Series("", shifts.gaps, BLUE)], "Target less sources, in standard deviations", "+.2f")
+    for bar, gap in zip(ax.containers[-1], shifts.gaps, strict=True):
+        bar.set_facecolor(BLUE if gap > 0 else ORANGE)
+
+
+def draw_weights(names: Sequence[str], weights: Array, ax: Axes) -> None:
+    shown = np.argsort(-weights, kind="stable")[:MOST_BARS]
+    bars(ax, [plain(names[position]) for position in shown], [Series("", weights[shown], BLUE)], "Weight", ".0%")
+
+
+def draw_shares(classes: Sequence[str], shares: ClassShares, ax: Axes) -> None:
+    kinds = [
+        ("sources", shares.source, GREY),
+        ("target, by the totals", shares.released, ORANGE),
+        ("target, as predicted", shares.predicted, BLUE),
+    ]
+    known = [Series(name, values, colour) for name, values, colour in kinds if values is not None]
+    shown = np.sort(np.argsort(-np.max([one.values for one in known], axis=0), kind="stable")[:MOST_BARS])
+    series = [Series(one.name, one.values[shown], one.colour) for one in known]
+    bars(ax, [plain(classes[position]) for position in shown], series, "Share of rows", ".0%")
+
+
+def draw_totals(classes: Sequence[str], totals: HeldOutTotals, ax: Axes) -> None:
+    is_binary = len(classes) == 2
+    shown = slice(1, 2) if is_binary else slice(None)
+    released, predicted = totals.released[:, shown], totals.predicted[:, shown]
+    areas = np.repeat(12 + 40 * totals.rows / totals.rows.max(), released.shape[1])
+    opacity = float(np.clip(4 / np.sqrt(released.size), 0.2, 0.75))
+    ax.scatter(released.ravel(), predicted.ravel(), areas, color=BLUE, alpha=opacity, linewidths=0)
+    low, high = min(released.min(), predicted.min()) - 0.04, max(released.max(), predicted.max()) + 0.04
+    ax.plot([low, high], [low, high], color=GREY, linewidth=1, linestyle="--", zorder=0.9, label="perfect agreement")
+    subject = f"“{plain(classes[1])}”" if is_binary else "each class"
+    ax.set_xlabel(f"Released share of {subject}", color=INK)
+    ax.set_ylabel("Predicted share", color=INK)
+    ax.set(xlim=(low, high), ylim=(low, high))
+    ax.locator_params(nbins=6, steps=[1, 2, 5, 10])
+    for axis in (ax.xaxis, ax.yaxis):
+        axis.set_major_formatter(PercentFormatter(1, decimals=0))
+    ax.grid(color=FAINT)
+    tidy(ax)
+    legend_above(ax)
+
+
+def draw_latent_map(latent: LatentMap, ax: Axes) -> None:
+    total, ends = int(latent.sizes.sum()), np.cumsum(latent.sizes)
+    likelihoods = latent.likelihoods.astype(np.float64)
+    image = ax.imshow(likelihoods, cmap="Blues", extent=(0, total, total, 0), interpolation="none")
+    for end, size in zip(ends, latent.sizes, strict=True):
+        ax.add_patch(Rectangle((end - size, end - size), size, size, fill=False, color=ORANGE, clip_on=False))
+    numbers = [str(block + 1) for block in range(len(ends))]
+    ax.set_xticks(ends - latent.sizes / 2, numbers)
+    ax.set_yticks(ends - latent.sizes / 2, numbers)
+    ax.set_xlabel(f"Exemplars of “{plain(latent.label)}”, by latent domain", color=INK)
+    ax.set_ylabel("The same rows, as scored", color=INK)
+    tidy(ax)
+    scale = ax.figure.colorbar(image, ax=ax, shrink=0.6, aspect=25, label="Likelihood")
+    scale.ax.spines[:].set_visible(False)
+
+
+def draw_drivers(classes: Sequence[str], drivers: Drivers, ax: Axes) -> None:
+    series = [Series("this model", drivers.after, BLUE)]
+    if drivers.before is not None:
+        series.insert(0, Series("sources alone", drivers.before, GREY))
+    if len(classes) == 2:
+        labels, subject = [plain(name) for name in drivers.names], f"“{plain(classes[1], 16)}”"
+    else:
+        pairs = zip(drivers.names, drivers.classes, strict=True)
+        labels, subject = [f"{plain(name, 18)} → {plain(label, 14)}" for name, label in pairs], "the class"
+    bars(ax, labels, series, f"Correlation with the probability of {subject}", "+.2f")

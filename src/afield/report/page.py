@@ -1,0 +1,44 @@
+"""A model's report."""
+
+import os
+from collections.abc import Collection
+
+from afield.report.cautions import cautions
+from afield.report.diagnostics import MIN_ROWS, Diagnostics
+from afield.report.phrases import quoted
+from afield.report.sections import sections
+from afield.report.shell import Page, write_page
+from afield.report.wording import what_it_holds, what_it_learned_from
+
+
+def write_report(path: str | os.PathLike[str], fit: Diagnostics, holds: Collection[str] = ()) -> None:
+    """Write one self-contained HTML page. `holds` says whose rows the model's predictor contains."""
+    subject = "a class" if fit.label is None else quoted(fit.label)
+    choices = quoted(*fit.classes, conjunction="or") if len(fit.classes) <= 5 else f"one of {len(fit.classes)} classes"
+    file_holds = f"The model file holds {what_it_holds(holds)}."
+    facts = [
+        (fit.source_rows, "labelled rows"),
+        (fit.sources.count, "source" if fit.sources.count == 1 else "sources"),
+        (fit.target_rows, "target row" if fit.target_rows == 1 else "target rows"),
+        (fit.groups, "group with totals" if fit.groups == 1 else "groups with totals"),
+        (len(fit.classes), "classes"),
+        (fit.features, "feature" if fit.features == 1 else "features"),
+    ]
+    page = Page(
+        kind="afield model report",
+        title=f"Predicting {subject} for a population with no labels",
+        opening=[
+            f"This model classes each row as {choices}. It was given {what_it_learned_from(fit)}. "
+            "The target is the population that it is meant for.",
+            f"The method is {quoted(fit.method)}. {fit.summary}",
+        ],
+        facts=[(f"{count:,}", name) for count, name in facts if count],
+        cautions=[*cautions(fit), *([file_holds] if holds else [])],
+        sections=list(sections(fit)),
+        notes=[message.text for message in fit.messages if not message.is_warning],
+        footer=(
+            f"This page holds no target row and names no group; every figure on the target covers at least {MIN_ROWS} "
+            f"rows. On large data, distances and correlations come from samples. {'' if holds else file_holds}"
+        ),
+    )
+    write_page(path, page)

@@ -1,0 +1,162 @@
+"""The report's sections: what each picture shows for this fit, and how to read it."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+
+import numpy as np
+
+from afield.arrays import Array
+from afield.report import drawing
+from afield.report.diagnostics import MIN_ROWS, Diagnostics, Drivers, HeldOutTotals, LatentMap, Shifts, Sources
+from afield.report.phrases import counted, joined, quoted
+from afield.report.shell import Section
+
+NOTABLE_CHANGE = 0.15  # in a correlation
+
+
+def sections(fit: Diagnostics) -> Iterator[Section]:
+    if fit.sources.to_target is not None or fit.sources.to_others is not None:
+        yield _distances(fit.sources)
+    if fit.shifts is not None:
+        yield _shifts(fit.shifts)
+    if fit.sources.weights is not None and fit.sources.count > 1:
+        yield _weights(fit.sources, fit.sources.weights)
+    yield _shares(fit)
+    if fit.held_out is not None:
+        yield _held_out(fit.classes, fit.held_out)
+    elif fit.groups:
+        finding = "This fit held out no groups, and a model is bound to agree with totals that it was fitted to."
+        guide = "For a fair check, run “afield evaluate” with totals that the model has not seen."
+        yield Section("Predicted against released totals", finding, guide)
+    for position, latent in enumerate(fit.latent_maps):
+        yield _latent(latent, explain=position == 0)
+    if fit.drivers is not None:
+        yield _drivers(fit.classes, fit.drivers)
+
+
+def _distances(sources: Sources) -> Section:
+    has_target = sources.to_target is not None
+    distances = np.asarray(sources.to_target if has_target else sources.to_others)
+    near, far = (f"{quoted(sources.names[end])} ({distances[end]:.2f})" for end in np.argsort(distances)[[0, -1]])
+    if sources.count == 1:
+        finding = f"The target lies {distances[0]:.2f} standard deviations from the source."
+    elif has_target:
+        finding = f"The target is nearest to {near} and furthest from {far}."
+    elif sources.count == 2:
+        finding = f"The two sources lie {distances.mean():.2f} standard deviations apart."
+    else:
+        finding = f"The source most like the rest is {near}, and the least like them is {far}."
+    guide = "Distance is how far a typical feature's mean moves: 0.2 is slight, and 0.8 is large."
+    if has_target and sources.count > 1:
+        guide += " For scale, the grey bars show how far each source is from the other sources."
+    if sources.count > drawing.MOST_BARS:
+        guide += f" Shown are the nearest and furthest of the {len(sources.names)} largest sources."
+    title = "How far the target is from each source" if has_target else "How much the sources differ"
+    return Section(title, finding, guide, partial(drawing.draw_distances, sources))
+
+
+def _shifts(shifts: Shifts) -> Section:
+    title = "Which columns moved most"
+    if not shifts.names:
+        return Section(title, "No feature's mean differs in the target by more than chance would explain.")
+    moves = [(quoted(name), gap) for name, gap in zip(shifts.names[:4], shifts.gaps, strict=False)]
+    sides = {"higher": [name for name, gap in moves if gap > 0], "lower": [name for name, gap in moves if gap <= 0]}
+    clauses = [f"{side} in {joined(names)}" for side, names in sides.items() if names]
+    guide = (
+        "For a category or a word, higher means more common. A very large move often comes from a change of units, "
+        "coding or what gets recorded, so check those first."
+    )
+    return Section(title, f"The target is {', and '.join(clauses)}.", guide, partial(drawing.draw_shifts, shifts))
+
+
+def _weights(sources: Sources, weights: Array) -> Section:
+    top = int(weights.argmax())
+    finding = (
+        f"{quoted(sources.names[top])} counts most, with {weights[top]:.0%} of the weight and "
+        f"{counted(sources.rows[top], 'row')}."
+    )
+    if np.ptp(weights) < 0.05 * weights.max():
+        finding = "The sources count about equally."
+    guide = "A weight is how much the method relied on a source. It is no measure of that source's quality."
+    if sources.count > drawing.MOST_BARS:
+        guide += f" Shown are the heaviest {drawing.MOST_BARS} of the {len(sources.names)} largest sources."
+    return Section("Each source's weight", finding, guide, partial(drawing.draw_weights, sources.names, weights))
+
+
+def _shares(fit: Diagnostics) -> Section:
+    shares = fit.shares
+    target = shares.predicted if shares.released is None else shares.released
+    if target is None:
+        top = int(shares.source.argmax())
+        finding = f"The commonest class in the sources is {quoted(fit.classes[top])}, at {shares.source[top]:.0%}."
+        if np.ptp(shares.source) < 0.01:
+            finding = "The classes are equally common in the sources."
+        guide = "Where the mix of classes is different, the model's probabilities will be too high or too low."
+    else:
+        top = 1 if len(fit.classes) == 2 else int(np.abs(target - shares.source).argmax())
+        basis = "The model expects" if shares.released is None else "The totals give"
+        finding = (
+            f"{quoted(fit.classes[top])} makes up {shares.source[top]:.0%} of the sources. "
+            f"{basis} {target[top]:.0%} in the target."
+        )
+        guide = "The predicted share is the mean probability over target rows, without the help of their totals."
+    if len(fit.classes) > drawing.MOST_BARS:
+        guide += f" Shown are the {drawing.MOST_BARS} commonest of {len(fit.classes)} classes."
+    return Section("The mix of classes", finding, guide, partial(drawing.draw_shares, fit.classes, shares))
+
+
+def _held_out(classes: Sequence[str], totals: HeldOutTotals) -> Section:
+    finding = (
+        f"On groups whose totals were held back, the predicted shares miss by {100 * totals.error:.1f} points on "
+        f"average. Giving every group the overall shares would miss by {100 * totals.flat_error:.1f}."
+    )
+    guide = (
+        f"Each dot is {'a group' if len(classes) == 2 else 'one class in one group'}, predicted by a fit that did not "
+        f"see its totals. Groups of under {MIN_ROWS} rows are pooled. Small groups scatter by chance, even under a "
+        "good model."
+    )
+    if len(totals.rows) < totals.pools:
+        guide += f" Shown are {len(totals.rows):,} of {totals.pools:,}, drawn at random."
+    draw = partial(drawing.draw_totals, classes, totals)
+    return Section("Predicted against released totals", finding, guide, draw, height=3.6)
+
+
+def _latent(latent: LatentMap, explain: bool) -> Section:
+    blocks = len(latent.sizes)
+    sentences = [f"Its {counted(latent.sizes.sum(), 'exemplar')} form {counted(blocks, 'latent domain')}."]
+    if latent.sources:
+        pairs = enumerate(zip(latent.sources, latent.source_shares, strict=True), 1)
+        makeup = [f"{block} is {share:.0%} {quoted(name)}" for block, (name, share) in pairs]
+        sentences.append(f"They follow the known sources: number {joined(makeup, most=7)}.")
+    if latent.features:
+        sentences.append(f"They differ most in {quoted(*latent.features)}.")
+    if blocks > 1 and not latent.sources and not latent.features:
+        sentences.append("Neither a known source nor any one feature tells them apart better than chance.")
+    guide = (
+        "An exemplar is a source row with a classifier of its own. Each cell shows how strongly one exemplar's "
+        "classifier accepts another row of the class. A dark block on the diagonal is a set of rows that are alike."
+    )
+    draw = partial(drawing.draw_latent_map, latent)
+    title = f"Latent domains in {quoted(latent.label)}"
+    return Section(title, " ".join(sentences), guide if explain else "", draw, height=3.5)
+
+
+def _drivers(classes: Sequence[str], drivers: Drivers) -> Section:
+    finding = f"Predictions go most closely with {quoted(*drivers.names[:3])}."
+    rows = "source" if drivers.before is None else "target"
+    guide = (
+        f"Each bar is a feature's correlation with the predicted probability, over {rows} rows. That shows what goes "
+        "with a prediction, not what causes it."
+    )
+    if drivers.before is not None:
+        changes = np.abs(drivers.after - drivers.before)
+        top = int(changes.argmax())
+        change = (
+            f"the largest change is in {quoted(drivers.names[top])}, from {drivers.before[top]:+.2f} to "
+            f"{drivers.after[top]:+.2f}"
+            if changes[top] >= NOTABLE_CHANGE
+            else "little has changed"
+        )
+        finding += f" Against a model of the sources alone, {change}."
+        guide += " The grey bars, before adapting, are for a quick linear model of a sample of the sources."
+    return Section("What drives the predictions", finding, guide, partial(drawing.draw_drivers, classes, drivers))
