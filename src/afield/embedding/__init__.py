@@ -1,0 +1,1 @@
+"""Photos and text as tables of features, by a pretrained model."""

@@ -1,0 +1,137 @@
+"""A folder of photos, or a column of text, as a table that `fit` and `predict` take as it is."""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from importlib import import_module
+from numbers import Integral
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from afield.arrays import Array
+from afield.embedding.photos import list_photos, open_photo
+from afield.errors import InputError, listing
+from afield.messages import note, warn
+from afield.numerics.matrices import unit_rows
+from afield.outputs import check_outputs, written_whole
+from afield.progress import track
+from afield.tables.cells import as_text
+from afield.tables.frames import is_path
+from afield.tables.options import Reading
+from afield.tables.reading import PARQUET, read_table
+
+PHOTO_MODEL = "facebook/dinov2-small"
+TEXT_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
+
+# The entry of a frame's `attrs` that lists the columns which are not features. Parquet files keep it.
+NOT_FEATURES = "afield_ignore"
+
+Encoder = Callable[[Sequence[Any]], Array]
+
+
+def embed(
+    source: Any,
+    output: str | os.PathLike[str] | None = None,
+    *,
+    text: str | None = None,
+    model: str | os.PathLike[str] | None = None,
+    flat: bool = False,
+    batch_size: int = 32,
+    device: str | None = None,
+    encoding: str | None = None,
+) -> pd.DataFrame:
+    """Turn photos or text into features of unit length, with a pretrained model.
+
+    Parameters
+    ----------
+    source : a folder of photos (`domain/class/photo.jpg`, `class/photo.jpg` or flat) or, with `text`, a table.
+    output : a Parquet file to write the table to, besides returning it.
+    text : the table's column of text. Its other columns pass through.
+    model : a name on the Hugging Face hub, or a folder. By default, DINOv2 small or all-MiniLM-L6-v2.
+    flat : read no domain or label from the folders' names.
+    device : a PyTorch device. By default, a GPU if there is one.
+    encoding : of a CSV file, where it is not recognised.
+    """
+    if not isinstance(batch_size, Integral) or batch_size < 1:
+        raise InputError(f"batch_size must be a whole number of at least 1, not {batch_size!r}.")
+    if output is not None and Path(output).suffix.lower() not in PARQUET:
+        raise InputError(f"Features are written as Parquet. End the name {output} with .parquet.")
+    check_outputs([output], [source])
+    is_folder = is_path(source) and Path(source).is_dir()
+    if is_folder and text is None:
+        table = _embed_photos(Path(source), str(model or PHOTO_MODEL), flat, batch_size, device)
+    elif text is not None:
+        table = _embed_text(source, text, str(model or TEXT_MODEL), batch_size, device, Reading(encoding))
+    elif is_path(source) and not Path(source).exists():
+        raise InputError(f"There is no folder or file {source}.")
+    else:
+        raise InputError("Give a folder of photos, or a table and the name of its text column (--text).")
+    if output is not None:
+        with written_whole(output) as scratch, scratch.open("wb") as file:
+            table.to_parquet(file, index=False)
+    return table
+
+
+def _embed_photos(folder: Path, model: str, flat: bool, batch_size: int, device: str | None) -> pd.DataFrame:
+    table = list_photos(folder, flat)
+    files = table["file"]
+    paths = table.pop("path").tolist()
+    encode: Encoder = _pretrained().PhotoEncoder(model, device)
+    is_readable, vectors = np.ones(len(paths), dtype=bool), []
+    for batch in _tracked_batches(np.arange(len(paths)), batch_size, "Embedding photos"):
+        photos = [open_photo(paths[position]) for position in batch]
+        is_readable[batch] = [photo is not None for photo in photos]
+        if is_readable[batch].any():
+            vectors.append(encode([photo for photo in photos if photo is not None]))
+    if not vectors:
+        raise InputError(f"None of the photos in {folder} can be read: {listing(files)}. Save them as JPEG or PNG.")
+    if not is_readable.all():
+        warn(f"Skipped photos that cannot be read: {listing(files[~is_readable], most=len(files))}.")
+    # The folders' names are no evidence of the class, and a file's path gives it away.
+    return _with_features(table[is_readable], np.concatenate(vectors), _short_name(model), ["file", "domain"])
+
+
+def _embed_text(
+    source: Any, text: str, model: str, batch_size: int, device: str | None, reading: Reading
+) -> pd.DataFrame:
+    table = read_table(source, names=[text], reading=reading)
+    column = table.column(text)
+    table.require(table.names)  # Parquet cannot hold two columns of one name
+    codes, texts = pd.factorize(as_text(column.cells).to_numpy(zero_copy_only=False))
+    encode = _pretrained().TextEncoder(model, device)
+    # Texts of like length share a batch, which spares most of the padding.
+    order = np.argsort([-len(one) for one in texts], kind="stable")
+    vectors = np.concatenate([encode(texts[batch]) for batch in _tracked_batches(order, batch_size, "Embedding text")])
+    if encode.texts_cut:
+        note(f"The model reads only the first {encode.longest} tokens of a text; {encode.texts_cut:,} reached that.")
+    prefix = f"{column.name}_{_short_name(model)}"
+    embedded = [*getattr(source, "attrs", {}).get(NOT_FEATURES, []), column.name]
+    return _with_features(table.cells.to_pandas(), vectors[np.argsort(order)[codes]], prefix, embedded)
+
+
+def _tracked_batches(positions: Array, size: int, description: str) -> Iterator[Array]:
+    return track(np.split(positions, range(size, len(positions), size)), description)
+
+
+def _short_name(model: str) -> str:
+    """Features are named after their model, so that a classifier refuses those of another."""
+    return Path(model).absolute().name
+
+
+def _with_features(table: pd.DataFrame, vectors: Array, prefix: str, not_features: list[str]) -> pd.DataFrame:
+    names = [f"{prefix}_{position:03}" for position in range(vectors.shape[1])]
+    if clashes := [name for name in names if name in table]:
+        raise InputError(f"The table already has the columns {listing(clashes, 2)}. Embed the original table instead.")
+    features = pd.DataFrame(unit_rows(vectors.astype(np.float32)), columns=names)
+    joined = pd.concat([table.reset_index(drop=True), features], axis=1)
+    joined.attrs = {NOT_FEATURES: [name for name in not_features if name in table]}
+    return joined
+
+
+def _pretrained() -> Any:
+    try:
+        return import_module("afield.embedding.pretrained")
+    except ModuleNotFoundError as error:
+        raise InputError(f"Embedding needs {error.name}. Install it with: pip install 'afield[embed]'") from error

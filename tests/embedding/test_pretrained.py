@@ -1,0 +1,45 @@
+"""The default models themselves, which are downloaded once. Skipped without the extra `afield[embed]`."""
+
+from importlib.util import find_spec
+
+import numpy as np
+import pandas as pd
+import pytest
+from PIL import Image, ImageDraw
+
+import afield
+from afield.messages import gather_messages
+
+pytestmark = pytest.mark.skipif(not (find_spec("torch") and find_spec("transformers")), reason="needs afield[embed]")
+
+
+def nearest(table):
+    features = table.select_dtypes("float32").to_numpy()
+    return (features @ features.T - 2 * np.eye(len(features))).argmax(axis=1).tolist()
+
+
+def test_photos_of_one_shape_are_nearest_despite_their_colours(tmp_path):
+    for position, (shape, colour) in enumerate((s, c) for s in ("ellipse", "rectangle") for c in ("red", "blue")):
+        image = Image.new("RGB", (120, 100 + position), "white")
+        getattr(ImageDraw.Draw(image), shape)((30, 20, 90, 80), fill=colour)
+        image.save(tmp_path / f"{position}.png")
+    assert nearest(afield.embed(tmp_path)) == [1, 0, 3, 2]
+
+
+def test_texts_of_one_meaning_are_nearest_whatever_shares_their_batch():
+    texts = ["The puppy barked.", "A dog made a lot of noise all night.", "Shares fell.", "The stock market dropped."]
+    alone = afield.embed(pd.DataFrame({"text": texts}), text="text", batch_size=1)
+    assert nearest(alone) == [1, 0, 3, 2]
+    with gather_messages() as messages:
+        padded = afield.embed(pd.DataFrame({"text": [*texts, "word " * 600]}), text="text")
+    assert np.allclose(padded.iloc[:4, 1:], alone.iloc[:, 1:], atol=1e-5)
+    assert "1 reached" in messages[0].text
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [({"model": "."}, "Cannot load"), ({"model": "facebook/dinov2-small"}, "not a text"), ({"device": "gpu"}, "'cpu'")],
+)
+def test_an_unusable_model_or_device_is_bad_input(options, cause):
+    with pytest.raises(afield.InputError, match=cause):
+        afield.embed(pd.DataFrame({"text": ["a"]}), text="text", **options)
