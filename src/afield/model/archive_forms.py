@@ -6,7 +6,18 @@ needs a default, so that older files still open.
 
 # Each form's name in the file, and its frozen dataclass under `afield`.
 FORMS = {
+    "model": "model.model.Contents",
+    "table-encoding": "tables.encoding.TableEncoding",
+    "matrix-encoding": "tables.encoding.MatrixEncoding",
+    "number-column": "tables.columns.measured.NumberColumn",
+    "date-column": "tables.columns.measured.DateColumn",
+    "column-part": "tables.columns.measured.Part",
+    "category-column": "tables.columns.category.CategoryColumn",
+    "text-column": "tables.columns.text.TextColumn",
     "blend": "predictors.blend.Blend",
+    "exemplar-bank": "predictors.exemplars.Bank",
+    "exemplars": "predictors.exemplars.Exemplars",
+    "sphere-scaling": "predictors.exemplars.SphereScaling",
     "kernel": "predictors.kernel.Kernel",
     "linear": "predictors.linear.Linear",
     "message": "messages.Message",

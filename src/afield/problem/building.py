@@ -8,14 +8,11 @@ from scipy import sparse
 
 from afield.arrays import Array, Matrix
 from afield.errors import InputError, listing
-from afield.numerics.matrices import batches, dense, is_sparse
-from afield.problem.groups import match_groups
+from afield.numerics.matrices import dense
+from afield.problem.groups import match_groups, new_classes
 from afield.problem.problem import Problem
+from afield.problem.rows import checked_rows, suits_sparse
 from afield.problem.totals import as_totals
-
-# Rows are kept sparse when they have more columns, and a smaller share of non-zeros, than these.
-SPARSE_COLUMNS = 256
-SPARSE_DENSITY = 0.06
 
 
 def build_problem(
@@ -50,35 +47,14 @@ def build_problem(
     if totals is not None:
         if target is None or group is None:
             raise InputError("Totals need the target's rows, and each row's group. Give both.")
-        groups = match_groups(one_per_row(group, target.shape[0], "group"), as_totals(totals), classes)
+        group, totals = one_per_row(group, target.shape[0], "group"), as_totals(totals)
+        classes, codes = _with_classes(new_classes(group, totals, classes), classes, codes)
+        groups = match_groups(group, totals, classes)
 
-    store = sparse.csr_array if _is_wide_and_sparse(source) else dense
+    store = sparse.csr_array if suits_sparse(source) else dense
     target = None if target is None else store(target)
     names = tuple(str(name) for name in domain_names)
     return Problem(classes, store(source), codes, weights, domains, names, positions, target, groups)
-
-
-def checked_rows(X: Matrix, role: str) -> Matrix:
-    """`X` as a finite float array or CSR matrix, copied only where it must change."""
-    if sparse.issparse(X):
-        X = sparse.csr_array(X)
-        if not X.has_canonical_format:
-            X = X.copy()
-            X.sum_duplicates()
-    if X.ndim != 2 or 0 in X.shape:
-        raise InputError(f"The {role} needs at least one row and one column, but its shape is {X.shape}.")
-    if X.dtype not in (np.float32, np.float64):
-        X = X.astype(np.float64)
-    for part in batches(X.shape[0], X.nnz // X.shape[0] if is_sparse(X) else X.shape[1]):
-        if not np.isfinite(X[part].data if is_sparse(X) else X[part]).all():
-            cells = sparse.coo_array(X[part])
-            first = np.argmin(np.isfinite(cells.data))
-            raise InputError(
-                f"The {role} has {'NaN' if np.isnan(cells.data[first]) else 'infinity'} in row "
-                f"{part.start + cells.row[first]}, column {cells.col[first]} (counting from 0). "
-                "Fill it in, or give afield.fit a table, which may have blanks."
-            )
-    return X
 
 
 def one_per_row(values: Any, rows: int, name: str) -> Array:
@@ -111,8 +87,8 @@ def _encode_labels(labels: Array) -> tuple[Array, Array]:
     return np.asarray(classes, dtype=labels.dtype), codes
 
 
-def _is_wide_and_sparse(X: Matrix) -> bool:
-    if X.shape[1] <= SPARSE_COLUMNS:
-        return False
-    filled = np.count_nonzero(X.data if is_sparse(X) else X)
-    return bool(filled < SPARSE_DENSITY * X.shape[0] * X.shape[1])
+def _with_classes(extra: tuple[Any, ...], classes: Array, codes: Array) -> tuple[Array, Array]:
+    if not extra:
+        return classes, codes
+    merged, positions = np.unique(np.concatenate([classes, np.array(extra)]), return_inverse=True)
+    return merged, positions[codes]

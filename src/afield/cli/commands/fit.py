@@ -1,0 +1,106 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from afield.cli import options
+from afield.cli.console import AsJson, Quiet, print_result, talking
+from afield.errors import InputError
+
+PRIVACY = "What the model may hold"
+
+
+def run(
+    source: Annotated[list[Path], typer.Argument(help="Labelled rows. Each of several files is a domain.")],
+    label: Annotated[str, typer.Option(metavar="COLUMN", help="The column to predict.")],
+    output: Annotated[Path, typer.Option("--output", "-o", metavar="FILE", help="Where to save the model.")],
+    domain: Annotated[str | None, typer.Option(metavar="COLUMN", help="Where each source row comes from.")] = None,
+    target: Annotated[Path | None, typer.Option(metavar="FILE", help="Unlabelled rows of the new population.")] = None,
+    group: options.Group = None,
+    totals: options.TotalsFile = None,
+    method: Annotated[str, typer.Option(help="auto, source, tally, exemplars, dam, multistlp or a baseline.")] = "auto",
+    target_out: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write the target's rows with predictions that use the totals.")
+    ] = None,
+    positive: options.Positive = None,
+    threshold: options.Threshold = None,
+    report: Annotated[Path | None, typer.Option(metavar="FILE", help="Write an HTML page about the fit.")] = None,
+    target_labels: Annotated[
+        str | None, typer.Option(metavar="COLUMN", help="A few of the target's labels, for --method stl-svm only.")
+    ] = None,
+    seed: Annotated[int, typer.Option(help="The same files and seed give the same model.")] = 0,
+    ignore: options.Ignore = None,
+    kind: options.Kinds = None,
+    unknown: options.Unknown = None,
+    exact_kernel: Annotated[
+        bool, typer.Option("--exact-kernel", help="Let it hold the target's rows.", rich_help_panel=PRIVACY)
+    ] = False,
+    keep_source_rows: Annotated[bool, typer.Option(help="Let it hold source rows.", rich_help_panel=PRIVACY)] = True,
+    encoding: options.TextEncoding = None,
+    separator: options.Separator = None,
+    decimal: options.Decimal = None,
+    day_first: options.DayFirst = None,
+    header: options.Header = True,
+    sheet: options.Sheet = None,
+    quiet: Quiet = False,
+    as_json: AsJson = False,
+) -> None:
+    """Fit a classifier to labelled rows, and to whatever is known of the target.
+
+    Example: afield fit source.csv --label disease --target new.csv --group ward --totals totals.csv -o heart.afield
+    """
+    with talking(quiet):
+        from afield.fitting.fit import fit
+        from afield.model.decisions import Decision
+        from afield.model.scoring import scored_batches
+        from afield.outputs import check_outputs
+        from afield.tables.options import Reading
+        from afield.tables.writing import check_table_path, write_batches
+
+        check_outputs([output, target_out, report], [*source, target, totals])
+        check_table_path(target_out)
+        if target_out is not None and target is None:
+            raise InputError("--target-out writes the target's rows. Give them with --target.")
+        if target_out is None and (positive is not None or threshold is not None):
+            raise InputError("--positive and --threshold apply to --target-out, or to afield predict.")
+        reading = Reading(encoding, separator, decimal, day_first, header, sheet)
+        model = fit(
+            source,
+            label,
+            domain=domain,
+            target=target,
+            group=options.one_or_several(group),
+            totals=totals,
+            method=method,
+            ignore=ignore,
+            kinds=options.kinds_by_column(kind),
+            unknown=options.by_column(unknown, "--unknown"),
+            reading=reading,
+            target_labels=target_labels,
+            exact_kernel=exact_kernel,
+            keep_source_rows=keep_source_rows,
+            random_state=seed,
+        )
+        model.save(output)
+        if report is not None:
+            model.report(report)
+        if target_out is not None:
+            decision = Decision.of(model.classes_, positive, threshold)
+            tables = model.batches(target, reading)
+            write_batches(target_out, scored_batches(model, tables, decision, model.target_proba_))
+        facts = model.diagnostics
+        result = {
+            "model": output,
+            "method": facts.method,
+            "summary": facts.summary,
+            "classes": model.classes_.tolist(),
+            "columns": model.encoding.columns,
+            "features": facts.features,
+            "source_rows": facts.source_rows,
+            "target_rows": facts.target_rows,
+            "groups": facts.groups,
+            "holds": sorted(model.predictor.holds()),
+            "notes": [message.text for message in facts.messages if not message.is_warning],
+            "warnings": [message.text for message in facts.messages if message.is_warning],
+        }
+        print_result(f"{model}\nSaved as {output}.", result, as_json)

@@ -1,0 +1,62 @@
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from afield.cli import options
+from afield.cli.console import Quiet, print_result, talking
+
+
+def run(
+    model_file: Annotated[Path, typer.Argument(metavar="MODEL", help="A file that afield fit wrote.")],
+    rows: Annotated[Path, typer.Argument(help="The rows to classify.")],
+    output: Annotated[
+        Path | None,
+        typer.Option("--output", "-o", metavar="FILE", help="A .csv, .tsv or .parquet file, not standard output."),
+    ] = None,
+    group: options.Group = None,
+    totals: options.TotalsFile = None,
+    positive: options.Positive = None,
+    threshold: options.Threshold = None,
+    encoding: options.TextEncoding = None,
+    separator: options.Separator = None,
+    decimal: options.Decimal = None,
+    day_first: options.DayFirst = None,
+    header: options.Header = True,
+    sheet: options.Sheet = None,
+    quiet: Quiet = False,
+    as_json: Annotated[
+        bool, typer.Option("--json", help="Print the rows as JSON; with --output, how many were written.")
+    ] = False,
+) -> None:
+    """Classify rows. Writes their columns, then `prediction`, then each class's probability.
+
+    Example: afield predict heart.afield rows.csv --positive ill --threshold 0.2 -o scored.csv
+    """
+    with talking(quiet):
+        from afield.messages import note
+        from afield.model.decisions import Decision
+        from afield.model.model import load
+        from afield.model.scoring import scored_batches
+        from afield.outputs import check_outputs
+        from afield.progress import track
+        from afield.tables.options import Reading
+        from afield.tables.writing import check_table_path, write_batches, write_csv, write_json
+
+        check_outputs([output], [model_file, rows, totals])
+        check_table_path(output)
+        reading = Reading(encoding, separator, decimal, day_first, header, sheet)
+        model = load(model_file)
+        decision = Decision.of(model.classes_, positive, threshold)
+        proba = None
+        if group or totals is not None:
+            proba = model.predict_proba(rows, options.one_or_several(group), totals, reading=reading)
+        scored = scored_batches(model, track(model.batches(rows, reading), "Predicting"), decision, proba)
+        if output is None:
+            (write_json if as_json else write_csv)(sys.stdout.buffer, scored)
+            return
+        count = write_batches(output, scored)
+        note(f"Wrote {count:,} rows to {output}.")
+        if as_json:
+            print_result("", {"output": output, "rows": count}, as_json)

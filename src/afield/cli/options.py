@@ -1,0 +1,66 @@
+"""Options that several commands share."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from afield.errors import InputError
+
+FILES = "How files are written (worked out from each file unless given)"
+COLUMNS = "Columns"
+
+Group = Annotated[
+    list[str] | None,
+    typer.Option(metavar="COLUMN", help="Each row's group. Repeat it if several columns make the key."),
+]
+TotalsFile = Annotated[Path | None, typer.Option("--totals", metavar="FILE", help="Each group's class totals.")]
+Positive = Annotated[str | None, typer.Option(metavar="CLASS", help="The class that --threshold applies to.")]
+Threshold = Annotated[
+    float | None, typer.Option(help="Predict the --positive class wherever its probability is at least this.")
+]
+
+Ignore = Annotated[
+    list[str] | None, typer.Option(metavar="COLUMN", help="Leave a column out. Repeatable.", rich_help_panel=COLUMNS)
+]
+Kinds = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--kind", metavar="COLUMN=KIND", help="number, date, category or text. Repeatable.", rich_help_panel=COLUMNS
+    ),
+]
+Unknown = Annotated[
+    list[str] | None,
+    typer.Option(metavar="COLUMN=CODE", help="A code for unknown, such as 999. Repeatable.", rich_help_panel=COLUMNS),
+]
+
+# One for each field of afield.Reading, in its order.
+TextEncoding = Annotated[str | None, typer.Option(metavar="NAME", help="Such as cp1250.", rich_help_panel=FILES)]
+Separator = Annotated[str | None, typer.Option(metavar="CHAR", help="What separates cells.", rich_help_panel=FILES)]
+Decimal = Annotated[str | None, typer.Option(metavar="MARK", help="A point or a comma.", rich_help_panel=FILES)]
+DayFirst = Annotated[
+    bool | None, typer.Option("--day-first/--month-first", help="How to read 01/02/2024.", rich_help_panel=FILES)
+]
+Header = Annotated[bool, typer.Option(help="Without one, columns are named 1, 2, 3...", rich_help_panel=FILES)]
+Sheet = Annotated[str | None, typer.Option(metavar="NAME", help="A workbook's sheet.", rich_help_panel=FILES)]
+
+
+def by_column(pairs: Sequence[str] | None, option: str) -> dict[str, list[str]]:
+    """The values of a repeated COLUMN=VALUE option, for each column."""
+    values: dict[str, list[str]] = {}
+    for pair in pairs or ():
+        column, sign, value = pair.rpartition("=")
+        if not sign:
+            raise InputError(f"{option} takes a column and a value, as COLUMN=VALUE, not {pair!r}.")
+        values.setdefault(column, []).append(value)
+    return values
+
+
+def kinds_by_column(pairs: Sequence[str] | None) -> dict[str, str]:
+    return {column: kinds[-1] for column, kinds in by_column(pairs, "--kind").items()}
+
+
+def one_or_several(columns: list[str] | None) -> str | list[str] | None:
+    """A repeatable column option, as the library takes it."""
+    return None if not columns else columns[0] if len(columns) == 1 else columns

@@ -1,0 +1,128 @@
+"""`afield.fit`: read, encode, learn."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from afield.errors import InputError
+from afield.fitting.cautions import warn_of_columns
+from afield.fitting.inputs import Source, Target, as_sources, read_source, read_target
+from afield.fitting.learning import check_held_rows, learn, make_estimator
+from afield.messages import gather_messages, note
+from afield.model.model import Contents, Model
+from afield.numerics.matrices import stack_rows
+from afield.problem.building import build_problem
+from afield.problem.problem import Problem
+from afield.report.diagnosis import diagnose
+from afield.tables.encoding import Encoding, TableEncoding
+from afield.tables.features import ColumnOptions, fit_encoding
+from afield.tables.frames import is_path
+from afield.tables.options import Reading
+from afield.tables.roles import column_names_in
+
+
+def fit(
+    source: Any,
+    label: Any,
+    *,
+    domain: Any = None,
+    target: Any = None,
+    group: Any = None,
+    totals: Any = None,
+    method: Any = "auto",
+    ignore: str | Sequence[Any] | None = None,
+    kinds: Mapping[Any, str] | None = None,
+    unknown: Mapping[Any, Any] | None = None,
+    reading: Reading | None = None,
+    target_labels: Any = None,
+    exact_kernel: bool = False,
+    keep_source_rows: bool = True,
+    random_state: int = 0,
+) -> Model:
+    """Fit a classifier for the target, from labelled source rows and whatever is known of the target.
+
+    Parameters
+    ----------
+    source, target : a path, a pandas or Polars frame, an array or a sparse matrix. Sources in a list are domains.
+    label, domain, group : a column's name, or one value a row. `group` goes with the target, and may name several
+        columns. These columns are never features, and a label column in the target is never read.
+    totals : each group's class totals: a path, a frame indexed by group, `{group: {class: number}}` or `Totals`.
+    method : "auto", "source", "tally", "exemplars", "dam", "multistlp", a baseline's name, or an estimator.
+    ignore : columns that are not to be features.
+    kinds : `{column: "number" | "date" | "category" | "text"}`, where the kind that afield settles on is wrong.
+    unknown : `{column: [codes]}` that mean unknown, such as 999.
+    reading : how files are written, where they do not show it: see `afield.Reading`.
+    target_labels : some of the target's labels, as a column's name or one value a row. Only "stl-svm" takes them.
+    exact_kernel : let the model, and its file, hold target rows.
+    keep_source_rows : if False, the model holds no source rows either.
+    random_state : the seed of a method given by name.
+    """
+    estimator = make_estimator(method, random_state, exact_kernel, keep_source_rows)
+    name = method if isinstance(method, str) else type(estimator).__name__
+    _check_arguments(name, estimator, target, group, totals, target_labels)
+    options = ColumnOptions(kinds or {}, unknown or {})
+    with gather_messages() as messages:
+        labelled = read_source(
+            source,
+            label,
+            domain=domain,
+            ignore=[] if ignore is None else [ignore] if isinstance(ignore, str | int) else list(ignore),
+            not_features=[*column_names_in(group), *column_names_in(target_labels), getattr(group, "name", None)],
+            options=options,
+            reading=reading,
+        )
+        unlabelled = None
+        if target is not None:
+            unlabelled = read_target(
+                target, labelled, group=group, totals=totals, target_labels=target_labels, reading=reading
+            )
+        if group is not None and totals is None:
+            note("The groups have no totals, so they are not used.")
+        encoding = fit_encoding(labelled.tables, None if unlabelled is None else unlabelled.table, options)
+        problem = encoded_problem(encoding, labelled, unlabelled)
+        fitted = learn(estimator, problem, None if unlabelled is None else unlabelled.labels)
+        check_held_rows(fitted.predictor, name, keep_source_rows)
+    diagnostics = diagnose(
+        problem,
+        fitted.findings,
+        fitted.predictor,
+        encoding.feature_names(),
+        method=name,
+        label=labelled.label,
+        messages=messages,
+        feature_columns=encoding.feature_columns(),
+    )
+    exact_kernel = bool(exact_kernel or getattr(estimator, "exact_kernel", False))
+    contents = Contents(problem.classes, encoding, fitted.predictor, diagnostics, exact_kernel)
+    files = tuple(Path(path).resolve() for path in (*as_sources(source), target, totals) if is_path(path))
+    return Model(contents, fitted.estimator, fitted.target_proba, files)
+
+
+def encoded_problem(encoding: Encoding, source: Source, target: Target | None = None) -> Problem:
+    """The problem that a learner sees, with warnings about columns that look wrong."""
+    parts = [encoding.transform(table) for table in source.tables]
+    problem = build_problem(
+        parts[0] if len(parts) == 1 else stack_rows(parts),
+        source.labels,
+        domain=source.domains,
+        target=None if target is None else encoding.transform(target.table),
+        group=None if target is None else target.group,
+        totals=None if target is None else target.totals,
+    )
+    if isinstance(encoding, TableEncoding):
+        warn_of_columns(encoding, problem)
+    return problem
+
+
+def _check_arguments(name: str, estimator: Any, target: Any, group: Any, totals: Any, target_labels: Any) -> None:
+    """Refuse, before any file is read, arguments that do not go together."""
+    if totals is not None and (target is None or group is None):
+        raise InputError("Totals need the target's rows, and each row's group. Give both, with --target and --group.")
+    if target is None and (group is not None or target_labels is not None):
+        raise InputError("Groups and target labels belong to the target's rows. Give those with --target.")
+    if target_labels is not None and not getattr(estimator, "needs_target_labels", False):
+        raise InputError(f"The method {name!r} never reads the target's labels. Only 'stl-svm' takes target_labels.")
+    if totals is None and getattr(estimator, "needs_totals", False):
+        raise InputError(f"The method {name!r} needs totals. Give --target, --group and --totals, or use 'auto'.")
+    if target is None and getattr(estimator, "needs_target", False):
+        raise InputError(f"The method {name!r} needs the target's rows. Give them with --target, or use 'auto'.")

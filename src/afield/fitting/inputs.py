@@ -1,0 +1,157 @@
+"""Reading what the user gave, and parting the features from the label, domain and group."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from afield.arrays import Array
+from afield.errors import InputError
+from afield.problem.names import distinct_names, match_names, name_key, name_text
+from afield.problem.totals import Totals
+from afield.tables.cells import as_text, is_unknown_name
+from afield.tables.features import ColumnOptions
+from afield.tables.frames import is_path
+from afield.tables.options import Reading
+from afield.tables.reading import read_table
+from afield.tables.roles import (
+    column_names_in,
+    given_column,
+    given_values,
+    named_columns,
+    read_labels,
+    role_values,
+)
+from afield.tables.table import Column, Table
+
+
+@dataclass(frozen=True, eq=False)
+class Source:
+    """The labelled rows."""
+
+    tables: tuple[Table, ...]  # their feature columns only
+    labels: Array
+    domains: Array | None
+    label: str | None  # the label column's name, if it has one
+
+
+@dataclass(frozen=True, eq=False)
+class Target:
+    table: Table  # without the label's column
+    group: Array | None
+    totals: Totals | None
+    labels: Array | None  # only where the user asked for some to be read
+
+
+def as_sources(source: Any) -> list[Any]:
+    """One source, or a list of several, as a list. A list of rows is one source."""
+    is_several = isinstance(source, list | tuple) and len(source) > 0
+    is_several = is_several and all(is_path(each) or len(getattr(each, "shape", ())) == 2 for each in source)
+    return list(source) if is_several else [source]
+
+
+def read_source(
+    source: Any,
+    label: Any,
+    *,
+    domain: Any = None,
+    ignore: Sequence[Any] = (),
+    not_features: Sequence[Any] = (),
+    options: ColumnOptions | None = None,
+    reading: Reading | None = None,
+) -> Source:
+    """Read one source or several, each then a domain. Columns in `ignore` must exist; those in `not_features` may."""
+    options, given = options or ColumnOptions(), as_sources(source)
+    names = [*column_names_in(label), *column_names_in(domain), *ignore, *not_features]
+    titles = ["the source"] if len(given) == 1 else [f"source {place + 1}" for place in range(len(given))]
+    tables = [read_table(rows, title, names=names, reading=reading) for rows, title in zip(given, titles, strict=True)]
+    _check_named([*ignore, *options.kinds, *options.unknown], tables)
+
+    columns = _label_columns(label, tables)
+    label_name = columns[0].name if isinstance(label, str | int) else _copied_column(label, columns[0])
+    labels, labelled = read_labels(columns, options.unknown_in(tables[0]).get(label_name or "", ()))
+    domains = _domains(domain, tables)
+    roles = [label_name, *ignore, *not_features, *named_columns(domain, tables[0]), getattr(domain, "name", None)]
+    kept = np.split(labelled, np.cumsum([len(table) for table in tables])[:-1])
+    features = [table.without(roles).where(rows) for table, rows in zip(tables, kept, strict=True) if rows.any()]
+    return Source(tuple(features), labels, None if domains is None else domains[labelled], label_name)
+
+
+def read_target(
+    target: Any,
+    source: Source,
+    *,
+    group: Any = None,
+    totals: Any = None,
+    target_labels: Any = None,
+    reading: Reading | None = None,
+) -> Target:
+    """Read the target's rows and totals. A column that is named as the label is dropped unread."""
+    unread = [] if source.label is None else [source.label]
+    names = [*source.tables[0].names, *column_names_in(group)]
+    table = read_table(target, "the target", names=names, unread=unread, reading=reading)
+    known = None if target_labels is None else _known_labels(role_values(target_labels, table, "target_labels"))
+    group_columns = named_columns(group, table)
+    if (match_names(group_columns, unread) >= 0).any():
+        raise InputError(
+            f"{source.label!r} is the label, which is never read in the target, so it cannot be the group."
+        )
+    table = table.without(unread)
+    groups = None if group is None else role_values(group, table, "group")
+    if totals is not None:
+        from afield.tables.totals import read_totals
+
+        classes = sorted(set(source.labels.tolist()))
+        reading = replace(reading or Reading(), header=True)
+        totals = read_totals(totals, group_columns=group_columns, classes=classes, label=source.label, reading=reading)
+    return Target(table, groups, totals, known)
+
+
+def _check_named(names: Sequence[Any], tables: Sequence[Table]) -> None:
+    """Refuse an option for a column that no source has: it is probably misspelt."""
+    found = np.any([match_names(names, table.names) >= 0 for table in tables], axis=0)
+    tables[0].require([name for name, is_found in zip(names, found, strict=True) if not is_found])
+
+
+def _label_columns(label: Any, tables: Sequence[Table]) -> list[Column]:
+    if isinstance(label, str | int):
+        remedy = "If the file has no header, use --no-header."
+        return [table.column_at(table.require([label], remedy * table.untyped)[0]) for table in tables]
+    values = given_values(label, sum(map(len, tables)), "label")
+    return [given_column(values, "label", replace(tables[0], untyped=False))]
+
+
+def _copied_column(label: Any, column: Column) -> str | None:
+    """The name of the source's column that the labels came from, as in `fit(frame, label=frame["disease"])`."""
+    name, table = getattr(label, "name", None), column.table
+    if name not in table.names:
+        return None
+    own = as_text(table.column(name).cells)
+    return name if own.equals(as_text(column.cells)[: len(own)]) else None
+
+
+def _domains(domain: Any, tables: Sequence[Table]) -> Array | None:
+    if named_columns(domain, tables[0]):
+        return _one_spelling(np.concatenate([role_values(domain, table, "domain") for table in tables]))
+    if domain is not None:
+        return _one_spelling(given_values(domain, sum(map(len, tables)), "domain"))
+    if len(tables) == 1:
+        return None
+    names = [Path(table.title).name for table in tables]
+    names = names if len(set(names)) == len(names) else [table.title for table in tables]
+    return np.repeat(np.array(names, dtype=object), [len(table) for table in tables])
+
+
+def _one_spelling(domains: Array) -> Array:
+    """Domains as text, each in the first of its spellings, and with a name for the rows that have none."""
+    codes, distinct = distinct_names(domains)
+    first: dict[str, str] = {}
+    names = [first.setdefault(name_key(name), name_text(name) or "(none)") for name in [*distinct, None]]
+    return np.array(names, dtype=object)[codes]
+
+
+def _known_labels(values: Array) -> Array:
+    codes, distinct = distinct_names(values)
+    return np.where(np.append(is_unknown_name(distinct), True)[codes], None, values)

@@ -1,0 +1,152 @@
+"""A fitted model: an encoding, a predictor and diagnostics."""
+
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from html import escape
+from typing import Any
+
+import numpy as np
+
+from afield.arrays import Array
+from afield.errors import InputError
+from afield.model.archive import read_archive, write_archive
+from afield.model.decisions import Decision
+from afield.model.summary import summary_rows
+from afield.numerics.counts import sharpen
+from afield.numerics.matrices import softmax
+from afield.outputs import check_outputs
+from afield.predictors.base import TARGET_ROWS, Predictor
+from afield.predictors.foreign import Foreign
+from afield.problem.groups import match_groups
+from afield.report.diagnostics import Diagnostics
+from afield.tables.encoding import Encoding
+from afield.tables.options import Reading
+from afield.tables.reading import read_batches, read_table
+from afield.tables.roles import column_names_in, named_columns, role_values
+from afield.tables.table import Table
+
+
+@dataclass(frozen=True, eq=False)
+class Contents:
+    """All that a model file holds."""
+
+    classes: Array
+    encoding: Encoding
+    predictor: Predictor
+    diagnostics: Diagnostics
+    exact_kernel: bool = False  # did the user ask for a predictor that may hold target rows?
+
+
+class Model:
+    """What `afield.fit` and `afield.load` return.
+
+    Attributes
+    ----------
+    classes_ : the labels, sorted, in the order of `predict_proba`'s columns.
+    target_proba_ : the probabilities of the target rows given to `fit`, using their totals. None once loaded.
+    estimator_ : the fitted estimator, which takes encoded rows. None once loaded.
+    """
+
+    def __init__(
+        self,
+        contents: Contents,
+        estimator: Any = None,
+        target_proba: Array | None = None,
+        files: tuple[os.PathLike[str], ...] = (),
+    ) -> None:
+        self._contents = contents
+        self._files = files  # those it was fitted on, which it must never overwrite
+        self.classes_ = contents.classes
+        self.encoding = contents.encoding
+        self.predictor = contents.predictor
+        self.diagnostics = contents.diagnostics
+        self.estimator_ = estimator
+        self.target_proba_ = target_proba
+
+    def predict(
+        self,
+        rows: Any,
+        group: Any = None,
+        totals: Any = None,
+        *,
+        positive: Any = None,
+        threshold: float | None = None,
+        reading: Reading | None = None,
+    ) -> Array:
+        """Each row's likeliest class; or `positive` wherever its probability reaches `threshold`."""
+        decision = Decision.of(self.classes_, positive, threshold)
+        return self.classes_[decision.choose(self.predict_proba(rows, group, totals, reading=reading))]
+
+    def predict_proba(
+        self, rows: Any, group: Any = None, totals: Any = None, *, reading: Reading | None = None
+    ) -> Array:
+        """(rows, classes) probabilities. With each row's group and the groups' totals, they add up to those."""
+        if (group is None) != (totals is None):
+            raise InputError("To predict with totals, give both the rows' group and the groups' totals.")
+        if totals is None:
+            return np.concatenate([softmax(self.logits(table)) for table in self.batches(rows, reading)])
+        from afield.tables.totals import read_totals
+
+        names = [*self.encoding.columns, *column_names_in(group)]
+        table = read_table(rows, "the rows", names=names, unread=self._unread(), reading=reading)
+        totals = read_totals(
+            totals,
+            group_columns=named_columns(group, table),
+            classes=self.classes_.tolist(),
+            label=self.diagnostics.label,
+            reading=replace(reading or Reading(), header=True),
+        )
+        groups = match_groups(role_values(group, table, "group"), totals, self.classes_)
+        return sharpen(self.logits(table), groups.index, groups.counts, groups.variance)
+
+    def batches(self, rows: Any, reading: Reading | None = None) -> Iterator[Table]:
+        """The rows as this model reads them, in batches."""
+        return read_batches(rows, "the rows", names=self.encoding.columns, unread=self._unread(), reading=reading)
+
+    def logits(self, table: Table) -> Array:
+        """(rows, classes) scores of a table that is already read."""
+        return self.predictor.scores(self.encoding.transform(table))
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write one file of JSON and arrays, which `afield.load` opens."""
+        if isinstance(self.predictor, Foreign):
+            raise InputError(
+                f"Cannot save a model of {type(self.estimator_).__name__}: a model file holds no code, so only "
+                "afield's own methods can be saved. Use it in memory, or fit with a method such as 'auto'."
+            )
+        if TARGET_ROWS in self.predictor.holds() and not self._contents.exact_kernel:
+            raise InputError("This model holds the target's rows. To save it all the same, fit with exact_kernel=True.")
+        check_outputs([path], self._files)
+        write_archive(path, self._contents)
+
+    def report(self, path: str | os.PathLike[str]) -> None:
+        """Write one self-contained HTML page on what was fitted, and what to be wary of."""
+        from afield.report.page import write_report
+
+        check_outputs([path], self._files)
+        write_report(path, self.diagnostics, holds=self.predictor.holds())
+
+    def __repr__(self) -> str:
+        return "\n".join(["afield model", *(f"  {name + ':':<10}{text}" for name, text in self._summary())])
+
+    def _repr_html_(self) -> str:
+        cell = 'style="text-align: left"'
+        rows = "".join(
+            f"<tr><th {cell}>{name}</th><td {cell}>{escape(text)}</td></tr>" for name, text in self._summary()
+        )
+        return f"<table><caption {cell}><b>afield model</b></caption>{rows}</table>"
+
+    def _summary(self) -> list[tuple[str, str]]:
+        return summary_rows(self.diagnostics, self.encoding, self.predictor.holds())
+
+    def _unread(self) -> list[str]:
+        return [] if self.diagnostics.label is None else [self.diagnostics.label]
+
+
+def load(path: str | os.PathLike[str]) -> Model:
+    """Open a file that `Model.save` or `afield fit` wrote. It runs no code."""
+    contents = read_archive(path)
+    if not isinstance(contents, Contents):
+        raise InputError(f"{path} holds no model. Make one with afield fit.")
+    return Model(contents)

@@ -1,0 +1,64 @@
+"""Checking a matrix of features. SciPy loads only for sparse rows, so that predicting starts quickly."""
+
+import numpy as np
+
+from afield.arrays import Matrix
+from afield.errors import InputError
+from afield.numerics.matrices import batches, dense, is_sparse
+
+# Rows are kept sparse when they have more columns, and a smaller share of non-zeros, than these.
+SPARSE_COLUMNS = 256
+SPARSE_DENSITY = 0.06
+
+
+def checked_rows(X: Matrix, role: str) -> Matrix:
+    """`X` as a finite float array or CSR matrix, copied only where it must change. `role` is such as "source"."""
+    if is_sparse(X):
+        from scipy import sparse
+
+        X = sparse.csr_array(X)
+        if not X.has_canonical_format:
+            X = X.copy()
+            X.sum_duplicates()
+    if X.ndim != 2 or 0 in X.shape:
+        raise InputError(f"The {role} needs at least one row and one column, but its shape is {X.shape}.")
+    if X.dtype not in (np.float32, np.float64):
+        X = X.astype(np.float64)
+    if not _has_finite_sum(X.data if is_sparse(X) else X):
+        _refuse_non_finite(X, role)
+    return X
+
+
+def is_wide_and_sparse(width: int, filled_per_row: float) -> bool:
+    return width > SPARSE_COLUMNS and filled_per_row < SPARSE_DENSITY * width
+
+
+def suits_sparse(X: Matrix) -> bool:
+    """Whether these rows are best kept as CSR, whichever way they came."""
+    rows, width = X.shape
+    if is_sparse(X):
+        return is_wide_and_sparse(width, np.count_nonzero(X.data) / rows)
+    filled = 0
+    for part in batches(rows, width):
+        filled += np.count_nonzero(X[part])
+        if not is_wide_and_sparse(width, filled / rows):
+            return False
+    return True
+
+
+def _has_finite_sum(values: Matrix) -> bool:
+    """A product with ones is the quickest pass over an array, and any NaN or infinity shows in it."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        return bool(np.isfinite(values @ np.ones(values.shape[-1], values.dtype)).all())
+
+
+def _refuse_non_finite(X: Matrix, role: str) -> None:
+    for part in batches(*X.shape):
+        if np.isfinite(X[part].data if is_sparse(X) else X[part]).all():
+            continue
+        block = dense(X[part])
+        row, column = np.argwhere(~np.isfinite(block))[0]
+        raise InputError(
+            f"The {role} has {'NaN' if np.isnan(block[row, column]) else 'infinity'} in row {part.start + row}, "
+            f"column {column} (counting from 0). Fill it in, or give afield.fit a table, which may have blanks."
+        )

@@ -1,0 +1,61 @@
+"""Category columns: one feature a category."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from afield.arrays import Array
+from afield.problem.names import name_key
+from afield.tables.cells import UNKNOWN
+from afield.tables.columns.vocabulary import choose_terms
+from afield.tables.limits import MOST_CATEGORIES
+from afield.tables.roles import distinct_values
+from afield.tables.table import Column
+
+FEW_CATEGORIES = 50  # with more, one that a single source row has gets no feature
+
+
+@dataclass(frozen=True, eq=False)
+class CategoryColumn:
+    name: str
+    unknown: tuple[str, ...]
+    levels: tuple[str, ...]  # each as its loose key; "" stands for unknown
+    spellings: tuple[str, ...]  # as people wrote them
+
+    def codes(self, column: Column) -> Array:
+        """Each row's position in `levels`, or -1 for a category that has no feature."""
+        rows, keys, _ = self._keys(column)
+        return np.array([self._positions.get(key, -1) for key in keys], dtype=np.int32)[rows]
+
+    def feature_names(self) -> list[str]:
+        return [f"{self.name} = {spelling}" if spelling else f"{self.name} (blank)" for spelling in self.spellings]
+
+    def fitted(self, sources: Sequence[Column], target: Column | None) -> Self:
+        counts: dict[str, list[int]] = {}
+        spellings = {"": ""}
+        for column in [*sources, *([] if target is None else [target])]:
+            rows, keys, values = self._keys(column)
+            sizes = np.bincount(rows, minlength=len(keys))
+            for place in np.argsort(-sizes, kind="stable"):
+                counts.setdefault(keys[place], [0, 0])[column is target] += sizes[place]
+                spellings.setdefault(keys[place], str(values[place]).strip())
+        keys = sorted(counts)
+        in_source, in_target = np.array([counts[key] for key in keys]).T
+        fewest = 1 if np.count_nonzero(in_source) <= FEW_CATEGORIES else 2
+        levels = [keys[place] for place in choose_terms(in_source, in_target, fewest, MOST_CATEGORIES)[0]]
+        if len(levels) == 1 and in_source.max() == in_source.sum():
+            levels = []
+        return replace(self, levels=tuple(levels), spellings=tuple(spellings[key] for key in levels))
+
+    @cached_property
+    def _positions(self) -> dict[str, int]:
+        return {key: place for place, key in enumerate(self.levels)}
+
+    def _keys(self, column: Column) -> tuple[Array, list[str], list[object]]:
+        rows, values = distinct_values(column.cells)
+        unknown = set(map(name_key, self.unknown or UNKNOWN))
+        keys = (name_key(value).strip('"') for value in values)
+        return rows, ["" if key in unknown else key for key in keys], values

@@ -1,0 +1,145 @@
+"""Number and date columns: series of values, each filled in and standardised."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from afield.arrays import Array
+from afield.tables.dates import DAY, read_dates
+from afield.tables.limits import FEWEST_TARGET_ROWS
+from afield.tables.numbers import read_numbers
+from afield.tables.table import Column
+
+SAMPLE_ROWS = 20_000
+FENCE = 5.0  # values further than this many interquartile ranges beyond the quartiles do not set the scale
+LINEAR_RANGE = 4.0  # past this many standard deviations, a feature grows only as the logarithm
+
+
+@dataclass(frozen=True)
+class Part:
+    """One feature: a series with `fill` for its blanks, less `centre`, over `scale`."""
+
+    name: str  # "" for the value itself
+    fill: float
+    centre: float
+    scale: float
+
+
+@dataclass(frozen=True, eq=False)
+class Measured(ABC):
+    name: str
+    unknown: tuple[str, ...]
+    parts: tuple[Part, ...]
+
+    @abstractmethod
+    def values(self, column: Column) -> Array:
+        """The cells as floats, NaN where unknown."""
+
+    @abstractmethod
+    def derived(self, values: Array) -> Mapping[str, Array]:
+        """The series that might become features, by name."""
+
+    def series(self, column: Column) -> list[Array]:
+        """One series for each part."""
+        values = self.values(column)
+        derived = self.derived(values)
+        return [np.isnan(values) if part.name == "blank" else derived[part.name] for part in self.parts]
+
+    def feature_names(self) -> list[str]:
+        return [f"{self.name} ({part.name})" if part.name else self.name for part in self.parts]
+
+    def fitted(self, sources: Sequence[Column], target: Column | None) -> Self:
+        """The same column with a part for each series that varies."""
+        each = [self.values(column) for column in sources]
+        values = each[0] if len(each) == 1 else np.concatenate(each)
+        others = values[:0] if target is None else self.values(target)
+        in_target = self.derived(others)
+        parts = [_fit_part(name, series, in_target[name]) for name, series in self.derived(values).items()]
+        if _varies(np.isnan(values), np.isnan(others)):
+            parts.append(Part("blank", 0.0, 0.0, 1.0))
+        return replace(self, parts=tuple(part for part in parts if part is not None))
+
+
+@dataclass(frozen=True, eq=False)
+class NumberColumn(Measured):
+    unit: str = ""  # what follows the number in each cell, as in 63 kg
+
+    def values(self, column: Column) -> Array:
+        return read_numbers(column, self.unknown, self.unit)
+
+    def derived(self, values: Array) -> Mapping[str, Array]:
+        return {"": values}
+
+
+@dataclass(frozen=True, eq=False)
+class DateColumn(Measured):
+    day_first: bool | None = None
+
+    def values(self, column: Column) -> Array:
+        return read_dates(column, self.unknown, self.day_first)
+
+    def derived(self, values: Array) -> Mapping[str, Array]:
+        days = np.floor(values / DAY)
+        weekday = (days + 3) % 7  # from Monday
+        series = {"": values / DAY, "weekend": np.where(np.isnan(days), np.nan, weekday >= 5)}
+        for name, turns in (("season", days / 365.2425), ("weekday", weekday / 7), ("hour", values / DAY - days)):
+            series |= {f"{name}, sine": np.sin(2 * np.pi * turns), f"{name}, cosine": np.cos(2 * np.pi * turns)}
+        return series
+
+
+def standardise(series: Sequence[Array], parts: Sequence[Part], out: Array) -> None:
+    """Write the features into `out` (rows, parts), a few rows at a time so that the work stays in cache."""
+    fill, centre, scale = np.array([(part.fill, part.centre, part.scale) for part in parts]).T[:, :, None]
+    step = max(256, 2**17 // len(parts))
+    for start in range(0, len(out), step):
+        block = np.array([values[start : start + step] for values in series], dtype=np.float64)
+        np.copyto(block, fill, where=np.isnan(block))
+        block -= centre
+        block /= scale
+        flat = block.ravel()
+        far = np.flatnonzero(np.abs(flat) > LINEAR_RANGE)
+        flat[far] = np.copysign(LINEAR_RANGE + np.log1p(np.abs(flat[far]) - LINEAR_RANGE), flat[far])
+        out[start : start + step] = block.T
+
+
+def restore(features: Array, part: Part) -> Array:
+    """The values that `standardise` turned into these features."""
+    beyond = np.maximum(np.abs(features) - LINEAR_RANGE, 0)
+    return np.copysign(np.abs(features) - beyond + np.expm1(beyond), features) * part.scale + part.centre
+
+
+def _fit_part(name: str, source: Array, target: Array) -> Part | None:
+    known = _known_sample(source)
+    if len(known) and known[0] < known[-1]:
+        return Part(name, float(known[len(known) // 2]), *_centre_and_scale(known))
+    # The source shows no scale. The target's will do, unless a few rows alone would set it.
+    others = _known_sample(target)
+    if not len(known) or (others != known[0]).sum() < FEWEST_TARGET_ROWS or others[0] == others[-1]:
+        return None
+    return Part(name, float(known[0]), float(known[0]), float(f"{_centre_and_scale(others)[1]:.1g}"))
+
+
+def _known_sample(values: Array) -> Array:
+    """Some of the values that are not NaN, sorted; all of them if the sample would hide that they vary."""
+    if len(values) > SAMPLE_ROWS:
+        # The golden ratio spreads the sample evenly, and keeps step with no pattern in the rows.
+        rows = (np.arange(SAMPLE_ROWS) * 0.6180339887498949 % 1 * len(values)).astype(np.intp)
+        known = _known_sample(values[rows])
+        if len(known) >= 100 and known[0] < known[-1]:
+            return known
+    return np.sort(values[~np.isnan(values)]).astype(np.float64, copy=False)
+
+
+def _centre_and_scale(ordered: Array) -> tuple[float, float]:
+    low, high = ordered[len(ordered) // 4], ordered[3 * len(ordered) // 4]
+    if low < high:
+        ordered = ordered.clip(low - FENCE * (high - low), high + FENCE * (high - low))
+    size = np.abs(ordered[[0, -1]]).max()  # squares of huge or tiny values would leave the range of floats
+    return float((ordered / size).mean() * size), float((ordered / size).std() * size)
+
+
+def _varies(source_flags: Array, target_flags: Array) -> bool:
+    return not source_flags.all() and (source_flags.any() or target_flags.sum() >= FEWEST_TARGET_ROWS)

@@ -1,0 +1,133 @@
+"""Fitting an encoding to the sources and the target."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from afield.arrays import Array, Matrix
+from afield.errors import InputError, listing
+from afield.messages import note
+from afield.numerics.matrices import batches, is_sparse
+from afield.problem.names import name_key, name_text
+from afield.problem.rows import is_wide_and_sparse
+from afield.tables.columns.category import CategoryColumn
+from afield.tables.columns.measured import Measured
+from afield.tables.columns.text import TextColumn
+from afield.tables.encoding import Encoding, MatrixEncoding, TableEncoding, table_matrix
+from afield.tables.kinds import KINDS, Form, column_form
+from afield.tables.limits import FEWEST_TARGET_ROWS
+from afield.tables.table import Table
+
+LARGE_ENTRIES = 2**23  # past this, features are single precision
+
+
+@dataclass(frozen=True)
+class ColumnOptions:
+    """What the user says of columns, by name."""
+
+    kinds: Mapping[Any, str] = field(default_factory=dict)
+    unknown: Mapping[Any, Any] = field(default_factory=dict)  # a code, or several, that mean unknown
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.kinds, Mapping) or not isinstance(self.unknown, Mapping):
+            raise InputError("kinds and unknown map columns to values, as in kinds={'zip': 'category'}.")
+        if wrong := [kind for kind in self.kinds.values() if kind not in KINDS]:
+            raise InputError(f"There is no kind of column {listing(wrong)}. Choose from {', '.join(KINDS)}.")
+
+    def kinds_in(self, table: Table) -> dict[str, str]:
+        return _by_own_name(self.kinds, table)
+
+    def unknown_in(self, table: Table) -> dict[str, tuple[str, ...]]:
+        return {
+            name: tuple(map(name_text, codes if isinstance(codes, list | tuple | set) else [codes]))
+            for name, codes in _by_own_name(self.unknown, table).items()
+        }
+
+
+def fit_encoding(
+    sources: Sequence[Table], target: Table | None = None, options: ColumnOptions | None = None
+) -> Encoding:
+    """The encoding of every column of the sources. The target adds its common words and categories."""
+    if any(table.matrix is not None for table in sources):
+        return _fit_matrix(sources, target)
+    forms = _fit_forms(sources, target, options or ColumnOptions())
+    measured = tuple(form for form in forms if isinstance(form, Measured))
+    categories = tuple(form for form in forms if isinstance(form, CategoryColumn))
+    texts = tuple(form for form in forms if isinstance(form, TextColumn))
+    parts = sum(len(form.parts) for form in measured)
+    width = parts + sum(len(form.levels) for form in categories)
+    sparse = bool(texts) or is_wide_and_sparse(width, parts + len(categories))
+    rows = sum(map(len, sources)) + (0 if target is None else len(target))
+    is_large = not sparse and rows * width > LARGE_ENTRIES
+    return TableEncoding(measured, categories, texts, sparse, "float32" if is_large else "float64")
+
+
+def _fit_forms(sources: Sequence[Table], target: Table | None, options: ColumnOptions) -> list[Form]:
+    first = sources[0]
+    for table in sources[1:]:
+        first.require(table.names, f"But {table.title} has it. Leave it out with --ignore.")
+    # In order of name, so that the order of a file's columns does not change the model.
+    names = sorted(first.names, key=name_key)
+    places = [table.require(names, f"But {first.title} has it. Leave it out with --ignore.") for table in sources]
+    if target is not None and target.matrix is not None:
+        raise InputError(f"The source is a table, whose columns match by name, but {target.title} is an array.")
+    target_places = np.full(len(names), -1) if target is None else target.positions(names)
+    kinds, unknown = options.kinds_in(first), options.unknown_in(first)
+    forms, identifiers, constant = [], [], []
+    for place, name in enumerate(names):
+        columns = [table.column_at(positions[place]) for table, positions in zip(sources, places, strict=True)]
+        form = column_form(columns, kinds.get(name), unknown.get(name, ()))
+        if form is None:
+            identifiers.append(name)
+            continue
+        in_target = None if target is None or target_places[place] < 0 else target.column_at(target_places[place])
+        form = form.fitted(columns, in_target)
+        if form.feature_names():
+            forms.append(form)
+        else:
+            constant.append(name)
+    if identifiers:
+        note(f"Left out as identifiers: {listing(identifiers)}. To use one, give its kind with --kind COLUMN=KIND.")
+    if constant:
+        note(f"Left out, as they are empty or never vary in the source: {listing(constant)}.")
+    if not forms:
+        left_out = f" Identifiers and columns that never vary do not count: {listing(names)}." if names else ""
+        raise InputError(f"There is no column to learn from in {first.title}.{left_out}")
+    return forms
+
+
+def _fit_matrix(sources: Sequence[Table], target: Table | None) -> MatrixEncoding:
+    """Drop the columns that no source row and hardly any target row uses."""
+    sized = [*sources, *([target] if target is not None and target.open_ended and sources[0].open_ended else [])]
+    width = max(table.matrix.shape[1] for table in sized if table.matrix is not None)
+    used = np.zeros(width, dtype=bool)
+    for table in sources:
+        used |= _filled_rows(table_matrix(table, width), 1) > 0
+    if used.all() or not used.any():
+        return MatrixEncoding(width)
+    in_target = np.zeros(width) if target is None else _filled_rows(table_matrix(target, width), FEWEST_TARGET_ROWS)
+    kept = used | (in_target >= FEWEST_TARGET_ROWS)
+    # Dropping columns copies the rows, which is not worth it for a large array where they hold nothing at all.
+    is_large = any(isinstance(table.matrix, np.ndarray) and table.matrix.size > LARGE_ENTRIES for table in sources)
+    keeps_all = kept.all() or (is_large and not in_target[~kept].any())
+    return MatrixEncoding(width, None if keeps_all else np.flatnonzero(kept))
+
+
+def _filled_rows(X: Matrix, enough: int) -> Array:
+    """How many rows are not zero in each column. Counting stops once every column has `enough`."""
+    if is_sparse(X):
+        X = X if X.has_canonical_format else X.tocoo().tocsr()
+        return np.bincount(X.indices[X.data != 0], minlength=X.shape[1])
+    counts = np.zeros(X.shape[1], dtype=np.intp)
+    for part in batches(*X.shape):
+        counts += np.count_nonzero(X[part], axis=0)
+        if (counts >= enough).all():
+            break
+    return counts
+
+
+def _by_own_name(by_name: Mapping[Any, Any], table: Table) -> dict[str, Any]:
+    found = zip(table.positions(by_name), by_name.values(), strict=True)
+    return {table.names[position]: value for position, value in found if position >= 0}

@@ -1,0 +1,98 @@
+"""Frames and arrays that are already in memory."""
+
+import os
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from afield.arrays import Matrix
+from afield.errors import InputError
+from afield.problem.names import name_text
+from afield.tables.cells import as_text
+from afield.tables.grid import with_decimal
+from afield.tables.options import Reading
+from afield.tables.table import Cells, Table, column_names
+
+
+def is_path(rows: Any) -> bool:
+    return isinstance(rows, str | os.PathLike)
+
+
+def memory_table(rows: Any, title: str, reading: Reading, unread: Sequence[Any] = ()) -> Table:
+    """A frame of any library, a mapping of columns, a list of records, an array or a sparse matrix, as a table."""
+    if isinstance(rows, pd.Series | Mapping) or (isinstance(rows, list) and rows and isinstance(rows[0], Mapping)):
+        try:
+            rows = pd.DataFrame(rows)
+        except ValueError as error:
+            raise InputError(f"Cannot make a table of {title}: {error}. Give a list of values a column.") from error
+    if isinstance(rows, pd.DataFrame):
+        names, columns = list(rows.columns), [column_cells(values) for _, values in rows.items()]
+    elif isinstance(rows, np.ndarray | list | tuple) or hasattr(rows, "tocsr"):
+        return Table(pa.table({}), title, reading, as_matrix(rows, title))
+    else:
+        arrow = rows if isinstance(rows, pa.Table) else _arrow_table(rows, title)
+        names, columns = arrow.column_names, arrow.columns
+    names = column_names(names, title)
+    declared = frozenset(name for name, cells in zip(names, columns, strict=True) if pa.types.is_dictionary(cells.type))
+    table = Table(pa.table(list(map(_plain, columns)), names=names), title, reading, categorical=declared)
+    return with_decimal(table, unread, ".")
+
+
+def as_matrix(rows: Any, title: str) -> Matrix:
+    """A 2-D array of numbers, or a CSR matrix; the caller's own memory where possible."""
+    if hasattr(rows, "tocsr"):
+        return rows.tocsr()
+    try:
+        matrix = np.ma.filled(rows.astype(float), np.nan) if np.ma.isMaskedArray(rows) else np.asarray(rows)
+        if matrix.dtype.kind not in "fiub":
+            matrix = matrix.astype(np.float64, casting="same_kind" if matrix.dtype.kind in "cMm" else "unsafe")
+    except (ValueError, TypeError) as error:
+        raise InputError(f"An array must hold numbers only, and {title} does not. Pass a frame instead.") from error
+    if matrix.ndim != 2:
+        raise InputError(f"An array needs rows and columns, but the shape of {title} is {matrix.shape}.")
+    return matrix
+
+
+def column_cells(values: Any) -> Cells:
+    """A pandas or NumPy column as Arrow cells, without a copy where it holds plain numbers."""
+    if isinstance(values.dtype, pd.SparseDtype | pd.PeriodDtype | pd.IntervalDtype):
+        values = np.asarray(values, dtype=None if isinstance(values.dtype, pd.SparseDtype) else object)
+    if isinstance(values.dtype, np.dtype) and values.dtype.kind in "fiub":
+        return pa.array(np.asarray(values, dtype=values.dtype.newbyteorder("=")))
+    try:
+        cells = pa.array(values, from_pandas=True)
+        if not isinstance(getattr(cells.type, "value_type", cells.type), pa.BaseExtensionType):
+            return cells
+    except (pa.ArrowException, OverflowError):
+        pass
+    return pa.array([name_text(value) for value in values], pa.large_string())  # of mixed or unusual types
+
+
+def _arrow_table(rows: Any, title: str) -> pa.Table:
+    import narwhals
+
+    try:
+        frame = narwhals.from_native(rows)
+    except TypeError:
+        raise InputError(
+            f"Give {title} as a path, a pandas or Polars frame, an array or a sparse matrix, not {type(rows).__name__}."
+        ) from None
+    return (frame.collect() if isinstance(frame, narwhals.LazyFrame) else frame).to_arrow()
+
+
+def _plain(cells: Cells) -> Cells:
+    """In one of the types that the rest of afield expects."""
+    if pa.types.is_dictionary(cells.type):
+        values = cells.type.value_type
+        if pa.types.is_string_view(values):
+            cells, values = cells.cast(pa.dictionary(pa.int64(), pa.large_string())), pa.large_string()
+        cells = cells.cast(values)
+    if pa.types.is_float16(cells.type):
+        return pc.cast(cells, pa.float32())
+    if pa.types.is_duration(cells.type):
+        return pc.divide(pc.cast(pc.cast(cells, pa.duration("ms"), safe=False), pa.int64()), 1000.0)
+    return as_text(cells) if pa.types.is_string_view(cells.type) else cells

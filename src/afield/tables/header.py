@@ -1,0 +1,42 @@
+"""Finding the header: the row that holds the columns the user named."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from statistics import median_high
+from typing import Any
+
+from afield.problem.names import name_key
+
+ROWS_SEARCHED = 100
+
+# How well a row's cells would do as the header. 0 or False: no sign that it is.
+HeaderTest = Callable[[Sequence[str]], int]
+
+
+@dataclass(frozen=True)
+class Header:
+    row: int
+    score: int
+    width: int  # as far as its last filled cell
+
+
+def holding(names: Iterable[Any]) -> HeaderTest:
+    """The test that counts how many of these names a row holds."""
+    keys = {name_key(name) for name in names}
+    return lambda row: len(keys.intersection(map(name_key, row))) if keys else 0
+
+
+def find_header(rows: Sequence[Sequence[str]], test: HeaderTest) -> Header | None:
+    """Of the rows that do best on the test, the first that is as wide as the table: a title may hold a name too."""
+    filled = [(place, row) for place, row in enumerate(rows[:ROWS_SEARCHED]) if _width(row)]
+    if not filled:
+        return None
+    candidates = [Header(place, int(test(row)), _width(row)) for place, row in filled]
+    best = max(candidate.score for candidate in candidates)
+    usual_width = median_high(candidate.width for candidate in candidates)
+    candidates = [candidate for candidate in candidates if candidate.score == best]
+    return next((candidate for candidate in candidates if candidate.width >= usual_width), candidates[0])
+
+
+def _width(row: Sequence[str]) -> int:
+    return next((place for place in range(len(row), 0, -1) if row[place - 1].strip()), 0)

@@ -1,0 +1,133 @@
+"""Settling whether a column holds numbers, dates, categories, free text or identifiers."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from typing import TypeAlias
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from afield.arrays import Array
+from afield.tables.cells import NO_NUMBER, as_text, distinct_text, is_among, is_dated, is_numeric, matches
+from afield.tables.columns.category import CategoryColumn
+from afield.tables.columns.measured import DateColumn, NumberColumn
+from afield.tables.columns.text import UNSPACED, TextColumn
+from afield.tables.dates import looks_dated, shown_day_first
+from afield.tables.numbers import parse_numbers, truths_as_digits
+from afield.tables.table import Cells, Column
+
+Form: TypeAlias = NumberColumn | DateColumn | CategoryColumn | TextColumn
+
+KINDS = ("number", "date", "category", "text")
+SAMPLE_ROWS = 2000
+MOSTLY = 0.8  # a column with this share of numbers or dates is meant to hold them, and its other cells are faults
+FEW_VALUES = 10
+FEWEST_IDENTIFIERS = 10
+
+_ID_NAME = re.compile(
+    r"(?:^|[\W_])(?:u?u?id|guid|mrn)$|^id[\W_]|^unnamed: ?[01]$|^(?:index|row|path|file|filename|url)$", re.I
+)
+_CAMEL_ID_NAME = re.compile(r"[a-z]I[Dd]$")
+_WITH_UNIT = r"^[+-]?[\d.,]*\d ?(?P<unit>[\pL°][\pL/²³]{0,7})$"
+
+
+def column_form(columns: Sequence[Column], kind: str | None, unknown: tuple[str, ...]) -> Form | None:
+    """The form, not yet fitted, for one column as each source has it; None for an identifier."""
+    name = columns[0].name
+    if kind is None and all(is_numeric(column.cells) for column in columns):
+        kind = _numeric_kind(columns, np.concatenate([_sampled_numbers(column) for column in columns]))
+    elif kind is None and all(is_dated(column.cells) for column in columns):
+        kind = "date"
+    unit = ""
+    if kind in (None, "number") and not all(is_numeric(column.cells) for column in columns):
+        rows, text = distinct_text(pa.concat_arrays([as_text(_sample(column.cells)) for column in columns]))
+        known = ~is_among(text, (*NO_NUMBER, *unknown))
+        text, sizes = text.filter(pa.array(known)), np.bincount(rows, minlength=len(text))[known]
+        numbers = parse_numbers(truths_as_digits(text), ".")[0]
+        unit = _shared_unit(text) if np.isnan(numbers).any() and (kind or len(text) > FEW_VALUES) else ""
+        kind = "number" if unit else kind or _written_kind(columns, text, sizes, numbers)
+    if kind == "number":
+        return NumberColumn(name, unknown, (), unit)
+    if kind == "date":
+        orders = [order for column in columns for order in (column.table.reading.day_first, shown_day_first(column))]
+        return DateColumn(name, unknown, (), next((order for order in orders if order is not None), None))
+    if kind == "text":
+        return TextColumn(name, unknown, "", np.empty(0))
+    return CategoryColumn(name, unknown, (), ()) if kind == "category" else None
+
+
+def _sample(cells: Cells) -> Cells:
+    """Rows spread over the column, or over its filled cells where those are few."""
+    if len(cells) <= SAMPLE_ROWS:
+        return cells
+    sample = cells.take(np.linspace(0, len(cells) - 1, SAMPLE_ROWS).astype(np.intp))
+    if is_numeric(cells) or not is_among(as_text(sample), NO_NUMBER).mean() > 0.95:
+        return sample
+    text = as_text(cells)
+    return _sample(text.filter(pa.array(~is_among(text, NO_NUMBER))))
+
+
+def _sampled_numbers(column: Column) -> Array:
+    numbers = pc.cast(_sample(column.cells), pa.float64(), safe=False).to_numpy(zero_copy_only=False)
+    return numbers[np.isfinite(numbers)]
+
+
+def _numeric_kind(columns: Sequence[Column], numbers: Array) -> str:
+    name = columns[0].name
+    if name in columns[0].table.categorical:
+        return "category"
+    if len(numbers) < FEWEST_IDENTIFIERS or (numbers != np.round(numbers)).any():
+        return "number"
+    distinct = len(np.unique(numbers))
+    if _is_id_name(name):
+        return "identifier" if distinct > max(FEW_VALUES, len(numbers) / 5) else "category"
+    rows = sum(len(column.cells) for column in columns)
+    counts_rows = distinct == len(numbers) >= 2 * FEWEST_IDENTIFIERS and np.ptp(numbers) < 1.5 * rows
+    # Row numbers seldom come alone: a table of one column means it as a feature.
+    return "identifier" if counts_rows and len(columns[0].table.names) > 1 else "number"
+
+
+def _written_kind(columns: Sequence[Column], text: Cells, sizes: Array, numbers: Array) -> str:
+    """The kind of a column with these distinct strings, each in `sizes` sampled rows, and read as `numbers`."""
+    rows, is_number = sizes.sum(), ~np.isnan(numbers)
+    is_all_different = rows >= FEWEST_IDENTIFIERS and len(text) > 0.95 * rows
+    if _is_id_name(columns[0].name) and len(text) > max(FEW_VALUES, rows / 5):
+        return "identifier"
+    if not rows:
+        return "number"
+    has_codes = matches(text, r"0\d+").any()
+    if not has_codes and (
+        is_number.all() or (sizes[is_number].sum() >= MOSTLY * rows and is_number.sum() > FEW_VALUES)
+    ):
+        return _numeric_kind(columns, np.repeat(numbers[is_number], sizes[is_number]))
+    if sizes[looks_dated(text)].sum() >= MOSTLY * rows:
+        return "date"
+    words = pc.count_substring_regex(text, rf"[{UNSPACED}]{{1,2}}|[^\s{UNSPACED}]+").to_numpy().mean()
+    is_varied = len(text) > rows / 2
+    if (words >= 2.5 and is_varied) or (words >= 5 and len(text) > 2 * FEW_VALUES):
+        return "text"
+    if words >= 1.5 and is_varied and len(text) > FEW_VALUES and not _is_person(columns[0].name) and _words_recur(text):
+        return "text"
+    return "identifier" if is_all_different else "category"
+
+
+def _is_id_name(name: str) -> bool:
+    return bool(_ID_NAME.search(name) or _CAMEL_ID_NAME.search(name))
+
+
+def _is_person(name: str) -> bool:
+    return name.lower().endswith("name")
+
+
+def _words_recur(text: Cells) -> bool:
+    """Whether short phrases share words, as product titles do and `Patient 17` does not."""
+    words = pc.utf8_split_whitespace(pc.utf8_lower(text)).flatten()
+    return len(pc.unique(words)) < len(text) * 0.8
+
+
+def _shared_unit(text: Cells) -> str:
+    """The unit, as in 63 kg, if most strings have one and it is always the same."""
+    units = Counter(pc.extract_regex(text, _WITH_UNIT).drop_null().field("unit").to_pylist())
+    return next(iter(units)) if len(units) == 1 and units.total() >= MOSTLY * len(text) else ""

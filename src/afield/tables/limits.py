@@ -1,0 +1,9 @@
+"""The bounds that docs/tables.md states."""
+
+# No word, category or matrix column is kept on the strength of fewer target rows.
+FEWEST_TARGET_ROWS = 5
+
+MOST_COLUMNS = 100_000
+MOST_CLASSES = 2_000
+MOST_CATEGORIES = 10_000  # a column; the commonest are kept
+MOST_WORDS = 200_000  # a column; the commonest are kept

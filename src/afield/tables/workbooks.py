@@ -1,0 +1,58 @@
+"""Excel and OpenDocument workbooks."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
+
+from afield.errors import InputError, listing
+from afield.messages import note
+from afield.problem.names import find_name, name_text
+from afield.tables.grid import tidy_tables
+from afield.tables.header import HeaderTest, find_header
+from afield.tables.options import Reading
+from afield.tables.table import Table
+
+
+def read_workbook(path: Path, reading: Reading, test: HeaderTest, unread: Sequence[Any]) -> Iterator[Table]:
+    rows = sheet_rows(path, reading, test)
+    header = find_header(rows, test)
+    if header is None:
+        raise InputError(f"{path} is empty.")
+    body = rows[header.row + reading.header :]
+    columns = [pa.array(cells, pa.large_string()) for cells in zip(*body, strict=True)]
+    names = rows[header.row] if reading.header else None
+    # Number cells are written here with a point, whatever the workbook's language.
+    yield from tidy_tables(names, [columns] if body else [], str(path), replace(reading, decimal="."), unread, ".")
+
+
+def sheet_rows(path: Path, reading: Reading, test: HeaderTest) -> list[list[str]]:
+    """The cells, as text, of the sheet that was named, or else of the first that does best on the header test."""
+    try:
+        with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
+            sheets = {name: _text_rows(book, name) for name in _sheets_to_read(book, path, reading.sheet)}
+    except CalamineError as error:
+        raise InputError(f"Cannot read {path} as a workbook: {error}. Save it again as .xlsx or CSV.") from error
+    scores = {name: header.score for name, rows in sheets.items() if (header := find_header(rows, test))}
+    best = [name for name, score in scores.items() if score == max(scores.values())]
+    if len(best) > 1:
+        note(f"Read the sheet {best[0]!r} of {path}, and not {listing(best[1:])}. --sheet chooses another.")
+    return sheets[best[0]] if best else []
+
+
+def _sheets_to_read(book: CalamineWorkbook, path: Path, wanted: str | None) -> list[str]:
+    visible = [sheet.name for sheet in book.sheets_metadata if sheet.visible == SheetVisibleEnum.Visible]
+    if wanted is None:
+        return visible
+    position = find_name(wanted, book.sheet_names)
+    if position is None and len(visible) > 1:
+        raise InputError(f"There is no sheet {wanted!r} in {path}. Its sheets are {listing(book.sheet_names, 12)}.")
+    # One option serves all of a command's files, and a workbook with one sheet leaves no choice.
+    return visible if position is None else [book.sheet_names[position]]
+
+
+def _text_rows(book: CalamineWorkbook, name: str) -> list[list[str]]:
+    return [[name_text(cell) for cell in row] for row in book.get_sheet_by_name(name).to_python()]
