@@ -32,7 +32,7 @@ def memory_table(rows: Any, title: str, reading: Reading, unread: Sequence[Any] 
     if isinstance(rows, pd.DataFrame):
         names, columns = list(rows.columns), [column_cells(values) for _, values in rows.items()]
     elif isinstance(rows, np.ndarray | list | tuple) or hasattr(rows, "tocsr"):
-        return Table(pa.table({}), title, reading, as_matrix(rows, title))
+        return Table(pa.table({}), title, reading, matrix=as_matrix(rows, title))
     else:
         arrow = rows if isinstance(rows, pa.Table) else _arrow_table(rows, title)
         names, columns = arrow.column_names, arrow.columns
