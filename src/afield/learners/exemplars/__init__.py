@@ -1,0 +1,1 @@
+"""Low-rank exemplar classifiers (Xu, Li, Niu and Xu, ECCV 2014)."""

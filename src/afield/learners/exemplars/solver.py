@@ -1,0 +1,60 @@
+"""Minimising Eq. 6 for one class:  loss(W) + lambda1 |F|_* + lambda2 |F - G(W)|^2."""
+
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+from scipy.linalg import eigh
+
+from afield.arrays import Array
+from afield.learners.exemplars.losses import Loss
+from afield.numerics.lbfgs import Minimum, minimise
+
+MAX_STEPS = 1000
+
+
+@dataclass(frozen=True)
+class LowRank:
+    lambda1: float
+    lambda2: float
+
+    def shrunk(self, likelihoods: Array) -> tuple[Array, float]:
+        """The best F, which is G with its singular values shrunk by lambda1 / 2 lambda2 (Eq. 10), and |F|_*."""
+        threshold = self.lambda1 / (2 * self.lambda2)
+        G = likelihoods.astype(np.float64, copy=False)
+        squares, vectors = eigh(G.T @ G, subset_by_value=(threshold**2, np.inf), check_finite=False)
+        values = np.sqrt(squares)
+        F = (G @ vectors * (1 - threshold / values)) @ vectors.T
+        return F.astype(likelihoods.dtype, copy=False), float((values - threshold).sum())
+
+    def towards(self, F: Array, nuclear_norm: float, likelihoods: Array) -> tuple[float, Array]:
+        """The last two terms of Eq. 6 at a given F, and their gradient in G."""
+        gaps = likelihoods - F
+        distance = float(np.vecdot(gaps, gaps).sum(dtype=np.float64))
+        return self.lambda1 * nuclear_norm + self.lambda2 * distance, 2 * self.lambda2 * gaps
+
+    def eliminated(self, likelihoods: Array) -> tuple[float, Array]:
+        """The same at the best F. As F is optimal, its own change adds nothing to the gradient."""
+        return self.towards(*self.shrunk(likelihoods), likelihoods)
+
+
+def solve_plain(loss: Loss, tol: float) -> Minimum:
+    """Eq. 2: plain exemplar classifiers."""
+    return minimise(loss.at, loss.start(), tol, MAX_STEPS)
+
+
+def solve_jointly(loss: Loss, low_rank: LowRank, start: Array, tol: float) -> Minimum:
+    """Eq. 6 with F eliminated, which leaves a smooth function of W."""
+    return minimise(partial(loss.at, penalty=low_rank.eliminated), start, tol, MAX_STEPS)
+
+
+def solve_alternately(loss: Loss, low_rank: LowRank, start: Array, tol: float, max_rounds: int) -> Minimum:
+    """Algorithm 1: shrink G to F, refit W to that F, and repeat. Stopping after `max_rounds` is part of the method."""
+    found, evaluations = Minimum(start, np.inf, 0, True), 0
+    for _ in range(max_rounds):
+        penalty = partial(low_rank.towards, *low_rank.shrunk(loss.penalised(found.argument)))
+        before, found = found.value, minimise(partial(loss.at, penalty=penalty), found.argument, tol, MAX_STEPS)
+        evaluations += found.evaluations
+        if before - found.value <= tol * found.value:
+            break
+    return Minimum(found.argument, found.value, evaluations, found.converged)

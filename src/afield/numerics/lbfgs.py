@@ -1,0 +1,81 @@
+"""Preconditioned L-BFGS for a stack of nearly independent problems, one a row."""
+
+from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from afield.arrays import Array
+
+MEMORY = 6
+HALVINGS = 25
+SUFFICIENT_DECREASE = 1e-4
+
+
+@dataclass(frozen=True, eq=False)
+class Point:
+    """An objective near one (n, r) argument."""
+
+    value: float
+    gradient: Array
+    precondition: Callable[[Array], Array]  # multiplies each row by about the inverse of its Hessian
+
+
+@dataclass(frozen=True, eq=False)
+class Minimum:
+    argument: Array
+    value: float
+    evaluations: int
+    converged: bool
+
+
+def row_dots(A: Array, B: Array) -> Array:
+    """The (n, 1) inner products of matching rows."""
+    return np.vecdot(A, B)[:, None]
+
+
+def minimise(objective: Callable[[Array], Point], start: Array, tol: float, max_steps: int) -> Minimum:
+    """Minimise a smooth, positive function of an (n, r) matrix, until a step promises under `tol` of its value.
+
+    Each row keeps its own curvature pairs, so n weakly coupled problems take about as many steps as one does.
+    The rows share a line search, so the descent is monotone however strong the coupling.
+    """
+    argument, point, evaluations = start, objective(start), 1
+    history: deque[tuple[Array, Array, Array]] = deque(maxlen=MEMORY)
+    for _ in range(max_steps):
+        step = _descent(point, history)
+        slope = float(row_dots(step, point.gradient).sum(dtype=np.float64))
+        if -slope <= tol * point.value:
+            return Minimum(argument, point.value, evaluations, True)
+        for _ in range(HALVINGS):
+            moved = argument + step
+            trial = objective(moved)
+            evaluations += 1
+            if trial.value <= point.value + SUFFICIENT_DECREASE * slope:
+                break
+            # To the minimum of the parabola through both values.
+            shrink = max(0.1, -slope / (2 * (trial.value - point.value - slope)))
+            step *= shrink
+            slope *= shrink
+        else:
+            break
+        change = trial.gradient - point.gradient
+        curvature = row_dots(step, change)
+        # A row that met no clear upward curvature learns nothing from this step.
+        is_convex = curvature > 1e-4 * np.sqrt(row_dots(step, step) * row_dots(change, change)) + 1e-20
+        history.append((step, change, np.divide(1, curvature, out=np.zeros_like(curvature), where=is_convex)))
+        argument, point = moved, trial
+    return Minimum(argument, point.value, evaluations, False)
+
+
+def _descent(point: Point, history: deque[tuple[Array, Array, Array]]) -> Array:
+    direction = -point.gradient
+    shares = []
+    for step, change, inverse_curvature in reversed(history):
+        shares.append(inverse_curvature * row_dots(step, direction))
+        direction -= shares[-1] * change
+    direction = point.precondition(direction)
+    for step, change, inverse_curvature in history:
+        direction += (shares.pop() - inverse_curvature * row_dots(change, direction)) * step
+    return direction
