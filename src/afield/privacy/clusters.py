@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from afield.arrays import Array, Matrix
+from afield.learners.scaling import fit_scaling
 from afield.numerics.matrices import batches, column_means, dense, is_sparse, unit_rows
 
 COMPONENTS = 20
@@ -21,7 +22,9 @@ LEAST_SIDE = 0.15
 def similar_groups(X: Matrix, size: int, rng: np.random.Generator) -> Array:
     """(n,) group numbers from 0. Each group holds similar rows: from 0.7 to 1.4 times `size`, barring duplicates."""
     firsts, inverse, copies = _distinct_rows(X)
-    return _cut_repeatedly(_leading_components(X[firsts], rng), copies, size, rng)[inverse]
+    distinct = X[firsts]
+    points = _leading_components(fit_scaling(distinct).apply(distinct), rng)
+    return _cut_repeatedly(points, copies, size, rng)[inverse]
 
 
 def random_groups(X: Matrix, size: int, rng: np.random.Generator) -> Array:

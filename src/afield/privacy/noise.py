@@ -9,6 +9,8 @@ import numpy as np
 from afield.arrays import Array
 from afield.errors import InputError
 
+DEFAULT_EPSILON = 1.0
+
 # Below this the noise is thousands of rows a count, and nothing could be learnt.
 LEAST_EPSILON = 0.001
 

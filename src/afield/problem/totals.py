@@ -14,7 +14,7 @@ from afield.errors import InputError, listing
 from afield.problem.names import PART_SEPARATOR, name_text
 
 _SUM = re.compile(
-    r"\W*(all( \w+)?|sum|summe|overall|gesamt|insgesamt|ensemble"
+    r"\W*(all( groups| classes| rows)?|sum|summe|overall|gesamt|insgesamt|ensemble"
     r"|(.*[\W_])?(sub|grand)?(totals?|totale|totaal)([\W_].*)?)\W*",
     re.IGNORECASE,
 )

@@ -1,0 +1,82 @@
+"""Counting each group's labels, in an order that says nothing about them."""
+
+import re
+from dataclasses import dataclass
+from itertools import compress, islice
+from typing import Any
+
+import numpy as np
+
+from afield.arrays import Array
+from afield.errors import InputError, listing
+from afield.messages import note
+from afield.problem.names import PART_SEPARATOR, distinct_names, find_name, match_names, name_text
+from afield.tables.cells import is_unknown_name
+from afield.tables.options import Reading
+from afield.tables.reading import read_table
+from afield.tables.roles import column_names_in, named_columns, role_values
+
+
+@dataclass(frozen=True, eq=False)
+class Counted:
+    group_columns: list[str]
+    keys: list[tuple[str, ...]]  # each group's cells in those columns, sorted, as the rows' order may follow the labels
+    counts: Array  # (groups, classes), the true counts
+
+
+def count_labels(
+    rows: Any, label: Any, classes: list[Any], group: Any, skip_unlabelled: bool, reading: Reading | None
+) -> Counted:
+    """Rows with no group are left out. Any other must have one of the classes, so that sizes never depend on labels."""
+    names = [*column_names_in(label), *column_names_in(group)]
+    table = read_table(rows, "the labelled rows", names=names, reading=reading)
+    group_columns = [table.column(name).name for name in named_columns(group, table)]
+    label_columns = [table.column(name).name for name in named_columns(label, table)]
+    if set(label_columns) & set(group_columns):
+        raise InputError(f"{label_columns[0]!r} is the label, so it cannot name the groups, which are public.")
+    codes, distinct = distinct_names(role_values(group, table, "group"))
+    groups = np.array([*map(name_text, distinct), ""], dtype=object)[codes]
+    is_grouped = groups != ""
+    if not is_grouped.all():
+        note(f"Left out {np.sum(~is_grouped):,} rows that have no group.")
+    where = f"column {listing(label_columns)} of {table.title}" if label_columns else "label"
+    labels = _class_positions(role_values(label, table, "label")[is_grouped], classes, where, skip_unlabelled)
+    index, found = distinct_names(groups[is_grouped][labels >= 0])
+    if not found:
+        raise InputError(f"No row of {table.title} has both a group and a label.")
+
+    counts = np.bincount(index * len(classes) + labels[labels >= 0], minlength=len(found) * len(classes))
+    order = sorted(range(len(found)), key=lambda place: _natural_order(found[place]))
+    keys = [_parts(found[place]) if len(group_columns) > 1 else (found[place],) for place in order]
+    return Counted(group_columns or ["group"], keys, counts.reshape(len(found), -1)[order])
+
+
+def _class_positions(labels: Array, classes: list[Any], where: str, skip_unlabelled: bool) -> Array:
+    codes, distinct = distinct_names(labels)
+    # Names are matched one at a time, so that how one row's label is read never depends on the others.
+    known = compress(distinct, ~is_unknown_name(distinct))
+    if strays := list(islice((name_text(name) for name in known if find_name(name, classes) is None), 3)):
+        raise InputError(
+            f"Nothing was released: {where} holds {listing(strays)}, and the classes are {listing(classes, 10)}. "
+            "Recode those labels as one of the classes. The list of classes is public, so lengthen it only with "
+            "classes that are known to be possible, such as 'other'. Keep this message to yourself."
+        )
+    found = np.array([*(match_names([name], classes)[0] for name in distinct), -1])[codes]
+    if (unlabelled := int(np.sum(found < 0))) and not skip_unlabelled:
+        raise InputError(
+            f"Nothing was released: {where} has no label in {unlabelled:,} rows, and leaving them out would show in "
+            "the groups' sizes, which are public. If it is no secret which rows have no label, remove them or blank "
+            "their group, here and in the rows that you share. Otherwise give them one of the classes."
+        )
+    if unlabelled:
+        note(f"Skipped {unlabelled:,} rows that have no label.")
+    return found
+
+
+def _natural_order(name: str) -> list[tuple[int, str]]:
+    """Ward 2 comes before Ward 10."""
+    return [(len(part) if place % 2 else 0, part) for place, part in enumerate(re.split(r"(\d+)", name))]
+
+
+def _parts(name: str) -> tuple[str, ...]:
+    return tuple(part.replace("||", "|") for part in name.split(PART_SEPARATOR))

@@ -1,0 +1,96 @@
+"""Forming groups from features alone, for rows that have no natural ones."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from afield.arrays import Array
+from afield.errors import InputError, listing
+from afield.outputs import check_outputs
+from afield.privacy.clusters import random_groups, similar_groups
+from afield.privacy.noise import DEFAULT_EPSILON, check_epsilon
+from afield.tables.cells import as_text, is_numeric
+from afield.tables.features import ColumnOptions, fit_encoding
+from afield.tables.options import Reading
+from afield.tables.reading import read_table
+from afield.tables.table import Table
+from afield.tables.writing import check_table_path, write_batches
+
+GROUPINGS = {"similarity": similar_groups, "random": random_groups}
+
+
+def default_size(epsilon: float) -> int:
+    """The group size that taught most in benchmarks/privacy.py."""
+    return max(10, round(20 / epsilon))
+
+
+def form_groups(
+    rows: Any,
+    *,
+    label: str | int | None,
+    size: int | None = None,
+    epsilon: float = DEFAULT_EPSILON,
+    by: str = "similarity",
+    ignore: str | Sequence[Any] = (),
+    random_state: int = 0,
+    output: str | os.PathLike[str] | None = None,
+    column: str = "group",
+    kinds: Mapping[Any, str] | None = None,
+    unknown: Mapping[Any, Any] | None = None,
+    reading: Reading | None = None,
+) -> Array:
+    """Each row's group, numbered from 1. The groups depend on the features, never on the labels or the rows' order.
+
+    Parameters
+    ----------
+    rows : a path, a frame, an array or a sparse matrix.
+    label : the column of labels, which is never read; None if there is none. It has no default, since groups formed
+        from the labels would give them away.
+    size : about how many rows a group has. By default, what teaches most at `epsilon`.
+    epsilon : the privacy that the totals will be released at.
+    by : "similarity" or "random".
+    ignore : other columns to leave out. Name every one that is as private as the label.
+    output : a file to write the rows to, with their groups in a new `column`.
+    kinds, unknown, reading : as in `afield.fit`.
+    """
+    check_epsilon(epsilon)
+    size = default_size(epsilon) if size is None else size
+    for name, value, least in (("size", size, 2), ("random_state", random_state, 0)):
+        if not isinstance(value, Integral) or value < least:
+            raise InputError(f"{name} must be a whole number of at least {least}, not {value!r}.")
+    if by not in GROUPINGS:
+        raise InputError(f"There is no grouping by {by!r}. Choose from {listing(GROUPINGS)}.")
+    if not isinstance(label, str | int | None):
+        raise InputError("label must be the name of the column to leave out, or None if the rows hold no labels.")
+    check_table_path(output)
+    check_outputs([output], [rows])
+    private = [*([] if label is None else [label]), *([ignore] if isinstance(ignore, str) else ignore)]
+    table = read_table(rows, "the rows", names=private, unread=private, reading=reading)
+    table.require([*private, *(kinds or ()), *(unknown or ())])
+    if output is not None and table.positions([column])[0] >= 0:
+        raise InputError(f"There is a column {column!r} in {table.title} already. Name the new one with --column.")
+
+    features, order = _sorted_by_content(table.without(private))
+    X = fit_encoding([features], options=ColumnOptions(kinds or {}, unknown or {})).transform(features)
+    groups = np.empty(len(table), dtype=np.int64)
+    groups[order] = GROUPINGS[by](X, size, np.random.default_rng(random_state)) + 1
+    if output is not None:
+        write_batches(output, [pa.table([*table.cells.columns, groups], names=[*table.names, column])])
+    return groups
+
+
+def _sorted_by_content(table: Table) -> tuple[Table, Array]:
+    """An encoding is fitted on sampled rows, so it would otherwise depend on their order."""
+    if table.matrix is not None or not table.names:
+        return table, np.arange(len(table))
+    columns = [cells if is_numeric(cells) else as_text(cells) for cells in table.cells.columns]
+    frame = pa.table(columns, names=list(map(str, range(len(columns))))).to_pandas()
+    order = np.argsort(pd.util.hash_pandas_object(frame, index=False).to_numpy())
+    numbers = order if table.row_numbers is None else np.asarray(table.row_numbers)[order]
+    return replace(table, cells=table.cells.take(order), row_numbers=numbers), order

@@ -1,0 +1,153 @@
+"""Turning labelled rows into totals that can be handed over."""
+
+import os
+from collections.abc import Sequence
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from afield.arrays import Array
+from afield.errors import InputError, listing
+from afield.messages import note, warn
+from afield.outputs import check_outputs
+from afield.privacy.counting import Counted, count_labels
+from afield.privacy.merging import merge_small, of_one_class, pooled_counts, size_that_mixes
+from afield.privacy.noise import DEFAULT_EPSILON, check_epsilon, private_release
+from afield.problem.names import name_key, name_text
+from afield.problem.totals import Totals
+from afield.tables.options import Reading
+from afield.tables.totals_release import MEMBERS_COLUMN, NOISE_COLUMN, members_text, noise_text
+from afield.tables.writing import check_table_path, write_table
+
+DEFAULT_MIN_SIZE = 10
+
+# From here on, over 98% of counts are released as they are.
+WEAK_EPSILON = 10
+
+
+def release_totals(
+    rows: Any,
+    *,
+    label: Any,
+    classes: Sequence[Any],
+    group: Any,
+    epsilon: float | None = None,
+    exact: bool = False,
+    min_size: int | None = None,
+    output: str | os.PathLike[str] | None = None,
+    reading: Reading | None = None,
+) -> Totals:
+    """Each group's class counts, with noise that gives label differential privacy. `afield.fit` takes the result.
+
+    Parameters
+    ----------
+    rows : a path or a frame.
+    label, group : a column name, or one value a row. `group` may be a list of column names.
+    classes : every class that a label may be. The list is public, so write it down without looking at the labels.
+    epsilon : the privacy spent, 1 by default. The noise takes no seed, and each call spends this much again.
+    exact : release true counts instead, with no formal guarantee.
+    min_size : with `exact`, groups of fewer rows are merged; 10 by default.
+    output : a CSV, TSV or Parquet file to write the totals to.
+    """
+    _check_options(epsilon, exact, min_size)
+    _check_classes(classes)
+    check_table_path(output)
+    check_outputs([output], [rows])
+    counted = count_labels(rows, label, list(classes), group, skip_unlabelled=exact, reading=reading)
+    headings = [*counted.group_columns, *map(name_text, classes), NOISE_COLUMN, MEMBERS_COLUMN]
+    if clashes := [heading for place, heading in enumerate(headings) if heading in headings[:place]]:
+        raise InputError(f"The totals would have two columns named {listing(clashes)}. Rename the column or the class.")
+
+    epsilon, min_size = epsilon or DEFAULT_EPSILON, min_size or DEFAULT_MIN_SIZE
+    if exact:
+        pools = _mixed_pools(counted, min_size)
+        counts, variance = pooled_counts(counted.counts, pools), 0.0
+    else:
+        pools = np.arange(len(counted.counts))
+        counts, variance = private_release(counted.counts, epsilon)
+    keys, members = _pool_names(counted, pools)
+    if output is not None:
+        table = pd.DataFrame(keys, columns=counted.group_columns)
+        table[list(map(name_text, classes))] = counts
+        if not exact:
+            table[NOISE_COLUMN] = noise_text(epsilon, variance)
+        if any(texts := list(map(members_text, members))):
+            table[MEMBERS_COLUMN] = texts
+        write_table(output, table)
+
+    if exact:
+        _say_exact(members, min_size)
+    else:
+        _say_spent(epsilon, variance)
+    merged = tuple(members) if len(members) < len(pools) else None
+    return Totals(tuple(map(name_text, keys)), tuple(classes), counts, variance, members=merged)
+
+
+def _check_options(epsilon: float | None, exact: bool, min_size: int | None) -> None:
+    if not isinstance(exact, bool | np.bool_):
+        raise InputError(f"exact must be True or False, not {exact!r}.")
+    if exact and epsilon is not None:
+        raise InputError("Exact counts have no noise, and so no epsilon. Give --epsilon or --exact, not both.")
+    if epsilon is not None:
+        check_epsilon(epsilon)
+    if min_size is not None and not exact:
+        raise InputError("--min-size goes with --exact. Noise protects small groups as well as large ones.")
+    if min_size is not None and (not isinstance(min_size, Integral) or min_size < 2):
+        raise InputError(f"--min-size must be a whole number of at least 2, not {min_size!r}.")
+
+
+def _check_classes(classes: Any) -> None:
+    is_list = isinstance(classes, Sequence | np.ndarray | pd.Index) and not isinstance(classes, str)
+    keys = [name_key(name) for name in classes] if is_list else []
+    if len(keys) < 2 or "" in keys or len(set(map(name_text, classes))) < len(keys):
+        raise InputError(
+            f"List two or more different classes, as in --classes ill,well or classes=['ill', 'well'], not {classes!r}."
+        )
+
+
+def _mixed_pools(counted: Counted, min_size: int) -> Array:
+    """Each group's pool. Merging is never steered by the labels: a pool of one class stops the release instead."""
+    sizes = counted.counts.sum(axis=1)
+    noisy = f"release noisy counts with --epsilon {DEFAULT_EPSILON:g} in place of --exact"
+    if sizes.sum() < min_size:
+        raise InputError(f"There are only {sizes.sum()} rows, fewer than --min-size {min_size}. Instead, {noisy}.")
+    pools = merge_small(sizes, min_size)
+    if (is_pure := of_one_class(pooled_counts(counted.counts, pools))).any():
+        names = listing(name_text(counted.keys[group]) for group in np.flatnonzero(is_pure[pools]))
+        size = size_that_mixes(counted.counts, min_size)
+        remedy = f"Use --min-size {size}, or" if size else "No --min-size would do, so"
+        raise InputError(
+            f"Nothing was released: group {names} is all of one class, so exact counts would give its labels away. "
+            f"{remedy} {noisy}. Keep this message to yourself."
+        )
+    return pools
+
+
+def _pool_names(counted: Counted, pools: Array) -> tuple[list[tuple[str, ...]], list[tuple[str, ...]]]:
+    """For each pool, its cell in each group column, as "North + South"; and its groups' whole names."""
+    pooled: list[list[tuple[str, ...]]] = [[] for _ in range(pools.max() + 1)]
+    for pool, key in zip(pools.tolist(), counted.keys, strict=True):
+        pooled[pool].append(key)
+    cells = [tuple(" + ".join(dict.fromkeys(parts)) for parts in zip(*keys, strict=True)) for keys in pooled]
+    return cells, [tuple(map(name_text, keys)) for keys in pooled]
+
+
+def _say_exact(members: list[tuple[str, ...]], min_size: int) -> None:
+    if merged := [names for names in members if len(names) > 1]:
+        note(f"Merged {sum(map(len, merged))} groups into {len(merged)}, so that each has at least {min_size} rows.")
+    warn(
+        "Exact counts give no formal guarantee of privacy: whoever knows the other labels in a group, or has a second "
+        "release of the same rows, can work out a label."
+    )
+
+
+def _say_spent(epsilon: float, variance: float) -> None:
+    note(
+        f"These totals have label differential privacy at epsilon {epsilon:g}: each count has noise with a standard "
+        f"deviation of {variance**0.5:.2g}. Each further release of the same rows spends more privacy, as the epsilons "
+        "add up, so keep this one and share copies of it."
+    )
+    if epsilon >= WEAK_EPSILON:
+        warn(f"At epsilon {epsilon:g} nearly every count is exact, which protects next to nothing. Use 4 or less.")
