@@ -69,7 +69,7 @@ def held_out_totals(model: "Model", ax: Axes) -> Axes:
 
 
 def latent_domains(model: "Model", ax: Axes, label: object = None) -> Axes:
-    """The likelihood matrix of one class's exemplars in block order; by default, of the class with the most."""
+    """The likelihood matrix of one class's exemplars in block order; by default, of the first class kept."""
     maps = {latent.label: latent for latent in model.diagnostics.latent_maps}
     if not maps:
         raise _needs("a method that finds latent domains, such as 'exemplars'")

@@ -16,6 +16,8 @@ from afield.arrays import Array
 from afield.errors import InputError
 from afield.model.archive_forms import FORMS
 
+_FORM_NAMES = {f"afield.{home}": name for name, home in FORMS.items()}
+
 
 class Packer:
     """Turns values into JSON, gathering their arrays. An array that is used twice is kept once."""
@@ -23,7 +25,6 @@ class Packer:
     def __init__(self) -> None:
         self.arrays: list[Array] = []
         self._positions: dict[int, int] = {}
-        self._form_names = {f"afield.{home}": name for name, home in FORMS.items()}
 
     def pack(self, value: Any) -> Any:
         if isinstance(value, np.integer | np.floating | np.bool_):
@@ -40,14 +41,8 @@ class Packer:
         if getattr(value, "format", None) == "csr":
             parts = self.pack((value.data, value.indices, value.indptr))
             return {"csr": parts, "shape": [int(length) for length in value.shape]}
-        kind = f"{type(value).__module__}.{type(value).__qualname__}"
-        if kind not in self._form_names:
-            raise InputError(
-                f"A model file cannot hold a {kind}. It holds afield's own methods, with labels that are text, "
-                "numbers or booleans."
-            )
-        packed = {field.name: self.pack(getattr(value, field.name)) for field in fields(value) if field.init}
-        return {"form": self._form_names[kind], "fields": packed}
+        name = form_name(value)
+        return {"form": name, "fields": {field.name: self.pack(getattr(value, field.name)) for field in fields(value)}}
 
     def _pack_array(self, array: Array) -> Any:
         if array.dtype.hasobject:
@@ -89,6 +84,16 @@ def unpack(packed: Any, arrays: Sequence[Array]) -> Any:
                 raise UnknownFormError(f"{name}.{unknown}")
             return form(**{field: unpack(value, arrays) for field, value in values.items()})
     raise ValueError("a value of no known kind")
+
+
+def form_name(value: object) -> str:
+    kind = f"{type(value).__module__}.{type(value).__qualname__}"
+    if kind not in _FORM_NAMES:
+        raise InputError(
+            f"A model file cannot hold a {kind}. It holds afield's own methods, with labels that are text, "
+            "numbers or booleans."
+        )
+    return _FORM_NAMES[kind]
 
 
 def form_class(name: str) -> Any:

@@ -49,9 +49,10 @@ def diagnose(
     scored = take(population, _sample(population, SCORED_SAMPLE))
     proba = softmax(predictor.scores(scored))
     reference, target_stats = None, None
+    if shows_target and method != "source":
+        reference = source_only_proba(source, source_stats, problem.labels[sampled], len(classes), scored)
     if shows_target:
         target_stats = moments(scored)
-        reference = source_only_proba(source, source_stats, problem.labels[sampled], len(classes), scored).clip(0, 1)
         scored = without_rare_values(scored)  # for the figures that name a feature
     stats = moments(scored)
 

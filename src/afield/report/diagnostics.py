@@ -68,7 +68,7 @@ class Drivers:
     names: tuple[str, ...]
     classes: tuple[str, ...]
     after: Array
-    before: Array | None  # the same for a linear model of the sources alone; None with no target
+    before: Array | None  # the same for a linear model of the sources alone; None where nothing was adapted
 
 
 @dataclass(frozen=True, eq=False)

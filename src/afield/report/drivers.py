@@ -25,7 +25,7 @@ def source_only_proba(source: Matrix, stats: Moments, labels: Array, classes: in
     gram = (dense(kept_source.T @ kept_source) - len(labels) * np.outer(mean, mean)) * np.outer(factors, factors)
     products = factors[:, None] * (kept_source.T @ (truth - truth.mean(axis=0)))
     weights = factors[:, None] * np.linalg.solve(gram + len(kept) * np.eye(len(kept)), products)
-    return kept_rows @ weights - mean @ weights + truth.mean(axis=0)
+    return np.clip(kept_rows @ weights - mean @ weights + truth.mean(axis=0), 0, 1)
 
 
 def find_drivers(
@@ -43,7 +43,8 @@ def find_drivers(
     # With two classes, a sign says which one a feature points to.
     pointed = np.ones(len(names), dtype=int) if len(classes) == 2 else np.abs(found).max(axis=0).argmax(axis=1)
     found = np.round(found[:, np.arange(len(names)), pointed], 2)
-    shown = leading(np.abs(found).max(axis=0), columns, DRIVERS_SHOWN)
+    kinds = columns if len(classes) == 2 else [classes[position] for position in pointed]
+    shown = leading(np.abs(found).max(axis=0), kinds, DRIVERS_SHOWN)
     if not len(shown):
         return None
     shown = shown[np.argsort(-np.abs(found[0, shown]), kind="stable")]

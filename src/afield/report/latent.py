@@ -10,7 +10,7 @@ from afield.problem.problem import Problem
 from afield.report.diagnostics import LatentMap
 from afield.report.sampling import affordable_rows, leading, moments, ratio, spread_out, take
 
-MOST_MAPS = 4
+MOST_MAPS = 3
 MOST_CELLS = 64
 SAMPLE_ROWS = 512
 FEATURES_NAMED = 3
@@ -19,8 +19,9 @@ FEATURES_NAMED = 3
 def latent_maps(
     problem: Problem, found: Sequence[LatentDomains], names: Sequence[str], columns: Sequence[str]
 ) -> tuple[LatentMap, ...]:
-    """Maps of the classes with the most exemplars."""
-    largest = sorted(found, key=lambda latent: -len(latent.rows))[:MOST_MAPS]
+    """Maps of the largest classes that have several latent domains; if none has, of the largest class."""
+    by_size = sorted(found, key=lambda latent: -len(latent.rows))
+    largest = [latent for latent in by_size if np.ptp(latent.domains) > 0][:MOST_MAPS] or by_size[:1]
     return tuple(_latent_map(problem, latent, names, columns) for latent in largest)
 
 

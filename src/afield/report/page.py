@@ -28,8 +28,8 @@ def write_report(path: str | os.PathLike[str], fit: Diagnostics, holds: Collecti
         kind="afield model report",
         title=f"Predicting {subject} for a population with no labels",
         opening=[
-            f"This model classes each row as {choices}. It was given {what_it_learned_from(fit)}. "
-            "The target is the population that it is meant for.",
+            f"This model classes each row as {choices}. It is meant for one population, the target, and learns "
+            f"from labelled rows of others, the sources. It was given {what_it_learned_from(fit)}.",
             f"The method is {quoted(fit.method)}. {fit.summary}",
         ],
         facts=[(f"{count:,}", name) for count, name in facts if count],

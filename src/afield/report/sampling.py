@@ -69,11 +69,11 @@ def correlations(X: Matrix, variance: Array, values: Array) -> Array:
     return ratio(X.T @ scaled / len(values), np.sqrt(variance)[:, None])
 
 
-def leading(strength: Array, columns: Sequence[str], count: int) -> Array:
-    """The `count` strongest features above 0, strongest first. Every column gets one place before any gets two."""
+def leading(strength: Array, kinds: Sequence[str], count: int) -> Array:
+    """The `count` strongest features above 0, strongest first. Every kind gets one place before any gets two."""
     ranked = np.argsort(-strength, kind="stable")[: min(50 * count, np.count_nonzero(strength > 0))]
     is_repeat = np.ones(len(ranked), dtype=bool)
-    is_repeat[np.unique([columns[feature] for feature in ranked], return_index=True)[1]] = False
-    # A column's place is not kept for it if it has far less to show than the others.
-    is_repeat |= strength[ranked] < strength.max() / 5
+    is_repeat[np.unique([kinds[feature] for feature in ranked], return_index=True)[1]] = False
+    # A kind's place is not kept for it if it has far less to show than the others.
+    is_repeat |= strength[ranked] < strength.max() / 2
     return ranked[np.sort(np.argsort(is_repeat, kind="stable")[:count])]

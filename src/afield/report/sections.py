@@ -24,14 +24,14 @@ def sections(fit: Diagnostics) -> Iterator[Section]:
     yield _shares(fit)
     if fit.held_out is not None:
         yield _held_out(fit.classes, fit.held_out)
-    elif fit.groups:
-        finding = "This fit held out no groups, and a model is bound to agree with totals that it was fitted to."
-        guide = "For a fair check, run “afield evaluate” with totals that the model has not seen."
+    elif fit.shares.released is not None:
+        finding = "This fit did not test itself on held-out groups, so there is no picture here."
+        guide = "To make that check, run “afield evaluate” with totals that the model has not seen."
         yield Section("Predicted against released totals", finding, guide)
     for position, latent in enumerate(fit.latent_maps):
         yield _latent(latent, explain=position == 0)
     if fit.drivers is not None:
-        yield _drivers(fit.classes, fit.drivers)
+        yield _drivers(fit.classes, fit.drivers, "target" if fit.target_rows >= MIN_ROWS else "source")
 
 
 def _distances(sources: Sources) -> Section:
@@ -72,7 +72,7 @@ def _shifts(shifts: Shifts) -> Section:
 def _weights(sources: Sources, weights: Array) -> Section:
     top = int(weights.argmax())
     finding = (
-        f"{quoted(sources.names[top])} counts most, with {weights[top]:.0%} of the weight and "
+        f"The source {quoted(sources.names[top])} counts most, with {weights[top]:.0%} of the weight and "
         f"{counted(sources.rows[top], 'row')}."
     )
     if np.ptp(weights) < 0.05 * weights.max():
@@ -89,14 +89,14 @@ def _shares(fit: Diagnostics) -> Section:
     if target is None:
         top = int(shares.source.argmax())
         finding = f"The commonest class in the sources is {quoted(fit.classes[top])}, at {shares.source[top]:.0%}."
-        if np.ptp(shares.source) < 0.01:
-            finding = "The classes are equally common in the sources."
         guide = "Where the mix of classes is different, the model's probabilities will be too high or too low."
+        if np.ptp(shares.source) < 0.001:
+            return Section("The mix of classes", "The classes are equally common in the sources.", guide)
     else:
-        top = 1 if len(fit.classes) == 2 else int(np.abs(target - shares.source).argmax())
+        top = int((target - shares.source).argmax())
         basis = "The model expects" if shares.released is None else "The totals give"
         finding = (
-            f"{quoted(fit.classes[top])} makes up {shares.source[top]:.0%} of the sources. "
+            f"The class {quoted(fit.classes[top])} makes up {shares.source[top]:.0%} of the sources. "
             f"{basis} {target[top]:.0%} in the target."
         )
         guide = "The predicted share is the mean probability over target rows, without the help of their totals."
@@ -124,6 +124,8 @@ def _held_out(classes: Sequence[str], totals: HeldOutTotals) -> Section:
 def _latent(latent: LatentMap, explain: bool) -> Section:
     blocks = len(latent.sizes)
     sentences = [f"Its {counted(latent.sizes.sum(), 'exemplar')} form {counted(blocks, 'latent domain')}."]
+    if blocks == 1:
+        sentences.append("No class splits into several.")
     if latent.sources:
         pairs = enumerate(zip(latent.sources, latent.source_shares, strict=True), 1)
         makeup = [f"{block} is {share:.0%} {quoted(name)}" for block, (name, share) in pairs]
@@ -141,13 +143,14 @@ def _latent(latent: LatentMap, explain: bool) -> Section:
     return Section(title, " ".join(sentences), guide if explain else "", draw, height=3.5)
 
 
-def _drivers(classes: Sequence[str], drivers: Drivers) -> Section:
+def _drivers(classes: Sequence[str], drivers: Drivers, rows: str) -> Section:
     finding = f"Predictions go most closely with {quoted(*drivers.names[:3])}."
-    rows = "source" if drivers.before is None else "target"
     guide = (
         f"Each bar is a feature's correlation with the predicted probability, over {rows} rows. That shows what goes "
         "with a prediction, not what causes it."
     )
+    if len(classes) == 2:
+        guide = f"Bars to the right point to {quoted(classes[1])}, and to the left to {quoted(classes[0])}. {guide}"
     if drivers.before is not None:
         changes = np.abs(drivers.after - drivers.before)
         top = int(changes.argmax())

@@ -1,5 +1,3 @@
-"""afield embed"""
-
 from pathlib import Path
 from typing import Annotated
 

@@ -1,0 +1,105 @@
+"""Write the fixture models that are missing: `python tests/model/make_fixtures.py`.
+
+Every later release must open a released fixture and predict the same, so this never replaces one. A new form of
+predictor or column needs a new recipe here.
+"""
+
+import json
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+import afield
+from afield.model.archive import read_archive, write_archive
+from afield.predictors.base import SOURCE_ROWS
+from afield.predictors.blend import Blend
+from afield.predictors.kernel import Kernel
+from afield.predictors.linear import Linear, RandomFeatures
+
+FOLDER = Path(__file__).parent / "fixtures"
+ROWS = 60
+
+
+def invented(seed):
+    """A table with a column of each kind, and its labels."""
+    rng = np.random.default_rng(seed)
+    ill = np.arange(ROWS) % 2 == 1
+    words = np.array(["the", "patient", "has", "a", "cough", "fever", "no", "pain", "café"])
+    columns = {
+        "age": np.where(np.arange(ROWS) % 7 == 0, np.nan, np.round(50 + 10 * ill + 3 * seed + rng.normal(0, 5, ROWS))),
+        "weight": [f"{value:.1f} kg" for value in 70 + 9 * ill + rng.normal(0, 5, ROWS)],
+        "seen": (np.datetime64("2024-01-01") + rng.integers(0, 200, ROWS) + 100 * ill).astype(str),
+        "smoker": np.where(rng.random(ROWS) < 0.2 + 0.5 * ill, "daily", rng.choice(["never", "?"], ROWS)),
+        "notes": [" ".join(rng.choice(words[2 * is_ill :], 8)) for is_ill in ill],
+    }
+    return pd.DataFrame(columns), np.where(ill, "ill", "well")
+
+
+def on_columns(path, columns, kinds=None, method="source", with_totals=False):
+    (source, labels), (target, truth) = invented(0), invented(1)
+    group = np.argsort(np.argsort(target["weight"].to_numpy(), kind="stable")) // 10
+    known = {"target": target[columns], "group": group, "totals": pd.crosstab(group, truth)} if with_totals else {}
+    domain = np.arange(ROWS) // 30
+    afield.fit(source[columns], labels, domain=domain, kinds=kinds, method=method, **known).save(path)
+    return json.loads(target[columns].head(8).to_json(orient="records"))
+
+
+def on_array(path, method="source", predictor=None, width=3):
+    """`predictor` makes the model's predictor from a source of random numbers, whichever forms the methods choose."""
+    rng = np.random.default_rng(0)
+    labels = np.arange(24) % 3 - 1
+    X = (rng.normal(size=(24, width)) + labels[:, None]).round(2)
+    afield.fit(X, labels, method=method).save(path)
+    if predictor is not None:
+        write_archive(path, replace(read_archive(path), predictor=predictor(lambda *shape: rng.normal(size=shape))))
+    return (X[:4] + 0.25).tolist()
+
+
+def linear(draw):
+    return Linear(draw(3, 3), draw(3))
+
+
+def random_features(draw):
+    return RandomFeatures(draw(3, 4).astype(np.float32), draw(8, 3), draw(3))
+
+
+def kernel(draw, store=np.asarray):
+    return Kernel(store(draw(5, 3)), 4.0, draw(5, 3), draw(3), (SOURCE_ROWS,))
+
+
+def blend(draw):
+    scores = Blend((linear(draw), kernel(draw, sparse.csr_array)), draw(2), draw(3))
+    return Blend((scores, linear(draw)), np.array([0.7, 0.3]), draw(3), of_probabilities=True)
+
+
+RECIPES = {
+    "numbers": partial(on_columns, columns=["age", "weight"], kinds={"weight": "number"}),
+    "dates": partial(on_columns, columns=["seen"], kinds={"seen": "date"}),
+    "categories": partial(on_columns, columns=["smoker"], kinds={"smoker": "category"}),
+    "text": partial(on_columns, columns=["age", "smoker", "notes"], kinds={"notes": "text"}),
+    "totals": partial(on_columns, columns=["age", "weight", "smoker"], method="tally", with_totals=True),
+    "linear": partial(on_array, predictor=linear),
+    "random-features": partial(on_array, predictor=random_features),
+    "kernel": partial(on_array, predictor=kernel),
+    "blend": partial(on_array, predictor=blend),
+    "exemplars": partial(on_array, method="exemplars"),
+    "wide-exemplars": partial(on_array, method="exemplars", width=60),
+}
+
+
+def main():
+    for name, recipe in RECIPES.items():
+        path = FOLDER / f"{name}.afield"
+        if not path.exists():
+            rows = recipe(path)
+            model = afield.load(path)
+            expected = {"rows": rows, "classes": model.classes_.tolist(), "proba": model.predict_proba(rows).tolist()}
+            path.with_suffix(".json").write_text(json.dumps(expected) + "\n")
+
+
+if __name__ == "__main__":
+    main()
