@@ -8,22 +8,42 @@ from afield.numerics.matrices import column_means, dense, is_sparse, squared_nor
 
 def inner_products(A: Matrix, B: Matrix) -> Array:
     """A B', dense whatever the inputs."""
-    return dense(A @ B.T)
+    if not (is_sparse(A) and is_sparse(B)):
+        return A @ B.T
+    # A dense product is some hundreds of times faster an entry than SciPy's sparse one.
+    common = common_columns(A, B, 1 / 400)
+    products = dense(A[:, common]) @ dense(B[:, common]).T
+    products += dense(A[:, ~common] @ B[:, ~common].T)
+    return products
+
+
+def common_columns(A: Matrix, B: Matrix, share: float) -> Array:
+    """A mask of the columns that more than this share of the pairs of CSR rows both fill."""
+    in_a, in_b = (np.bincount(X.indices, minlength=X.shape[1]) for X in (A, B))
+    return in_a * in_b > share * A.shape[0] * B.shape[0]
 
 
 def squared_distances(A: Matrix, B: Matrix) -> Array:
-    distances = inner_products(A, B)
-    distances *= -2
-    distances += squared_norms(A)[:, None]
-    distances += squared_norms(B)
-    return np.maximum(distances, 0, out=distances)
+    return _to_distances(inner_products(A, B), squared_norms(A), squared_norms(B))
 
 
 def rbf(A: Matrix, B: Matrix, width: float) -> Array:
     """exp(-|a - b|^2 / width) for each pair of rows."""
-    values = squared_distances(A, B)
+    return rbf_from_products(inner_products(A, B), squared_norms(A), squared_norms(B), width)
+
+
+def rbf_from_products(products: Array, row_norms: Array, column_norms: Array, width: float) -> Array:
+    """Overwrite inner products with the RBF kernel, given the rows' squared lengths."""
+    values = _to_distances(products, row_norms, column_norms)
     values *= -1 / width
     return np.exp(values, out=values)
+
+
+def _to_distances(products: Array, row_norms: Array, column_norms: Array) -> Array:
+    products *= -2
+    products += row_norms[:, None]
+    products += column_norms
+    return np.maximum(products, 0, out=products)
 
 
 def spread_width(X: Matrix) -> float:

@@ -1,0 +1,9 @@
+"""The methods that the two papers compare themselves with. Each can be passed to `afield.fit` as `method`."""
+
+from afield.learners.baselines.artl import ARTL
+from afield.learners.baselines.group_transfer import GroupTransferSVM
+from afield.learners.baselines.inverse_calibration import InverseCalibrationSVM
+from afield.learners.baselines.naive_bayes import GroupTransferNB
+from afield.learners.baselines.selective_transfer import SelectiveTransferSVM
+
+__all__ = ["ARTL", "GroupTransferNB", "GroupTransferSVM", "InverseCalibrationSVM", "SelectiveTransferSVM"]

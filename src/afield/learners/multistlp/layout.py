@@ -1,0 +1,104 @@
+"""A problem laid out for the solvers: scaled, and with a kernel and a solver that suit its shape."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from afield.arrays import Array, Matrix
+from afield.errors import InputError
+from afield.learners.approximation import Landmarks, sample_rows
+from afield.learners.multistlp.representatives import representatives
+from afield.learners.multistlp.settings import Settings
+from afield.learners.multistlp.spaces import FeatureSpace, MatrixSpace, Space
+from afield.learners.scaling import SAMPLE_ROWS, fit_scaling
+from afield.numerics.kernels import spread_width
+from afield.numerics.matrices import column_means, is_sparse, stack_rows
+from afield.predictors.scaled import Scaling
+
+# Source and grouped target rows up to which the kernel matrix is formed by default, and on request.
+MATRIX_ROWS = 8000
+MOST_MATRIX_ROWS = 25_000
+LANDMARKS = 400
+# Past these many columns a linear model has room enough, and the RBF kernel, exact or on landmarks, does no better.
+RBF_COLUMNS = 500
+LANDMARK_COLUMNS = 100
+LEAST_TARGET_ROWS = 5
+
+
+@dataclass(frozen=True, eq=False)
+class Source:
+    rows: Matrix
+    labels: Array
+    weights: Array
+
+
+def choose_scaling(source: Matrix, target: Matrix, settings: Settings, rng: np.random.Generator) -> Scaling:
+    """A scaling for both, as a column that barely varies in the source may vary widely in the target."""
+    sample = stack_rows([sample_rows(part, SAMPLE_ROWS // 2, rng) for part in (source, target)])
+    if settings.preprocess is None:
+        # Moving the origin changes no result unless rows are rescaled about it, and saves the digits of float32.
+        keep_origin = is_sparse(sample) or settings.mean_matching == "features"
+        return Scaling(None if keep_origin else column_means(sample), np.ones(sample.shape[1]))
+    scaling = fit_scaling(sample)
+    shared = shared_columns(source, target)
+    return Scaling(None if scaling.centre is None else scaling.centre * shared, scaling.factors * shared)
+
+
+def shared_columns(source: Matrix, target: Matrix) -> Array:
+    """A mask of the columns to use. A weight on one that only a few target rows fill would tell what they hold."""
+    return (_filled_rows(source) > 0) | (_filled_rows(target) >= LEAST_TARGET_ROWS)
+
+
+def choose_width(sources: Sequence[Source], target: Matrix, settings: Settings) -> float | None:
+    """The RBF kernel's width, or None for the linear kernel."""
+    exact = _count(sources, target) <= MATRIX_ROWS or settings.solver == "smo"
+    wide = is_sparse(target) or target.shape[1] > (RBF_COLUMNS if exact else LANDMARK_COLUMNS)
+    if settings.kernel == "linear" or (settings.kernel == "auto" and wide and settings.width is None):
+        return None
+    return settings.width or spread_width(stack_rows([source.rows for source in sources] or [target]))
+
+
+def thinned(source: Source, width: float | None) -> Source:
+    """The source's representative rows, chosen class by class."""
+    weights = np.zeros(len(source.weights))
+    for label in np.unique(source.labels):
+        rows = np.flatnonzero(source.labels == label)
+        weights[rows] = representatives(source.rows[rows], source.weights[rows], width)
+    kept = np.flatnonzero(weights)
+    return Source(source.rows[kept], source.labels[kept], weights[kept])
+
+
+def build_space(
+    sources: Sequence[Source],
+    target: Matrix,
+    averaging: Matrix,
+    width: float | None,
+    settings: Settings,
+    rng: np.random.Generator,
+) -> Space:
+    blocks, count = [source.rows for source in sources], _count(sources, target)
+    # Landmarks cannot stand in for sparse rows, most of whose columns they lack.
+    by_default = width is not None if is_sparse(target) else count <= MATRIX_ROWS
+    if settings.solver == "smo" or (settings.solver == "auto" and by_default):
+        if count > MOST_MATRIX_ROWS:
+            raise InputError(
+                f"A kernel matrix is limited to {MOST_MATRIX_ROWS:,} source and grouped target rows, but there are "
+                f"{count:,}. Leave kernel and solver at 'auto', which take any number of rows."
+            )
+        return MatrixSpace(blocks, target, averaging, width)
+    if width is None:
+        return FeatureSpace(blocks, target, averaging, None)
+    # The target has as many landmarks as all the sources together, as it is where the model will be used.
+    each = LANDMARKS // (2 * len(blocks)) if blocks else 0
+    chosen = [sample_rows(block, each, rng) for block in blocks]
+    chosen.append(sample_rows(target, LANDMARKS - each * len(blocks), rng))
+    return FeatureSpace(blocks, target, averaging, Landmarks.of(stack_rows(chosen), width))
+
+
+def _filled_rows(X: Matrix) -> Array:
+    return np.bincount(X.indices[X.data != 0], minlength=X.shape[1]) if is_sparse(X) else np.count_nonzero(X, axis=0)
+
+
+def _count(sources: Sequence[Source], target: Matrix) -> int:
+    return sum(len(source.labels) for source in sources) + target.shape[0]
