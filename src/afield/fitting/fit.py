@@ -1,6 +1,7 @@
 """`afield.fit`: read, encode, learn."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +19,7 @@ from afield.tables.encoding import Encoding, TableEncoding
 from afield.tables.features import ColumnOptions, fit_encoding
 from afield.tables.frames import is_path
 from afield.tables.options import Reading
-from afield.tables.roles import column_names_in
+from afield.tables.roles import column_names_in, copied_column, loaded
 
 
 def fit(
@@ -61,13 +62,15 @@ def fit(
     name = method if isinstance(method, str) else type(estimator).__name__
     _check_arguments(name, estimator, target, group, totals, target_labels)
     options = ColumnOptions(kinds or {}, unknown or {})
-    with gather_messages() as messages:
+    files = tuple(Path(path).resolve() for path in (*as_sources(source), target, totals) if is_path(path))
+    label, domain, group = loaded(label), loaded(domain), loaded(group)
+    with gather_messages() as messages, _within_memory(name):
         labelled = read_source(
             source,
             label,
             domain=domain,
             ignore=[] if ignore is None else [ignore] if isinstance(ignore, str | int) else list(ignore),
-            not_features=[*column_names_in(group), *column_names_in(target_labels), getattr(group, "name", None)],
+            not_features=[*column_names_in(group), *column_names_in(target_labels)],
             options=options,
             reading=reading,
         )
@@ -76,6 +79,7 @@ def fit(
             unlabelled = read_target(
                 target, labelled, group=group, totals=totals, target_labels=target_labels, reading=reading
             )
+            labelled = labelled.without(copied_column(group, unlabelled.table))
         if group is not None and totals is None:
             note("The groups have no totals, so they are not used.")
         encoding = fit_encoding(labelled.tables, None if unlabelled is None else unlabelled.table, options)
@@ -94,7 +98,6 @@ def fit(
     )
     exact_kernel = bool(exact_kernel or getattr(estimator, "exact_kernel", False))
     contents = Contents(problem.classes, encoding, fitted.predictor, diagnostics, exact_kernel)
-    files = tuple(Path(path).resolve() for path in (*as_sources(source), target, totals) if is_path(path))
     return Model(contents, fitted.estimator, fitted.target_proba, files)
 
 
@@ -112,6 +115,17 @@ def encoded_problem(encoding: Encoding, source: Source, target: Target | None = 
     if isinstance(encoding, TableEncoding):
         warn_of_columns(encoding, problem)
     return problem
+
+
+@contextmanager
+def _within_memory(method: str) -> Iterator[None]:
+    try:
+        yield
+    except MemoryError as error:
+        raise InputError(
+            f"There is not enough memory to fit {method!r} to these rows. {error} "
+            "Leave columns out with --ignore, fit on a sample, or use the method 'source' or 'tally'."
+        ) from error
 
 
 def _check_arguments(name: str, estimator: Any, target: Any, group: Any, totals: Any, target_labels: Any) -> None:

@@ -9,22 +9,22 @@ import numpy as np
 
 from afield.arrays import Array
 from afield.errors import InputError
-from afield.problem.names import distinct_names, match_names, name_key, name_text
+from afield.problem.names import distinct_names, name_key, name_text
 from afield.problem.totals import Totals
-from afield.tables.cells import as_text, is_unknown_name
+from afield.tables.cells import is_unknown_name
 from afield.tables.features import ColumnOptions
-from afield.tables.frames import is_path
+from afield.tables.frames import column_cells, is_path
+from afield.tables.labels import read_labels
 from afield.tables.options import Reading
 from afield.tables.reading import read_table
 from afield.tables.roles import (
     column_names_in,
-    given_column,
+    copied_column,
     given_values,
     named_columns,
-    read_labels,
     role_values,
 )
-from afield.tables.table import Column, Table
+from afield.tables.table import Column, Table, match_columns
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +35,9 @@ class Source:
     labels: Array
     domains: Array | None
     label: str | None  # the label column's name, if it has one
+
+    def without(self, column: str | None) -> "Source":
+        return replace(self, tables=tuple(table.without([column]) for table in self.tables))
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,10 +73,10 @@ def read_source(
     _check_named([*ignore, *options.kinds, *options.unknown], tables)
 
     columns = _label_columns(label, tables)
-    label_name = columns[0].name if isinstance(label, str | int) else _copied_column(label, columns[0])
+    label_name = columns[0].name if isinstance(label, str | int) else copied_column(label, tables[0])
     labels, labelled = read_labels(columns, options.unknown_in(tables[0]).get(label_name or "", ()))
     domains = _domains(domain, tables)
-    roles = [label_name, *ignore, *not_features, *named_columns(domain, tables[0]), getattr(domain, "name", None)]
+    roles = [label_name, *ignore, *not_features, *named_columns(domain, tables[0]), copied_column(domain, tables[0])]
     kept = np.split(labelled, np.cumsum([len(table) for table in tables])[:-1])
     features = [table.without(roles).where(rows) for table, rows in zip(tables, kept, strict=True) if rows.any()]
     return Source(tuple(features), labels, None if domains is None else domains[labelled], label_name)
@@ -94,7 +97,7 @@ def read_target(
     table = read_table(target, "the target", names=names, unread=unread, reading=reading)
     known = None if target_labels is None else _known_labels(role_values(target_labels, table, "target_labels"))
     group_columns = named_columns(group, table)
-    if (match_names(group_columns, unread) >= 0).any():
+    if (match_columns(group_columns, unread) >= 0).any():
         raise InputError(
             f"{source.label!r} is the label, which is never read in the target, so it cannot be the group."
         )
@@ -111,7 +114,7 @@ def read_target(
 
 def _check_named(names: Sequence[Any], tables: Sequence[Table]) -> None:
     """Refuse an option for a column that no source has: it is probably misspelt."""
-    found = np.any([match_names(names, table.names) >= 0 for table in tables], axis=0)
+    found = np.any([match_columns(names, table.names) >= 0 for table in tables], axis=0)
     tables[0].require([name for name, is_found in zip(names, found, strict=True) if not is_found])
 
 
@@ -120,16 +123,7 @@ def _label_columns(label: Any, tables: Sequence[Table]) -> list[Column]:
         remedy = "If the file has no header, use --no-header."
         return [table.column_at(table.require([label], remedy * table.untyped)[0]) for table in tables]
     values = given_values(label, sum(map(len, tables)), "label")
-    return [given_column(values, "label", replace(tables[0], untyped=False))]
-
-
-def _copied_column(label: Any, column: Column) -> str | None:
-    """The name of the source's column that the labels came from, as in `fit(frame, label=frame["disease"])`."""
-    name, table = getattr(label, "name", None), column.table
-    if name not in table.names:
-        return None
-    own = as_text(table.column(name).cells)
-    return name if own.equals(as_text(column.cells)[: len(own)]) else None
+    return [Column("label", column_cells(values), replace(tables[0], untyped=False))]
 
 
 def _domains(domain: Any, tables: Sequence[Table]) -> Array | None:
@@ -154,4 +148,6 @@ def _one_spelling(domains: Array) -> Array:
 
 def _known_labels(values: Array) -> Array:
     codes, distinct = distinct_names(values)
-    return np.where(np.append(is_unknown_name(distinct), True)[codes], None, values)
+    known = values.astype(object)
+    known[np.append(is_unknown_name(distinct), True)[codes]] = None
+    return known

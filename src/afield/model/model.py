@@ -22,8 +22,8 @@ from afield.problem.groups import match_groups
 from afield.report.diagnostics import Diagnostics
 from afield.tables.encoding import Encoding
 from afield.tables.options import Reading
-from afield.tables.reading import read_batches, read_table
-from afield.tables.roles import column_names_in, named_columns, role_values
+from afield.tables.reading import read_batches
+from afield.tables.roles import given_values, loaded, named_columns, role_values
 from afield.tables.table import Table
 
 
@@ -88,17 +88,22 @@ class Model:
             return np.concatenate([softmax(self.logits(table)) for table in self.batches(rows, reading)])
         from afield.tables.totals import read_totals
 
-        names = [*self.encoding.columns, *column_names_in(group)]
-        table = read_table(rows, "the rows", names=names, unread=self._unread(), reading=reading)
+        group, logits, groups = loaded(group), [], []
+        for table in self.batches(rows, reading):
+            logits.append(self.logits(table))
+            if columns := named_columns(group, table):
+                groups.append(role_values(group, table, "group"))
+        scores = np.concatenate(logits)
         totals = read_totals(
             totals,
-            group_columns=named_columns(group, table),
+            group_columns=columns,
             classes=self.classes_.tolist(),
             label=self.diagnostics.label,
             reading=replace(reading or Reading(), header=True),
         )
-        groups = match_groups(role_values(group, table, "group"), totals, self.classes_)
-        return sharpen(self.logits(table), groups.index, groups.counts, groups.variance)
+        group = np.concatenate(groups) if groups else given_values(group, len(scores), "group")
+        matched = match_groups(group, totals, self.classes_)
+        return sharpen(scores, matched.index, matched.counts, matched.variance)
 
     def batches(self, rows: Any, reading: Reading | None = None) -> Iterator[Table]:
         """The rows as this model reads them, in batches."""

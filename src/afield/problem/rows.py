@@ -40,7 +40,7 @@ def suits_sparse(X: Matrix) -> bool:
         return is_wide_and_sparse(width, np.count_nonzero(X.data) / rows)
     filled = 0
     for part in batches(rows, width):
-        filled += np.count_nonzero(X[part])
+        filled += int(np.count_nonzero(X[part]))
         if not is_wide_and_sparse(width, filled / rows):
             return False
     return True

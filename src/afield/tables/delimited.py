@@ -2,7 +2,6 @@
 
 import contextlib
 import csv
-import io
 import tempfile
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -16,10 +15,12 @@ from pyarrow import csv as arrow_csv
 
 from afield.errors import InputError
 from afield.messages import note
+from afield.tables.cells import may_hold
 from afield.tables.grid import tidy_tables
 from afield.tables.header import ROWS_SEARCHED, Header, HeaderTest, find_header
 from afield.tables.options import Reading
 from afield.tables.table import Cells, Table
+from afield.tables.text_files import detect_encoding, is_utf8, open_bytes, open_text
 
 SEPARATORS = ",;\t|"
 HEAD_BYTES = 2**21
@@ -37,7 +38,7 @@ class _Head:
 
 
 def read_delimited(path: Path, reading: Reading, test: HeaderTest, unread: Sequence[Any]) -> Iterator[Table]:
-    encoding = reading.encoding or _detect_encoding(path)
+    encoding = reading.encoding or detect_encoding(path)
     try:
         head = _split_head(path, encoding, reading, test)
         if head.header is None:
@@ -56,48 +57,18 @@ def read_delimited(path: Path, reading: Reading, test: HeaderTest, unread: Seque
 
 def delimited_rows(path: Path, reading: Reading, test: HeaderTest) -> list[list[str]]:
     """Every row of a small file, titles and footnotes too."""
-    encoding = reading.encoding or _detect_encoding(path)
+    encoding = reading.encoding or detect_encoding(path)
     try:
         separator = _split_head(path, encoding, reading, test).separator
-        with _open_text(path, encoding) as file:
+        with open_text(path, encoding) as file:
             return list(csv.reader(file, delimiter=separator, skipinitialspace=True))
     except (UnicodeError, csv.Error) as error:
         raise InputError(f"Cannot read {path} as {encoding} text: {error}. Check its quotes, or --encoding.") from error
 
 
-def _open(path: Path) -> Any:
-    return pa.input_stream(str(path), compression="gzip" if path.suffix.lower() == ".gz" else None)
-
-
-def _open_text(path: Path, encoding: str) -> io.TextIOWrapper:
-    return io.TextIOWrapper(_open(path), "utf-8-sig" if _is_utf8(encoding) else encoding, newline="")
-
-
-def _is_utf8(encoding: str) -> bool:
-    return encoding.lower().replace("_", "").replace("-", "") in ("utf8", "utf8sig")
-
-
-def _detect_encoding(path: Path) -> str:
-    """Judged on the first stretch that is not ASCII, which may be far into the file."""
-    with _open(path) as file:
-        sample = next((block for block in iter(lambda: file.read(HEAD_BYTES), b"") if not block.isascii()), None)
-        if sample is None:
-            return "utf-8"
-        while not sample[-2:].isascii() and (rest := file.read(2)):  # so as not to end within a character
-            sample += rest
-    from charset_normalizer import from_bytes
-
-    candidates = ("utf_8", "utf_16", "cp1252")
-    found = from_bytes(sample, cp_isolation=list(candidates), threshold=100, preemptive_behaviour=False)
-    possible = {encoding for match in found for encoding in match.could_be_from_charset}
-    if not possible.intersection(candidates):
-        raise InputError(f"{path} is not UTF-8, UTF-16 or cp1252 text. If it is text, name its --encoding.")
-    return min(possible.intersection(candidates), key=candidates.index).replace("_", "-")
-
-
 def _split_head(path: Path, encoding: str, reading: Reading, test: HeaderTest) -> _Head:
     """Split at the separator that gives the header. Where names do not settle that, DuckDB's sniffer does."""
-    with _open_text(path, encoding) as file:
+    with open_text(path, encoding) as file:
         lines = file.readlines(HEAD_BYTES)
     if lines and "\0" in lines[0]:
         raise InputError(f"{path} is not {encoding} text. If it is UTF-16 with no mark, use --encoding utf-16-le.")
@@ -142,7 +113,7 @@ def _batches(path: Path, encoding: str, head: _Head, first_row: int, named: int)
     misfits = _Misfits(path, head.separator, width)
     names = [str(place) for place in range(width)]
     skipped = head.lines_before[first_row]
-    with _open(path) as file:
+    with open_bytes(path) as file:
         try:
             reader = arrow_csv.open_csv(
                 file,
@@ -150,13 +121,18 @@ def _batches(path: Path, encoding: str, head: _Head, first_row: int, named: int)
                     column_names=names,
                     skip_rows=skipped,
                     block_size=BATCH_BYTES,
-                    encoding="utf8" if _is_utf8(encoding) else encoding,
+                    encoding="utf8" if is_utf8(encoding) else encoding,
                     use_threads=False,
                 ),
                 arrow_csv.ParseOptions(delimiter=head.separator, newlines_in_values=True, invalid_row_handler=misfits),
                 arrow_csv.ConvertOptions(column_types=dict.fromkeys(names, pa.large_string())),
             )
-            yield from (batch.columns for batch in reader)
+            quotes_checked = False
+            for batch in reader:
+                if not quotes_checked and any(may_hold(cells, b"\r\n") for cells in batch.columns):
+                    _check_quotes(path, encoding, head.separator)
+                    quotes_checked = True
+                yield batch.columns
         except pa.ArrowInvalid as error:
             if misfits.fault:
                 raise InputError(misfits.fault) from error
@@ -164,6 +140,27 @@ def _batches(path: Path, encoding: str, head: _Head, first_row: int, named: int)
                 raise
     if misfits.remarks:
         note(f"Skipped {misfits.remarks} line(s) of {path} that hold a remark instead of a row.")
+
+
+def _check_quotes(path: Path, encoding: str, separator: str) -> None:
+    """A stray quote makes one cell of the rows below it. Arrow lets that pass, and Python's strict parser does not."""
+    limit = csv.field_size_limit(BATCH_BYTES)
+    try:
+        with open_text(path, encoding) as file:
+            reader, start = csv.reader(file, delimiter=separator, strict=True), 0
+            while True:
+                try:
+                    if next(reader, None) is None:
+                        return
+                except csv.Error as error:
+                    if reader.line_num > start + 1 or "end of data" in str(error):
+                        raise InputError(
+                            f"In {path}, a quote on line {start + 1} is never properly closed, so the lines below it "
+                            'would be lost. Remove it, or put the cell in quotes and write its own quotes as "".'
+                        ) from error
+                start = reader.line_num
+    finally:
+        csv.field_size_limit(limit)
 
 
 @dataclass
@@ -184,7 +181,7 @@ class _Misfits:
             self.remarks += 1
             return "skip"
         self.fault = (
-            f"In {self.path}, row {row.number} (counting the header) has {row.actual_columns} cells where there are "
+            f"In {self.path}, row {row.number} (counting the header) has {row.actual_columns} cell(s) where there are "
             f"{self.width} columns: {row.text[:80]!r}. Put quotes round cells that hold a {self.separator!r}, "
             "and check that the file is whole."
         )

@@ -24,7 +24,8 @@ def is_path(rows: Any) -> bool:
 
 def memory_table(rows: Any, title: str, reading: Reading, unread: Sequence[Any] = ()) -> Table:
     """A frame of any library, a mapping of columns, a list of records, an array or a sparse matrix, as a table."""
-    if isinstance(rows, pd.Series | Mapping) or (isinstance(rows, list) and rows and isinstance(rows[0], Mapping)):
+    is_records = isinstance(rows, list) and bool(rows) and isinstance(rows[0], Mapping)
+    if is_records or isinstance(rows, pd.Series | Mapping) or (isinstance(rows, np.ndarray) and rows.dtype.names):
         try:
             rows = pd.DataFrame(rows)
         except ValueError as error:

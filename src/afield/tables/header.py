@@ -5,9 +5,11 @@ from dataclasses import dataclass
 from statistics import median_high
 from typing import Any
 
-from afield.problem.names import name_key
+from afield.problem.names import name_key, name_text
+from afield.tables.table import spaced
 
 ROWS_SEARCHED = 100
+LONGEST_NAME = 1000
 
 # How well a row's cells would do as the header. 0 or False: no sign that it is.
 HeaderTest = Callable[[Sequence[str]], int]
@@ -22,8 +24,8 @@ class Header:
 
 def holding(names: Iterable[Any]) -> HeaderTest:
     """The test that counts how many of these names a row holds."""
-    keys = {name_key(name) for name in names}
-    return lambda row: len(keys.intersection(map(name_key, row))) if keys else 0
+    keys = {_key(name_text(name)) for name in names} - {""}
+    return lambda row: len(keys.intersection(map(_key, row))) if keys else 0
 
 
 def find_header(rows: Sequence[Sequence[str]], test: HeaderTest) -> Header | None:
@@ -36,6 +38,10 @@ def find_header(rows: Sequence[Sequence[str]], test: HeaderTest) -> Header | Non
     usual_width = median_high(candidate.width for candidate in candidates)
     candidates = [candidate for candidate in candidates if candidate.score == best]
     return next((candidate for candidate in candidates if candidate.width >= usual_width), candidates[0])
+
+
+def _key(cell: str) -> str:
+    return name_key(spaced(cell)) if len(cell) <= LONGEST_NAME else ""
 
 
 def _width(row: Sequence[str]) -> int:

@@ -26,10 +26,13 @@ MOSTLY = 0.8  # a column with this share of numbers or dates is meant to hold th
 FEW_VALUES = 10
 FEWEST_IDENTIFIERS = 10
 
-_ID_NAME = re.compile(
-    r"(?:^|[\W_])(?:u?u?id|guid|mrn)$|^id[\W_]|^unnamed: ?[01]$|^(?:index|row|path|file|filename|url)$", re.I
+# Column names, in lower case with spaces between their words.
+_IDENTIFYING = re.compile(
+    r"(?:.* )?(?:u?u?id|guid|mrn|e ?mail|phone)|id .*|unnamed [01]|index|row|path|file|file ?name|url"
+    r"|(?:first|last|sur|full|patient|customer|client|user)? ?name"
 )
-_CAMEL_ID_NAME = re.compile(r"[a-z]I[Dd]$")
+_NUMBERING = re.compile(r"(?:.* )?(?:no|nr|number|key|code)")
+_POSTAL = re.compile(r"(?:.* )?(?:zip|(?:zip|post|postal) ?code)")
 _WITH_UNIT = r"^[+-]?[\d.,]*\d ?(?P<unit>[\pL°][\pL/²³]{0,7})$"
 
 
@@ -75,50 +78,58 @@ def _sampled_numbers(column: Column) -> Array:
 
 
 def _numeric_kind(columns: Sequence[Column], numbers: Array) -> str:
-    name = columns[0].name
-    if name in columns[0].table.categorical:
+    name, table = _name_words(columns[0].name), columns[0].table
+    if columns[0].name in table.categorical or _POSTAL.fullmatch(name):
         return "category"
     if len(numbers) < FEWEST_IDENTIFIERS or (numbers != np.round(numbers)).any():
         return "number"
     distinct = len(np.unique(numbers))
-    if _is_id_name(name):
+    if _IDENTIFYING.fullmatch(name):
         return "identifier" if distinct > max(FEW_VALUES, len(numbers) / 5) else "category"
     rows = sum(len(column.cells) for column in columns)
-    counts_rows = distinct == len(numbers) >= 2 * FEWEST_IDENTIFIERS and np.ptp(numbers) < 1.5 * rows
-    # Row numbers seldom come alone: a table of one column means it as a feature.
-    return "identifier" if counts_rows and len(columns[0].table.names) > 1 else "number"
+    is_serial = _NUMBERING.fullmatch(name) or (np.ptp(numbers) < 1.5 * rows and len(table.names) > 1)
+    if not is_serial or not distinct == len(numbers) >= 2 * FEWEST_IDENTIFIERS:
+        return "number"
+    # A sample of a large table may have no repeats where the whole has many.
+    is_unique = all(pc.count_distinct(column.cells).as_py() == len(column.cells) for column in columns)
+    return "identifier" if is_unique else "number"
 
 
 def _written_kind(columns: Sequence[Column], text: Cells, sizes: Array, numbers: Array) -> str:
     """The kind of a column with these distinct strings, each in `sizes` sampled rows, and read as `numbers`."""
     rows, is_number = sizes.sum(), ~np.isnan(numbers)
-    is_all_different = rows >= FEWEST_IDENTIFIERS and len(text) > 0.95 * rows
-    if _is_id_name(columns[0].name) and len(text) > max(FEW_VALUES, rows / 5):
-        return "identifier"
     if not rows:
         return "number"
-    has_codes = matches(text, r"0\d+").any()
-    if not has_codes and (
-        is_number.all() or (sizes[is_number].sum() >= MOSTLY * rows and is_number.sum() > FEW_VALUES)
-    ):
+    if _holds_numbers(is_number, sizes) and not _holds_codes(text, sizes):
         return _numeric_kind(columns, np.repeat(numbers[is_number], sizes[is_number]))
     if sizes[looks_dated(text)].sum() >= MOSTLY * rows:
         return "date"
+    if _IDENTIFYING.fullmatch(_name_words(columns[0].name)) and len(text) > max(FEW_VALUES, rows / 5):
+        return "identifier"
     words = pc.count_substring_regex(text, rf"[{UNSPACED}]{{1,2}}|[^\s{UNSPACED}]+").to_numpy().mean()
     is_varied = len(text) > rows / 2
     if (words >= 2.5 and is_varied) or (words >= 5 and len(text) > 2 * FEW_VALUES):
         return "text"
-    if words >= 1.5 and is_varied and len(text) > FEW_VALUES and not _is_person(columns[0].name) and _words_recur(text):
+    if words >= 1.5 and is_varied and len(text) > FEW_VALUES and _words_recur(text):
         return "text"
-    return "identifier" if is_all_different else "category"
+    return "identifier" if rows >= FEWEST_IDENTIFIERS and len(text) > 0.95 * rows else "category"
 
 
-def _is_id_name(name: str) -> bool:
-    return bool(_ID_NAME.search(name) or _CAMEL_ID_NAME.search(name))
+def _holds_numbers(is_number: Array, sizes: Array) -> bool:
+    """Whether all are numbers, or so many that the rest must be faults or codes such as `<5`."""
+    has_few_others = np.count_nonzero(~is_number) <= FEW_VALUES / 2
+    is_mostly = sizes[is_number].sum() >= MOSTLY * sizes.sum()
+    return bool(is_number.all() or (is_number.sum() > FEW_VALUES and (is_mostly or has_few_others)))
 
 
-def _is_person(name: str) -> bool:
-    return name.lower().endswith("name")
+def _holds_codes(text: Cells, sizes: Array) -> bool:
+    """Whether there are leading zeros, as in 007, other than by a slip."""
+    padded = sizes[matches(text, r"0\d+")].sum()
+    return bool(padded > 0.05 * sizes.sum() or (padded and len(pc.unique(pc.utf8_length(text))) == 1))
+
+
+def _name_words(name: str) -> str:
+    return " ".join(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name))).lower()
 
 
 def _words_recur(text: Cells) -> bool:

@@ -9,7 +9,8 @@ import numpy as np
 import pyarrow as pa
 
 from afield.errors import InputError, listing
-from afield.tables.frames import as_matrix, column_cells
+from afield.tables.frames import as_matrix, column_cells, memory_table
+from afield.tables.options import Reading
 from afield.tables.table import Table
 
 SVMLIGHT = (".svm", ".svmlight", ".libsvm")
@@ -21,6 +22,8 @@ _SPARSE_PARTS = ("data", "indices", "indptr", "format", "shape", "row", "col", "
 def read_matrix_file(path: Path, suffix: str) -> Table:
     """The file's matrix, with its other arrays of one value a row as columns. In svmlight, that is `label`."""
     arrays = load_arrays(path, suffix)
+    if suffix == ".npy" and arrays["X"].dtype.names:
+        return memory_table(arrays["X"], str(path), Reading())
     matrices = [name for name, array in arrays.items() if array.ndim == 2 and 1 not in array.shape]
     named = [name for name, array in arrays.items() if array.ndim == 2 and name.lower() in _FEATURE_NAMES]
     chosen = named or matrices or list(arrays)
@@ -61,7 +64,7 @@ def _load_mat(path: Path) -> dict[str, Any]:
     from scipy.io.matlab import MatReadError
 
     try:
-        return {name: array for name, array in loadmat(path, spmatrix=False).items() if not name.startswith("__")}
+        return {name: array for name, array in loadmat(path).items() if not name.startswith("__")}
     except (NotImplementedError, MatReadError, IndexError) as error:
         raise InputError(f"Cannot read {path}: {error}. Save it from MATLAB with the option -v7.") from error
 

@@ -18,6 +18,7 @@ from afield.tables.header import HeaderTest, holding
 from afield.tables.matrix_files import MATRIX_SUFFIXES, read_matrix_file
 from afield.tables.options import Reading
 from afield.tables.table import Table
+from afield.tables.text_files import open_bytes
 
 PARQUET = (".parquet", ".pq")
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
@@ -127,7 +128,7 @@ def _format(path: Path) -> str:
         raise InputError(f"Cannot read rows from a {suffix} file such as {path}. Save it as CSV, Parquet or xlsx.")
     if suffix in (*PARQUET, *WORKBOOKS, *MATRIX_SUFFIXES, ".csv", ".tsv"):
         return suffix
-    with pa.input_stream(str(path), compression="gzip" if is_gzipped else None) as file:
+    with open_bytes(path) as file:
         return ".svm" if _SVMLIGHT_LINE.match(file.read(2**20)) else suffix
 
 

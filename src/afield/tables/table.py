@@ -43,7 +43,7 @@ class Table:
     def positions(self, names: Iterable[Any]) -> Array:
         """Where each of these columns is, despite case and spaces, or -1."""
         own = self.names
-        positions = match_names([name_text(name) for name in names], own)
+        positions = match_columns(list(names), own)
         counts = Counter(own)
         if repeated := [own[position] for position in positions if position >= 0 and counts[own[position]] > 1]:
             raise InputError(f"There are several columns named {listing(repeated)} in {self.title}. Rename them.")
@@ -66,7 +66,7 @@ class Table:
 
     def without(self, names: Iterable[Any]) -> Self:
         """The table less those of these columns that it has."""
-        unwanted = {self.names[position] for position in match_names(list(names), self.names) if position >= 0}
+        unwanted = {self.names[position] for position in match_columns(list(names), self.names) if position >= 0}
         return replace(self, cells=self.cells.select([i for i, name in enumerate(self.names) if name not in unwanted]))
 
     def where(self, keep: Array) -> Self:
@@ -91,6 +91,20 @@ class Column:
         number = row if self.table.row_numbers is None else self.table.row_numbers[row]
         value = str(self.cells[int(row)].as_py())[:60]
         raise InputError(f"In {self.table.title}, row {number + 1} of column {self.name!r} is {value!r}, {fault}")
+
+
+def match_columns(names: Sequence[Any], own: Sequence[str]) -> Array:
+    """Each name's position in `own`, or -1. As for any names, but `visit_date` is also `Visit date`."""
+    texts = [name_text(name) for name in names]
+    positions = match_names(texts, own)
+    if (positions >= 0).all():
+        return positions
+    loose = match_names(list(map(spaced, texts)), map(spaced, own))
+    return np.where((positions >= 0) | np.isin(loose, positions), positions, loose)
+
+
+def spaced(name: str) -> str:
+    return name.replace("_", " ")
 
 
 def column_names(header: Sequence[Any], title: str) -> list[str]:

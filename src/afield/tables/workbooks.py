@@ -13,34 +13,38 @@ from afield.messages import note
 from afield.problem.names import find_name, name_text
 from afield.tables.grid import tidy_tables
 from afield.tables.header import HeaderTest, find_header
+from afield.tables.numbers import shown_decimal
 from afield.tables.options import Reading
 from afield.tables.table import Table
 
 
 def read_workbook(path: Path, reading: Reading, test: HeaderTest, unread: Sequence[Any]) -> Iterator[Table]:
-    rows = sheet_rows(path, reading, test)
+    rows, decimal = _read_sheet(path, reading, test)
     header = find_header(rows, test)
     if header is None:
         raise InputError(f"{path} is empty.")
     body = rows[header.row + reading.header :]
     columns = [pa.array(cells, pa.large_string()) for cells in zip(*body, strict=True)]
     names = rows[header.row] if reading.header else None
-    # Number cells are written here with a point, whatever the workbook's language.
-    yield from tidy_tables(names, [columns] if body else [], str(path), replace(reading, decimal="."), unread, ".")
+    yield from tidy_tables(names, [columns] if body else [], str(path), replace(reading, decimal=decimal), unread, None)
 
 
 def sheet_rows(path: Path, reading: Reading, test: HeaderTest) -> list[list[str]]:
-    """The cells, as text, of the sheet that was named, or else of the first that does best on the header test."""
+    return _read_sheet(path, reading, test)[0]
+
+
+def _read_sheet(path: Path, reading: Reading, test: HeaderTest) -> tuple[list[list[str]], str]:
+    """The sheet that was named, or else the first that does best on the header test; and its decimal mark."""
     try:
         with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
-            sheets = {name: _text_rows(book, name) for name in _sheets_to_read(book, path, reading.sheet)}
+            sheets = {name: _text_rows(book, name, reading) for name in _sheets_to_read(book, path, reading.sheet)}
     except CalamineError as error:
         raise InputError(f"Cannot read {path} as a workbook: {error}. Save it again as .xlsx or CSV.") from error
-    scores = {name: header.score for name, rows in sheets.items() if (header := find_header(rows, test))}
+    scores = {name: header.score for name, (rows, _) in sheets.items() if (header := find_header(rows, test))}
     best = [name for name, score in scores.items() if score == max(scores.values())]
     if len(best) > 1:
         note(f"Read the sheet {best[0]!r} of {path}, and not {listing(best[1:])}. --sheet chooses another.")
-    return sheets[best[0]] if best else []
+    return sheets[best[0]] if best else ([], ".")
 
 
 def _sheets_to_read(book: CalamineWorkbook, path: Path, wanted: str | None) -> list[str]:
@@ -54,5 +58,13 @@ def _sheets_to_read(book: CalamineWorkbook, path: Path, wanted: str | None) -> l
     return visible if position is None else [book.sheet_names[position]]
 
 
-def _text_rows(book: CalamineWorkbook, name: str) -> list[list[str]]:
-    return [[name_text(cell) for cell in row] for row in book.get_sheet_by_name(name).to_python()]
+def _text_rows(book: CalamineWorkbook, name: str, reading: Reading) -> tuple[list[list[str]], str]:
+    """Number cells are written with the decimal mark of any numbers that were typed as text, so that all read alike."""
+    rows = book.get_sheet_by_name(name).to_python()
+    typed = pa.array([cell.strip() for row in rows for cell in row if isinstance(cell, str)], pa.large_string())
+    decimal = reading.decimal or shown_decimal(typed) or "."
+    return [[_cell_text(cell, decimal) for cell in row] for row in rows], decimal
+
+
+def _cell_text(cell: object, decimal: str) -> str:
+    return name_text(cell).replace(".", decimal) if isinstance(cell, float) else name_text(cell)

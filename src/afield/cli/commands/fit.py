@@ -57,7 +57,8 @@ def run(
         from afield.tables.options import Reading
         from afield.tables.writing import check_table_path, write_batches
 
-        check_outputs([output, target_out, report], [*source, target, totals])
+        value_files = [name for name in (label, domain, *(group or ())) if name and name.lower().endswith(".npy")]
+        check_outputs([output, target_out, report], [*source, target, totals, *value_files])
         check_table_path(target_out)
         if target_out is not None and target is None:
             raise InputError("--target-out writes the target's rows. Give them with --target.")
@@ -81,13 +82,13 @@ def run(
             keep_source_rows=keep_source_rows,
             random_state=seed,
         )
-        model.save(output)
-        if report is not None:
-            model.report(report)
         if target_out is not None:
             decision = Decision.of(model.classes_, positive, threshold)
             tables = model.batches(target, reading)
             write_batches(target_out, scored_batches(model, tables, decision, model.target_proba_))
+        model.save(output)
+        if report is not None:
+            model.report(report)
         facts = model.diagnostics
         result = {
             "model": output,

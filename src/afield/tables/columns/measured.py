@@ -16,6 +16,7 @@ from afield.tables.table import Column
 SAMPLE_ROWS = 20_000
 FENCE = 5.0  # values further than this many interquartile ranges beyond the quartiles do not set the scale
 LINEAR_RANGE = 4.0  # past this many standard deviations, a feature grows only as the logarithm
+SEASONAL_SPREAD = 50  # days: the standard deviation of dates over half a year
 
 
 @dataclass(frozen=True)
@@ -55,10 +56,13 @@ class Measured(ABC):
         """The same column with a part for each series that varies."""
         each = [self.values(column) for column in sources]
         values = each[0] if len(each) == 1 else np.concatenate(each)
+        blank = np.isnan(values)
+        if blank.all():
+            return self
         others = values[:0] if target is None else self.values(target)
         in_target = self.derived(others)
         parts = [_fit_part(name, series, in_target[name]) for name, series in self.derived(values).items()]
-        if _varies(np.isnan(values), np.isnan(others)):
+        if blank.any() or np.isnan(others).sum() >= FEWEST_TARGET_ROWS:
             parts.append(Part("blank", 0.0, 0.0, 1.0))
         return replace(self, parts=tuple(part for part in parts if part is not None))
 
@@ -89,6 +93,12 @@ class DateColumn(Measured):
             series |= {f"{name}, sine": np.sin(2 * np.pi * turns), f"{name}, cosine": np.cos(2 * np.pi * turns)}
         return series
 
+    def fitted(self, sources: Sequence[Column], target: Column | None) -> Self:
+        """Over a few months the season only repeats the date, and would mislead for the rest of the year."""
+        form = super().fitted(sources, target)
+        has_seasons = any(part.name == "" and part.scale >= SEASONAL_SPREAD for part in form.parts)
+        return replace(form, parts=tuple(part for part in form.parts if has_seasons or "season" not in part.name))
+
 
 def standardise(series: Sequence[Array], parts: Sequence[Part], out: Array) -> None:
     """Write the features into `out` (rows, parts), a few rows at a time so that the work stays in cache."""
@@ -113,11 +123,11 @@ def restore(features: Array, part: Part) -> Array:
 
 def _fit_part(name: str, source: Array, target: Array) -> Part | None:
     known = _known_sample(source)
-    if len(known) and known[0] < known[-1]:
+    if known[0] < known[-1]:
         return Part(name, float(known[len(known) // 2]), *_centre_and_scale(known))
     # The source shows no scale. The target's will do, unless a few rows alone would set it.
     others = _known_sample(target)
-    if not len(known) or (others != known[0]).sum() < FEWEST_TARGET_ROWS or others[0] == others[-1]:
+    if (others != known[0]).sum() < FEWEST_TARGET_ROWS or others[0] == others[-1]:
         return None
     return Part(name, float(known[0]), float(known[0]), float(f"{_centre_and_scale(others)[1]:.1g}"))
 
@@ -139,7 +149,3 @@ def _centre_and_scale(ordered: Array) -> tuple[float, float]:
         ordered = ordered.clip(low - FENCE * (high - low), high + FENCE * (high - low))
     size = np.abs(ordered[[0, -1]]).max()  # squares of huge or tiny values would leave the range of floats
     return float((ordered / size).mean() * size), float((ordered / size).std() * size)
-
-
-def _varies(source_flags: Array, target_flags: Array) -> bool:
-    return not source_flags.all() and (source_flags.any() or target_flags.sum() >= FEWEST_TARGET_ROWS)
