@@ -22,6 +22,9 @@ from afield.problem.names import find_name, join_names, match_names
         ("TRUE", 1),
         (False, "0"),
         ("NA", "na"),
+        ("blood_pressure", "Blood Pressure"),
+        ("St Mary\u2019s", "St Mary's"),
+        *((date, "2024-01-31") for date in ("2024/1/31", "31.01.2024", "31 Jan 2024", "January 31, 2024")),
         (("North", 5.0), "north | 5"),
         (pd.Timestamp("2024-05-01"), "2024-05-01"),
         (datetime.date(2024, 5, 1), "2024-05-01 00:00:00"),
@@ -37,6 +40,8 @@ def test_spellings_of_one_name_match(name, known):
     [
         ("007", 7),
         ("10", "1"),
+        ("1_10", "11_0"),
+        ("01/02/2024", "2024-02-01"),
         ("1,000", 1),
         (np.nan, "NA"),
         (np.nan, "nan"),

@@ -10,7 +10,7 @@ from afield.errors import InputError, listing
 from afield.problem.names import match_names, name_key
 from afield.problem.totals import Totals, names_a_sum
 
-_DENOMINATORS = {"n", "size", "groupsize", "group_size", "rows", "denominator", "trials", "population", "patients"}
+_DENOMINATORS = {"n", "size", "groupsize", "rows", "denominator", "trials", "population", "patients"}
 
 # The steps to which shares are commonly rounded.
 _STEPS = (0.1, 0.05, 0.01, 0.001, 0.0001, 0.00001)

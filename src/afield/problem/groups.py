@@ -94,7 +94,10 @@ def _match_rows(group: Array, totals: Totals) -> tuple[Array, Array, Array, list
     index = np.append(positions, -1)[codes]
     sizes = np.bincount(index + 1, minlength=len(totals.groups) + 1)[1:]
     without_totals = [names[code] for code in np.flatnonzero(positions < 0) if name_text(names[code])]
-    rowless = np.flatnonzero((sizes == 0) & np.nan_to_num(totals.counts).any(axis=1) & (not totals.spare_groups))
+    is_filled = np.nan_to_num(totals.counts) != 0
+    if totals.ranges is not None:
+        is_filled |= np.isnan(totals.counts) & (totals.ranges != (0, np.inf)).any(axis=2)
+    rowless = np.flatnonzero((sizes == 0) & is_filled.any(axis=1) & (not totals.spare_groups))
     rowless = rowless[[not names_a_sum(totals.groups[position]) for position in rowless]]
     if len(rowless) or not sizes.any():
         unknown = totals.quote(rowless if len(rowless) else np.arange(len(sizes)))

@@ -4,6 +4,8 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
+from contextlib import suppress
+from datetime import datetime
 from typing import Any
 
 import numpy as np
@@ -17,6 +19,12 @@ PART_SEPARATOR = " | "
 # No leading zeros, so that 007 is a code and not a number.
 _DECIMAL = re.compile(r"\+?(-?(?:0|[1-9]\d*))(?:\.(\d*?)0*|,00?)?")
 _MIDNIGHT = re.compile(r"(\d{4}-\d\d-\d\d)[ T]00:00(?::00(?:\.0+)?)?")
+# Dates that can be read one way only; 01/02/2024 is not among them.
+_DATE_FORMATS = ("%Y/%m/%d", "%d.%m.%Y", "%d%b%Y", "%d%B%Y", "%d-%b-%Y", "%b%d,%Y", "%B%d,%Y")
+_DATE = re.compile(r"\d{4}/\d\d?/\d\d?|(?:\d\d?(?:\.\d\d?\.|-?[a-z]{3,9}-?)|[a-z]{3,9}\d\d?,)\d{4}")
+# What editors put in as people type.
+_TYPOGRAPHY = str.maketrans("\u2018\u2019\u201c\u201d\u2010\u2013\u2014\u2212", "''\"\"----")
+_BETWEEN_WORDS = re.compile(r"(?<=[^\W\d_])_(?=[^\W\d_])")
 _TRUTH = {"true": "1", "false": "0"}
 
 
@@ -37,7 +45,7 @@ def name_text(name: Any) -> str:
 
 
 def name_key(name: Any) -> str:
-    """What is left of a name without its case, its spaces and the spelling of its number."""
+    """What is left of a name without its case, its spaces and the spelling of its number or date."""
     return PART_SEPARATOR.join(map(_part_key, name_text(name).split(PART_SEPARATOR)))
 
 
@@ -101,6 +109,11 @@ def _look_up(names: Sequence[Hashable], known: Sequence[Hashable]) -> Array:
 
 def _part_key(text: str) -> str:
     text = "".join(unicodedata.normalize("NFKC", _without_midnight(text)).casefold().split())
+    text = _BETWEEN_WORDS.sub("", text) if "_" in text else text
+    text = text if text.isascii() else text.translate(_TYPOGRAPHY)
+    for form in _DATE_FORMATS if _DATE.fullmatch(text) else ():
+        with suppress(ValueError):
+            return datetime.strptime(text, form).date().isoformat()
     if number := _DECIMAL.fullmatch(text):
         return f"{number[1]}.{number[2]}" if number[2] else number[1]
     return _TRUTH.get(text, text)

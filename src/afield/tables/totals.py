@@ -111,6 +111,8 @@ def _without_sums(sheet: Sheet) -> Sheet:
     for row, name in enumerate(names):
         if not name or uses[name] > 1:
             keep[row] = not any(map(names_a_sum, sheet.keys[row]))
+        if not name and not any(map(str.isdigit, "".join(sheet.cells[row]))):  # such as a row of units
+            keep[row] = False
     for row in {0, len(names) - 1} if len(names) > 2 else ():
         if keep[row] and (not names[row] or names[row].casefold().startswith("all ")):
             values = np.nan_to_num(read_cells(sheet.cells, sheet.decimal).values)

@@ -48,7 +48,7 @@ def read_cells(cells: Array, decimal: str | None) -> Numbers:
         example = parts[int(is_ambiguous.argmax())].as_py()
         mark, other = (",", ".") if "," in example else (".", ",")
         numbers = parse_numbers(parts, mark)[0]
-        if not is_percent.any() and not _are_decimals(numbers[codes]):
+        if not is_percent.any() and "e" not in example and not _are_decimals(numbers[codes]):
             note(f"In the totals, the {mark!r} in numbers such as 1{mark}234 was read as a thousands separator.")
             numbers = parse_numbers(parts, other)[0]
     values, least, most = numbers.reshape(3, -1)

@@ -7,7 +7,7 @@ import pandas as pd
 
 from afield.errors import InputError, listing
 from afield.problem.class_columns import names_a_denominator
-from afield.problem.names import match_names
+from afield.problem.names import find_name, match_names, name_text
 from afield.problem.totals import names_a_sum
 from afield.tables.totals_cells import read_cells
 from afield.tables.totals_headings import Vocabulary
@@ -35,7 +35,10 @@ def widen(sheet: Sheet, column: int, words: Vocabulary) -> Sheet:
     is_sum = np.array([any(map(names_a_sum, parts)) for parts in sheet.keys], dtype=bool)
     sheet = sheet.rows((sheet.cells[:, column] != "") | ~is_sum)
     rows, groups = pd.factorize(np.array(["\0".join(parts) for parts in sheet.keys], dtype=object))
-    columns, classes = pd.factorize(sheet.cells[:, column])
+    codes, spellings = pd.factorize(sheet.cells[:, column])
+    known = [find_name(name, words.classes) for name in spellings]
+    names = [name if at is None else name_text(words.classes[at]) for name, at in zip(spellings, known, strict=True)]
+    columns, classes = pd.factorize(np.array(names, dtype=object)[codes])
     if (repeated := pd.Series(rows * len(classes) + columns).duplicated().to_numpy()).any():
         first = int(repeated.argmax())
         raise InputError(

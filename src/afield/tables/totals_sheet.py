@@ -107,7 +107,7 @@ def _header_test(group_columns: Sequence[Any], words: Vocabulary) -> HeaderTest:
         if (is_number & ~is_class).any() or len(set(rest)) < len(rest):
             return 4 * holds_groups(row)
         has_usual_words = any(names_a_denominator(cell) or words.is_generic(cell) for cell in rest)
-        return 4 * holds_groups(row) + (2 if has_usual_words else int(is_class.any()))
+        return 4 * holds_groups(row) + min(2, 2 * has_usual_words + int(is_class.sum()))
 
     return test
 
