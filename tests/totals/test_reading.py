@@ -199,9 +199,9 @@ def test_suppressed_events_leave_both_classes_uncertain(saved):
         ("ward,ill,well,added_noise/NA,3,7,some", "declare one variance"),
         ("ward,ill,well,added_noise/NA,3,7,variance=1/7,3,7,variance=2", "declare one variance"),
         ("ward,ill,well,member_groups/NA,3,7,[1", "list names"),
-        ("ward,ill,well", "no totals"),
+        ("ward,ill,well", "no rows in"),
         ("ward/NA/007", "no counts"),
-        ("", "no totals"),
+        ("", "no rows in"),
     ],
 )
 def test_faults_are_refused_by_name(saved, text, message):

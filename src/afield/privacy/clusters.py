@@ -9,11 +9,16 @@ import pandas as pd
 
 from afield.arrays import Array, Matrix
 from afield.learners.scaling import fit_scaling
+from afield.numerics.kernels import squared_distances
 from afield.numerics.matrices import batches, column_means, dense, is_sparse, unit_rows
 
 COMPONENTS = 20
 SAMPLE_ROWS = 20_000
-POWER_STEPS = 4
+POWER_STEPS = 8
+ROUNDS = 6
+
+# Rows move between groups only within blocks of about this many groups, which keeps the time nearly linear.
+BLOCK_GROUPS = 150
 
 # A cut leaves at least this share of the rows on each side, which bounds the depth by a multiple of log(rows).
 LEAST_SIDE = 0.15
@@ -23,14 +28,18 @@ def similar_groups(X: Matrix, size: int, rng: np.random.Generator) -> Array:
     """(n,) group numbers from 0. Each group holds similar rows: from 0.7 to 1.4 times `size`, barring duplicates."""
     firsts, inverse, copies = _distinct_rows(X)
     distinct = X[firsts]
-    points = _leading_components(fit_scaling(distinct).apply(distinct), rng)
-    return _cut_repeatedly(points, copies, size, rng)[inverse]
+    points = _leading_components(fit_scaling(distinct, unit_length=X.shape[1] > COMPONENTS).apply(distinct), rng)
+    least = _least_rows(size)
+    blocks = _cut_repeatedly(points, copies, [np.arange(len(points))], BLOCK_GROUPS * least, rng)
+    parts = [rows[part] for rows in blocks for part in _clusters(points[rows], copies[rows], least, rng)]
+    return _numbered(parts)[inverse]
 
 
 def random_groups(X: Matrix, size: int, rng: np.random.Generator) -> Array:
     """(n,) group numbers from 0, drawn at random, in sizes like those of `similar_groups`."""
     _, inverse, copies = _distinct_rows(X)
-    return _cut_repeatedly(rng.random((len(copies), 1)), copies, size, rng)[inverse]
+    places = rng.random((len(copies), 1))
+    return _numbered(_cut_repeatedly(places, copies, [np.arange(len(copies))], _least_rows(size), rng))[inverse]
 
 
 def _distinct_rows(X: Matrix) -> tuple[Array, Array, Array]:
@@ -56,16 +65,49 @@ def _leading_components(X: Matrix, rng: np.random.Generator) -> Array:
     return unit_rows(points - centre @ directions)
 
 
-def _cut_repeatedly(points: Array, copies: Array, size: int, rng: np.random.Generator) -> Array:
-    least = max(1, round(0.7 * size))
-    groups, count = np.empty(len(points), dtype=np.intp), 0
-    pending = [np.arange(len(points))]
+def _least_rows(size: int) -> int:
+    """Groups from this size to twice this size have about `size` rows on average."""
+    return max(1, round(0.7 * size))
+
+
+def _clusters(points: Array, copies: Array, least: int, rng: np.random.Generator) -> list[Array]:
+    """k-means with bounded sizes: each round moves rows to their nearest centre, then cuts the large groups."""
+    parts = _cut_repeatedly(points, copies, [np.arange(len(points))], least, rng)
+    for _ in range(ROUNDS):
+        centres = np.array([copies[rows] @ points[rows] / copies[rows].sum() for rows in parts])
+        distances = squared_distances(points, centres)
+        nearest = distances.argmin(axis=1)
+        sizes = np.bincount(nearest, copies, len(parts))
+        # Small groups are dissolved one at a time, as the rows of one may save the next.
+        for group in np.argsort(sizes, kind="stable")[:-1]:
+            if sizes[group] < least:
+                rows = np.flatnonzero(nearest == group)
+                distances[:, group] = np.inf
+                nearest[rows] = distances[rows].argmin(axis=1)
+                np.add.at(sizes, nearest[rows], copies[rows])
+        parts = [np.flatnonzero(nearest == group) for group in np.unique(nearest)]
+        parts = _cut_repeatedly(points, copies, parts, least, rng)
+    return parts
+
+
+def _cut_repeatedly(
+    points: Array, copies: Array, parts: list[Array], least: int, rng: np.random.Generator
+) -> list[Array]:
+    """The parts, each a list of rows, cut until none can give two of `least` rows."""
+    pending, finished = list(parts), []
     while pending:
         rows = pending.pop()
         if sides := _cut(points[rows], copies[rows], least, rng):
             pending += [rows[side] for side in sides]
         else:
-            groups[rows], count = count, count + 1
+            finished.append(rows)
+    return finished
+
+
+def _numbered(parts: list[Array]) -> Array:
+    groups = np.empty(sum(map(len, parts)), dtype=np.intp)
+    for number, rows in enumerate(parts):
+        groups[rows] = number
     return groups
 
 

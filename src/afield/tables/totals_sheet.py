@@ -50,7 +50,7 @@ def read_sheet(totals: Any, group_columns: Sequence[Any], words: Vocabulary, rea
         title, has_typed_cells = "the totals", True
         headings, cells, indexed = _frame_cells(totals, group_columns, words)
     if not cells.size:
-        raise InputError(f"There are no totals in {title}. It needs a header, then a row for each group.")
+        raise InputError(f"There are no rows in {title}. Give a header, then a row for each group.")
     keys = _key_columns(headings, indexed, group_columns, words, title)
     others = [column for column in range(indexed, len(headings)) if column not in keys]
     others += [column for column in range(indexed) if column not in keys and headings[column]]
