@@ -17,6 +17,7 @@ _HOMES = {
     "LowRankExemplarClassifier": "afield.learners.exemplars.estimator",
     "Model": "afield.model.model",
     "MultiSourceTransferSVM": "afield.learners.multistlp.estimator",
+    "Reading": "afield.tables.options",
     "SourceOnlyClassifier": "afield.learners.source.estimator",
     "TallyClassifier": "afield.learners.tally.estimator",
     "Totals": "afield.problem.totals",
@@ -27,6 +28,7 @@ _HOMES = {
     "fit": "afield.fitting.fit",
     "form_groups": "afield.privacy.grouping",
     "load": "afield.model.model",
+    "read_totals": "afield.tables.totals",
     "release_totals": "afield.privacy.release",
 }
 _SUBMODULES = ("baselines", "model_selection", "plots")

@@ -17,6 +17,7 @@ from afield.numerics.matrices import softmax
 from afield.predictors.base import Predictor
 from afield.problem.building import build_problem, checked_rows, one_per_row
 from afield.problem.findings import Findings
+from afield.problem.partitions import is_remote
 from afield.problem.problem import Problem
 
 
@@ -40,6 +41,7 @@ class Learner(ClassifierMixin, BaseEstimator, ABC):
 
     needs_target: ClassVar[bool] = False
     needs_totals: ClassVar[bool] = False
+    takes_remote_rows: ClassVar[bool] = False  # does it read rows only by samples and sums?
 
     __metadata_request__fit: ClassVar = {"sample_domain": True, "sample_group": True, "totals": True}
     __metadata_request__score: ClassVar = {"sample_domain": True}
@@ -88,8 +90,18 @@ class Learner(ClassifierMixin, BaseEstimator, ABC):
         learned = self._learn(problem)
         self.classes_, self.n_features_in_ = problem.classes, problem.source.shape[1]
         self.predictor_, self.findings_ = learned.predictor, learned.findings
-        self.target_proba_ = _target_proba(problem, learned)
+        self._target_logits, self._groups = learned.target_logits, problem.groups
+        if learned.target_logits is None and problem.target is not None and not is_remote(problem.target):
+            self._target_logits = learned.predictor.scores(problem.target)
         return self
+
+    @property
+    def target_proba_(self) -> Array | None:
+        check_is_fitted(self, "predictor_")
+        logits, groups = self._target_logits, self._groups
+        if logits is None:
+            return None
+        return softmax(logits) if groups is None else sharpen(logits, groups.index, groups.counts, groups.variance)
 
     def decision_function(self, X: Any, sample_domain: Any = None) -> Array:
         """Logits, one column a class; with two classes, the log odds of the second."""
@@ -153,11 +165,3 @@ def _selector(mask: Array) -> slice | Array:
     """A slice where the rows are adjacent, as that takes no copy."""
     rows = np.flatnonzero(mask)
     return slice(rows[0], rows[-1] + 1) if len(rows) and rows[-1] - rows[0] + 1 == len(rows) else rows
-
-
-def _target_proba(problem: Problem, learned: Learned) -> Array | None:
-    if problem.target is None:
-        return None
-    logits = learned.predictor.scores(problem.target) if learned.target_logits is None else learned.target_logits
-    groups = problem.groups
-    return softmax(logits) if groups is None else sharpen(logits, groups.index, groups.counts, groups.variance)

@@ -4,13 +4,13 @@ import numpy as np
 from scipy.optimize import minimize_scalar
 
 from afield.arrays import Array
-from afield.numerics.matrices import log_softmax
+from afield.numerics.matrices import doubly_centred, log_softmax
 
 
 def spread(scores: Array) -> float:
     """The size of the differences in (n, k) scores that tell rows and classes apart."""
-    centred = scores - scores.mean(axis=1, keepdims=True)
-    return float((centred - centred.mean(axis=0)).std()) + 1e-12
+    centred = doubly_centred(scores).ravel()
+    return float(np.sqrt(centred @ centred / len(centred))) + 1e-9
 
 
 def fit_slope(scores: Array, labels: Array, weights: Array | None = None) -> float:

@@ -1,12 +1,15 @@
 """Choosing a scaling under which the features' units do not matter."""
 
+from dataclasses import replace
+
 import numpy as np
 
-from afield.arrays import Matrix
+from afield.arrays import Array, Matrix
 from afield.numerics.matrices import is_sparse, squared_norms
 from afield.predictors.scaled import Scaling
 
-SAMPLE_ROWS = 20_000
+SAMPLE_ROWS = 4000
+HISTOGRAM_COLUMNS = 32
 
 
 def fit_scaling(X: Matrix, unit_length: bool = False) -> Scaling:
@@ -16,12 +19,59 @@ def fit_scaling(X: Matrix, unit_length: bool = False) -> Scaling:
     column's units as the standard deviation does, but does not inflate a column that is nearly always the same.
     Sparse columns are taken to share their units, as words do.
     """
-    sample = X[:: -(-X.shape[0] // SAMPLE_ROWS)].astype(np.float64)
-    centre, factors = None, np.ones(X.shape[1])
-    if not is_sparse(X):
-        distances = np.abs(sample - np.median(sample, axis=0))
-        squares = (distances**2).mean(axis=0)
-        centre = sample.mean(axis=0)
-        factors = np.divide(distances.mean(axis=0), squares, out=np.zeros(X.shape[1]), where=squares > 0)
-    length = np.sqrt(squared_norms(Scaling(centre, factors).apply(sample)).mean())
-    return Scaling(centre, factors / (length or 1.0), unit_length)
+    sample = _sample(X)
+    if is_sparse(X):
+        return _normalised(Scaling(None, np.ones(X.shape[1]), unit_length), sample)
+    medians = np.median(sample, axis=0)
+    sizes = _typical_sizes(sample - medians)
+    if len(sample) < len(X) and not sizes.all():  # a rare value that the sample missed
+        sizes[sizes == 0] = _typical_sizes(X[:, sizes == 0] - medians[sizes == 0])
+    factors = np.divide(1, sizes, out=np.zeros(len(sizes)), where=sizes > 0)
+    return _normalised(Scaling(sample.mean(axis=0), factors, unit_length), sample)
+
+
+def fit_plain_scaling(X: Matrix) -> Scaling:
+    """As `fit_scaling`, but the columns of a histogram keep their proportions, as a rare bin should stay small."""
+    sample = _sample(X)
+    if not is_histogram(sample):
+        return fit_scaling(X)
+    return _normalised(Scaling(sample.mean(axis=0), np.ones(X.shape[1])), sample)
+
+
+def fit_round_scaling(X: Matrix) -> Scaling:
+    """A scaling that also evens out the rows' lengths, so that no row is far out and overall size matters little.
+
+    The fewer the columns, the more a row's length says, and the more of it is kept.
+    """
+    sample, slack = _sample(X), 8 / X.shape[1]
+    if not is_histogram(sample):
+        return replace(fit_scaling(X), unit_length=True, slack=slack)
+    roots = Scaling(None, np.ones(X.shape[1]), root=True)
+    centred = replace(roots, centre=roots.apply(sample).mean(axis=0), unit_length=True, slack=slack)
+    return _normalised(centred, sample)
+
+
+def is_histogram(X: Matrix) -> bool:
+    """Whether dense rows look like counts, pixels or activations: many columns, none negative, all in one unit."""
+    if is_sparse(X) or X.shape[1] < HISTOGRAM_COLUMNS or X.min() < 0:
+        return False
+    sizes = _typical_sizes(X)
+    sizes = sizes[sizes > 0]
+    return len(sizes) > 0 and bool((np.quantile(sizes, [0.95, 1]) <= np.median(sizes) * np.array([8, 40])).all())
+
+
+def _sample(X: Matrix) -> Matrix:
+    rows = X.shape[0]
+    # Evenly spaced rows could fall in step with a pattern in their order.
+    chosen = slice(None) if rows <= SAMPLE_ROWS else np.random.default_rng(0).choice(rows, SAMPLE_ROWS, replace=False)
+    return X[chosen].astype(np.float64)
+
+
+def _typical_sizes(values: Array) -> Array:
+    sums = np.abs(values).sum(axis=0)
+    return np.divide(np.einsum("ij,ij->j", values, values), sums, out=np.zeros(len(sums)), where=sums > 0)
+
+
+def _normalised(scaling: Scaling, sample: Matrix) -> Scaling:
+    length = np.sqrt(squared_norms(replace(scaling, unit_length=False).apply(sample)).mean())
+    return replace(scaling, factors=scaling.factors / (length or 1.0))

@@ -3,10 +3,11 @@
 import numpy as np
 
 from afield.arrays import Array
-from afield.numerics.matrices import group_sums, softmax
+from afield.numerics.matrices import group_sums, row_maxima, softmax
 
 LOGIT_RANGE = 30.0
 TINY = 1e-9
+SETTLED = 1e-4  # sweeps stop when no expected count moves by more rows than this
 
 
 class CountMatcher:
@@ -23,37 +24,45 @@ class CountMatcher:
         from scipy import sparse
 
         rows, (groups, classes) = len(group), counts.shape
-        self._group, self._counts = group, counts
-        self._variance = variance if variance is not None and variance.any() else None
-        self.shifts = np.zeros(counts.shape)
+        self.counts, self.shifts = counts, np.zeros(counts.shape)
+        # Two classes share one draw of noise, which the sum over classes would otherwise count twice.
+        self.variance = variance * (2 if classes == 2 else 1) if variance is not None and variance.any() else None
+        self._group = group
         # Row i holds exp(L_i) in its own group's columns, so that a sweep is two sparse products.
-        columns = (group[:, None] * classes + np.arange(classes)).ravel()
-        starts = np.arange(rows + 1) * classes
+        index = np.int32 if rows * classes < 2**31 else np.int64
+        columns = (group.astype(index)[:, None] * classes + np.arange(classes, dtype=index)).ravel()
+        starts = np.arange(rows + 1, dtype=index) * classes
         self._odds = sparse.csr_array((np.empty(rows * classes), columns, starts), shape=(rows, groups * classes))
         self._odds_by_column = self._odds.T
 
     def match(self, logits: Array, sweeps: int) -> Array:
-        """The (n, k) probabilities after this many more sweeps."""
+        """The (n, k) probabilities after at most this many more sweeps."""
+        gaps = logits - row_maxima(logits)
         odds = self._odds.data.reshape(logits.shape)
-        np.subtract(logits, logits.max(axis=1, keepdims=True), out=odds)
-        np.exp(np.maximum(odds, -LOGIT_RANGE, out=odds), out=odds)
+        np.exp(np.maximum(gaps, -LOGIT_RANGE, out=gaps), out=odds)
         self._odds_by_column.data = self._odds.data
-        for _ in range(sweeps):
-            factors = self._factors()
-            expected = factors * (self._odds_by_column @ (1 / (self._odds @ factors.ravel()))).reshape(factors.shape)
-            self.shifts += self._step(expected)
         factors = self._factors()
-        return odds * factors[self._group] / (self._odds @ factors.ravel())[:, None]
+        for _ in range(sweeps):
+            expected = factors * (self._odds_by_column @ (1 / (self._odds @ factors.ravel()))).reshape(factors.shape)
+            step = self._step(expected)
+            self.shifts += step
+            factors = self._factors()
+            if np.abs(step * (expected + self.counts)).max() < SETTLED:
+                break
+        proba = factors.take(self._group, axis=0)
+        proba *= odds
+        proba /= (self._odds @ factors.ravel())[:, None]
+        return proba
 
     def _factors(self) -> Array:
-        return np.exp(np.maximum(self.shifts - self.shifts.max(axis=1, keepdims=True), -2 * LOGIT_RANGE))
+        return np.exp(np.maximum(self.shifts - row_maxima(self.shifts), -2 * LOGIT_RANGE))
 
     def _step(self, expected: Array) -> Array:
-        exact = np.log((np.maximum(self._counts, 0) + TINY) / (expected + TINY))
-        if self._variance is None:
+        exact = np.log((np.maximum(self.counts, 0) + TINY) / (expected + TINY))
+        if self.variance is None:
             return exact
-        newton = (self._counts - expected - self._variance * self.shifts) / (expected + self._variance + TINY)
-        return np.where(self._variance > 0, np.clip(newton, -2, 2), exact)
+        newton = (self.counts - expected - self.variance * self.shifts) / (expected + self.variance + TINY)
+        return np.where(self.variance > 0, np.clip(newton, -2, 2), exact)
 
 
 def sharpen(logits: Array, group: Array, counts: Array, variance: Array | None = None) -> Array:
@@ -61,30 +70,36 @@ def sharpen(logits: Array, group: Array, counts: Array, variance: Array | None =
     proba = softmax(logits)
     grouped = group >= 0
     if grouped.any():
-        proba[grouped] = CountMatcher(group[grouped], counts, variance).match(logits[grouped], 100)
+        proba[grouped] = CountMatcher(group[grouped], counts, variance).match(logits[grouped], 300)
     return proba
 
 
 def share_offset(logits: Array, shares: Array) -> Array:
     """The (k,) offset with which softmax(logits + offset) averages to `shares`."""
-    matcher = CountMatcher(np.zeros(len(logits), dtype=int), shares[None] * len(logits))
-    matcher.match(logits, 40)
-    return np.maximum(matcher.shifts[0] - matcher.shifts.max(), -2 * LOGIT_RANGE)
+    gaps = logits - row_maxima(logits)
+    odds = np.exp(np.maximum(gaps, -LOGIT_RANGE), dtype=np.float64)
+    wanted, factors = np.maximum(shares, 0) * len(logits) + TINY, np.ones(len(shares))
+    for _ in range(200):
+        expected = factors * ((1 / (odds @ factors)) @ odds)
+        factors *= wanted / expected
+        factors = np.maximum(factors / factors.max(), np.exp(-2 * LOGIT_RANGE))
+        if np.abs(expected - wanted).max() < SETTLED * len(logits):
+            break
+    return np.log(factors)
 
 
 def count_log_likelihood(log_proba: Array, group: Array, counts: Array, variance: Array | None = None) -> float:
-    """The log probability of the counts if each row's class is drawn from `log_proba`, by a saddlepoint."""
-    groups, classes = counts.shape
+    """The log probability of the counts if each row's class is drawn from `log_proba`.
+
+    This is the saddlepoint approximation, with the covariance between different classes' counts left out.
+    """
     matcher = CountMatcher(group, counts, variance)
     Q = matcher.match(log_proba, 25)
     misfit = float(np.sum(Q * (np.log(Q + 1e-300) - log_proba)))
-    covariance = -np.stack([group_sums(Q * Q[:, [c]], group, groups) for c in range(classes)], axis=1)
-    diagonal = np.arange(classes)
-    covariance[:, diagonal, diagonal] += group_sums(Q, group, groups)
-    if variance is not None:
-        misfit += float(np.sum(variance * matcher.shifts**2)) / 2
-        covariance[:, diagonal, diagonal] += variance
+    spreads = group_sums(Q * (1 - Q), group, len(counts))
+    if matcher.variance is not None:
+        misfit += float(np.sum(matcher.variance * matcher.shifts**2)) / 2
+        spreads += variance
     # The counts sum to the group's size, so the largest is no news.
-    free = diagonal != counts.argmax(axis=1)[:, None]
-    covariance *= free[:, :, None] & free[:, None, :]
-    return -misfit - float(np.linalg.slogdet(np.eye(classes) + 2 * np.pi * covariance)[1].sum()) / 2
+    spreads[np.arange(len(counts)), counts.argmax(axis=1)] = 0
+    return -misfit - float(np.log1p(2 * np.pi * spreads).sum()) / 2

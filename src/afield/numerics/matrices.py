@@ -55,17 +55,38 @@ def unit_rows(X: Matrix) -> Matrix:
     return scale_rows(X, 1 / np.where(norms > 0, norms, 1))
 
 
+def row_maxima(scores: Array) -> Array:
+    """(n, 1). NumPy is slow to reduce along short rows, so few columns are taken one at a time."""
+    if scores.shape[-1] > 16:
+        return scores.max(axis=-1, keepdims=True)
+    maxima = scores[..., :1].copy()
+    for column in range(1, scores.shape[-1]):
+        np.maximum(maxima, scores[..., column : column + 1], out=maxima)
+    return maxima
+
+
+def row_sums(values: Array) -> Array:
+    """(n, 1)."""
+    return np.einsum("...k->...", values)[..., None]
+
+
 def softmax(scores: Array) -> Array:
-    shares = np.exp(scores - scores.max(axis=-1, keepdims=True))
-    shares /= shares.sum(axis=-1, keepdims=True)
+    shares = np.exp(scores - row_maxima(scores))
+    shares /= row_sums(shares)
     return shares
 
 
 def log_softmax(scores: Array) -> Array:
-    shifted = scores - scores.max(axis=-1, keepdims=True)
-    return shifted - np.log(np.exp(shifted).sum(axis=-1, keepdims=True))
+    shifted = scores - row_maxima(scores)
+    return shifted - np.log(row_sums(np.exp(shifted)))
 
 
 def group_sums(values: Array, group: Array, count: int) -> Array:
     """Sum the rows of `values` (n, k) within each of `count` groups."""
     return np.stack([np.bincount(group, column, count) for column in values.T], axis=1)
+
+
+def doubly_centred(scores: Array) -> Array:
+    """What is left of (n, k) scores that tells rows and classes apart."""
+    centred = scores - row_sums(scores) / scores.shape[1]
+    return centred - np.einsum("nk->k", centred) / len(scores)

@@ -26,9 +26,13 @@ class RandomFeatures(Predictor):
     frequencies: Array  # (features, count)
     weights: Array  # (2 count, k)
     intercept: Array  # (k,)
+    basis: Array | None = None  # (features, r): if given, the frequencies are (r, count) and act on X @ basis
 
     def score_batch(self, X: Matrix) -> Array:
-        return random_features(X, self.frequencies) @ self.weights + self.intercept
+        return (
+            random_features(X if self.basis is None else X @ self.basis, self.frequencies) @ self.weights
+            + self.intercept
+        )
 
     def working_width(self) -> int:
         return len(self.weights)

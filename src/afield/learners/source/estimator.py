@@ -1,31 +1,43 @@
 """The source-only estimator."""
 
+from typing import ClassVar
+
 import numpy as np
-from sklearn.linear_model import LogisticRegression
 
 from afield.learners.base import Learned, Learner
-from afield.learners.scaling import fit_scaling
-from afield.predictors.linear import Linear
-from afield.predictors.scaled import Scaled
+from afield.learners.parameters import check_number, generator
+from afield.learners.sampling import domain_folds, sample_source
+from afield.learners.scaling import fit_plain_scaling
+from afield.learners.source.tuning import choose_C, fit_on_source
 from afield.problem.findings import Findings
 from afield.problem.problem import Problem
 
+TUNING_ROWS = 10_000
+
 
 class SourceOnlyClassifier(Learner):
-    """Logistic regression on the pooled sources. It ignores the target."""
+    """Logistic regression on the pooled sources. It learns nothing from the target.
 
-    def __init__(self, C: float = 10.0) -> None:
+    Parameters
+    ----------
+    C : the inverse of the penalty, on rows scaled to a mean squared length of 1. By default it is chosen on
+        held-out source domains, and kept as `C_`.
+    random_state : the seed of the sample and the folds on which C is chosen.
+    """
+
+    takes_remote_rows: ClassVar[bool] = True
+
+    def __init__(self, C: float | None = None, random_state: int | None = 0) -> None:
         self.C = C
+        self.random_state = random_state
 
     def _learn(self, problem: Problem) -> Learned:
-        scaling = fit_scaling(problem.source)
-        fitted = LogisticRegression(C=self.C, max_iter=1000)
-        fitted.fit(scaling.apply(problem.source), problem.labels, problem.weights)
-        weights = np.zeros((problem.source.shape[1], len(problem.classes)))
-        intercept = np.full(len(problem.classes), -30.0)
-        intercept[fitted.classes_] = 0
-        scored = fitted.classes_[-len(fitted.coef_) :]
-        weights[:, scored], intercept[scored] = fitted.coef_.T, fitted.intercept_
-        return Learned(
-            Scaled(scaling, Linear(weights, intercept)), Findings("Logistic regression on the sources alone.")
-        )
+        if self.C is not None:
+            check_number("C", self.C)
+        rng = generator(self.random_state)
+        sample = sample_source(problem, TUNING_ROWS, rng)
+        scaling = fit_plain_scaling(sample.source)
+        X = scaling.apply(sample.source).astype(np.float32, copy=False)
+        self.C_ = self.C or choose_C(X, sample, domain_folds(X, sample.labels, sample.domains, rng))
+        predictor = fit_on_source(problem, sample, scaling, X, self.C_, np.ones(len(problem.classes)))
+        return Learned(predictor, Findings("Logistic regression was fitted on the sources alone."))

@@ -1,0 +1,104 @@
+"""Multinomial logistic regression, from sums over rows.
+
+    min over W, b   sum_i weight_i loss(x_i W + b, y_i) + |W|^2 / 2C + |b|^2 / 2 INTERCEPT_VARIANCE
+
+Parameters are one (features + 1, k) array, whose last row is b.
+"""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+from scipy.optimize import minimize
+
+from afield.arrays import Array, Matrix
+from afield.learners.sums import RowSums
+from afield.messages import warn
+from afield.numerics.cholesky import factor, invert_factor
+from afield.numerics.matrices import is_sparse, log_softmax, scale_rows, softmax
+from afield.predictors.linear import Linear
+from afield.predictors.scaled import Scaling
+
+# Wide enough to change nothing, but it keeps the intercept of a class with no rows finite.
+INTERCEPT_VARIANCE = 1e4
+MOST_STEPS = 500
+WHITENED_COLUMNS = 1100
+
+
+def fit_logistic(
+    X: Matrix, labels: Array, weights: Array, classes: int, C: float, start: Array | None = None, tol: float = 1e-6
+) -> Array:
+    """The parameters for rows in memory."""
+    start = np.zeros((X.shape[1] + 1, classes)) if start is None else start
+    whitening = _Whitening(X, weights, C, start)
+    return _minimise(lambda parameters: _loss(parameters, None, X, (labels, weights)), start, whitening, C, tol)
+
+
+def refit_on_all_rows(
+    rows: Matrix, scaling: Scaling, labels: Array, weights: Array, C: float, sample: Matrix, start: Array
+) -> Array:
+    """The parameters for any number of unscaled rows, from those for a scaled sample, which also gives the curvature."""
+    sums = RowSums(rows, lambda positions: (labels[positions], weights[positions]))
+    whitening = _Whitening(sample, np.full(sample.shape[0], weights.sum() / sample.shape[0]), C, start)
+    return _minimise(
+        lambda at: sums.total(partial(_loss, at, scaling), "Logistic regression"), start, whitening, C, 1e-5
+    )
+
+
+def as_predictor(parameters: Array) -> Linear:
+    return Linear(parameters[:-1], parameters[-1])
+
+
+def _loss(parameters: Array, scaling: Scaling | None, X: Matrix, beside: tuple[Array, Array]) -> tuple[Array, ...]:
+    """These rows' loss, and its gradient."""
+    labels, weights = beside
+    X = X if scaling is None else scaling.apply(X)
+    parameters, rows = parameters.astype(X.dtype), np.arange(len(labels))
+    log_proba = log_softmax(X @ parameters[:-1] + parameters[-1])
+    errors = np.exp(log_proba)
+    errors[rows, labels] -= 1
+    errors *= weights.astype(X.dtype)[:, None]
+    return -(weights @ log_proba[rows, labels]), np.vstack([X.T @ errors, np.einsum("nk->k", errors)])
+
+
+class _Whitening:
+    """A change of variables, `parameters = start + step(u)`, under which the loss curves about equally in each u."""
+
+    def __init__(self, X: Matrix, weights: Array, C: float, start: Array) -> None:
+        proba = softmax(X @ start[:-1].astype(X.dtype) + start[-1])
+        curvatures = weights * ((proba * (1 - proba)).sum(axis=1) + 0.01) / (start.shape[1] - 1)
+        weighted = scale_rows(X, np.sqrt(curvatures))
+        self._intercept = curvatures.sum() ** -0.5
+        self._is_full = not is_sparse(X) and X.shape[1] <= min(WHITENED_COLUMNS, X.shape[0] // 2)
+        if self._is_full:
+            self._factors = invert_factor(factor(weighted.T @ weighted, 1 / C))
+        else:
+            self._factors = (np.asarray((weighted * weighted).sum(axis=0)).ravel() + 1 / C)[:, None] ** -0.5
+
+    def apply(self, values: Array, transposed: bool) -> Array:
+        if self._is_full:
+            top = (self._factors if transposed else self._factors.T) @ values[:-1].astype(self._factors.dtype)
+        else:
+            top = self._factors * values[:-1]
+        return np.vstack([top, self._intercept * values[-1]])
+
+
+def _minimise(
+    loss: Callable[[Array], tuple[Array, ...]], start: Array, whitening: _Whitening, C: float, tol: float
+) -> Array:
+    precisions = np.append(np.full(len(start) - 1, 1 / C), 1 / INTERCEPT_VARIANCE)[:, None]
+
+    def parameters_at(u: Array) -> Array:
+        return start + whitening.apply(u.reshape(start.shape), transposed=False)
+
+    def objective(u: Array) -> tuple[float, Array]:
+        parameters = parameters_at(u)
+        value, gradient = loss(parameters)
+        pull = precisions * parameters
+        return float(value + np.vdot(pull, parameters) / 2), whitening.apply(gradient + pull, transposed=True).ravel()
+
+    options = {"maxiter": MOST_STEPS, "ftol": tol, "gtol": 0, "maxcor": 7}
+    result = minimize(objective, np.zeros(start.size), jac=True, method="L-BFGS-B", options=options)
+    if result.nit >= MOST_STEPS:
+        warn(f"Logistic regression had not settled after {MOST_STEPS} steps. A smaller C would help.")
+    return parameters_at(result.x)
