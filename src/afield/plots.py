@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from matplotlib.axes import Axes
 
 from afield.errors import InputError, listing
+from afield.problem.names import name_text
 from afield.report import drawing
 from afield.report.diagnostics import MIN_ROWS
 
@@ -73,9 +74,9 @@ def latent_domains(model: "Model", ax: Axes, label: object = None) -> Axes:
     maps = {latent.label: latent for latent in model.diagnostics.latent_maps}
     if not maps:
         raise _needs("a method that finds latent domains, such as 'exemplars'")
-    if label is not None and str(label) not in maps:
+    if label is not None and name_text(label) not in maps:
         raise InputError(f"The model keeps no latent domains for {label!r}. Choose from {listing(maps)}.")
-    drawing.draw_latent_map(maps[next(iter(maps)) if label is None else str(label)], ax)
+    drawing.draw_latent_map(maps[next(iter(maps)) if label is None else name_text(label)], ax)
     return ax
 
 

@@ -43,3 +43,22 @@ def test_texts_of_one_meaning_are_nearest_whatever_shares_their_batch():
 def test_an_unusable_model_or_device_is_bad_input(options, cause):
     with pytest.raises(afield.InputError, match=cause):
         afield.embed(pd.DataFrame({"text": ["a"]}), text="text", **options)
+
+
+@pytest.mark.parametrize("family", ["resnet", "clip"])
+def test_other_kinds_of_model_load_from_a_folder(tmp_path, family):
+    import transformers
+
+    tiny = {"hidden_size": 8, "intermediate_size": 8, "num_hidden_layers": 1, "num_attention_heads": 2}
+    configs = {
+        "resnet": transformers.ResNetConfig(embedding_size=4, hidden_sizes=[8], depths=[1]),
+        "clip": transformers.CLIPConfig(text_config=tiny, vision_config=tiny),
+    }
+    transformers.set_seed(0)
+    transformers.AutoModel.from_config(configs[family]).save_pretrained(tmp_path / family)
+    (tmp_path / family / "preprocessor_config.json").write_text('{"image_processor_type": "CLIPImageProcessor"}')
+    for name, colour in [("a", "red"), ("b", "red"), ("c", "blue"), ("d", "blue")]:
+        Image.new("RGB", (50, 40), colour).save(tmp_path / f"{name}.png")
+    table = afield.embed(tmp_path, model=tmp_path / family)
+    assert list(table.columns) == ["file", *(f"{family}_00{place}" for place in range(8))]
+    assert nearest(table) == [1, 0, 3, 2]

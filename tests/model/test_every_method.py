@@ -11,6 +11,7 @@ from functools import cache
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.utils import get_tags
 
 import afield
 from afield.fitting.methods import METHODS, estimator_class
@@ -51,17 +52,19 @@ TARGET, TRUTH = target_with_canaries()
 
 def fit(method, layout, **options):
     source, labels = people(0)
-    if isinstance(method, str) and getattr(estimator_class(method), "needs_target_labels", False):
+    estimator = estimator_class(method)() if isinstance(method, str) else method
+    columns = ["job", "notes"] if get_tags(estimator).input_tags.positive_only else LAYOUTS[layout]
+    if getattr(estimator, "needs_target_labels", False):
         options["target_labels"] = np.where(np.arange(ROWS) < 30, TRUTH, None)
     with warnings.catch_warnings(action="ignore", category=afield.AfieldWarning):
         return afield.fit(
-            source[LAYOUTS[layout]],
+            source[columns],
             labels,
             domain=np.arange(ROWS) % 2,
             target=TARGET,
             group="ward",
             totals=pd.crosstab(TARGET["ward"], TRUTH),
-            kinds={"job": "category"} | ({"notes": "text"} if layout == "sparse" else {}),
+            kinds={"job": "category"} | ({"notes": "text"} if "notes" in columns else {}),
             method=method,
             **options,
         )
@@ -85,14 +88,15 @@ def saved_arrays(path):
 
 
 def held_target_rows(model, path):
-    """How many target rows the file has, as they are or under any scaling of the features that the file records."""
-    rows = dense(model.encoding.transform(read_table(TARGET)))[:, :6]
+    """Which target rows' six numbers the file has: at any length, and under any scaling that the file records."""
+    features = dense(model.encoding.transform(read_table(TARGET)))
     arrays = saved_arrays(path)
-    vectors = [array[:6] for array in arrays if array.ndim == 1 and len(array) >= 6]
+    vectors = [array[:6] for array in arrays if array.shape == features.shape[1:]]
     tables = [side for array in arrays if array.ndim == 2 for side in (array, array.T) if side.shape[1] >= 6]
-    stored = directions(np.vstack([*vectors, *(table[:, :6] for table in tables)]))
-    views = [(rows - centre) * factors for centre in [0, *vectors] for factors in [1, *vectors]]
-    return np.any([(directions(view) @ stored.T).max(axis=1) > 1 - 1e-8 for view in views], axis=0)
+    stored = directions(np.vstack([np.ones(6), *vectors, *(table[:, :6] for table in tables)]))
+    stored = stored[np.abs(stored).min(axis=1) > 1e-4]  # a direction along an axis would match by chance
+    views = [(features[:, :6] - centre) * factors for centre in [0, *vectors] for factors in [1, *vectors]]
+    return np.any([(directions(view) @ stored.T).max(axis=1) > 1 - 1e-10 for view in views], axis=0)
 
 
 def directions(rows):

@@ -17,10 +17,11 @@ from afield.messages import note, warn
 from afield.numerics.matrices import unit_rows
 from afield.outputs import check_outputs, written_whole
 from afield.progress import track
-from afield.tables.cells import as_text
+from afield.tables.cells import as_text, matches
 from afield.tables.frames import is_path
 from afield.tables.options import Reading
 from afield.tables.reading import PARQUET, read_table
+from afield.tables.table import Table
 
 PHOTO_MODEL = "facebook/dinov2-small"
 TEXT_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
@@ -108,7 +109,16 @@ def _embed_text(
         note(f"The model reads only the first {encode.longest} tokens of a text; {encode.texts_cut:,} reached that.")
     prefix = f"{column.name}_{_short_name(model)}"
     embedded = [*getattr(source, "attrs", {}).get(NOT_FEATURES, []), column.name]
-    return _with_features(table.cells.to_pandas(), vectors[np.argsort(order)[codes]], prefix, embedded)
+    return _with_features(_passed_through(table), vectors[np.argsort(order)[codes]], prefix, embedded)
+
+
+def _passed_through(table: Table) -> pd.DataFrame:
+    """A CSV file's cells stay text, but for columns of plain whole numbers, so that labels 0 and 1 stay numbers."""
+    frame = table.cells.to_pandas()
+    for name in table.names if table.untyped else ():
+        if matches(table.cells[name], r"|0|-?[1-9]\d{0,14}").all():
+            frame[name] = pd.to_numeric(frame[name], errors="coerce").astype("Int64")
+    return frame
 
 
 def _tracked_batches(positions: Array, size: int, description: str) -> Iterator[Array]:

@@ -9,6 +9,7 @@ from afield.arrays import Array, Matrix
 from afield.messages import Message
 from afield.numerics.matrices import softmax
 from afield.problem.findings import Findings
+from afield.problem.names import name_text
 from afield.problem.problem import Problem
 from afield.report.diagnostics import MIN_ROWS, ClassShares, Diagnostics
 from afield.report.distances import describe_sources, largest_shifts
@@ -38,7 +39,7 @@ def diagnose(
 ) -> Diagnostics:
     """Aggregates of a fit that are safe to save. `feature_columns` gives the user's column behind each feature."""
     names, columns = feature_names, feature_names if feature_columns is None else feature_columns
-    classes = tuple(str(name) for name in problem.classes)
+    classes = tuple(map(name_text, problem.classes))
     target_rows = 0 if problem.target is None else problem.target.shape[0]
     shows_target = target_rows >= MIN_ROWS
 

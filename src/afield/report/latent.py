@@ -6,6 +6,7 @@ import numpy as np
 
 from afield.arrays import Array, Matrix
 from afield.problem.findings import LatentDomains
+from afield.problem.names import name_text
 from afield.problem.problem import Problem
 from afield.report.diagnostics import LatentMap
 from afield.report.sampling import affordable_rows, leading, moments, ratio, spread_out, take
@@ -36,7 +37,7 @@ def _latent_map(problem: Problem, latent: LatentDomains, names: Sequence[str], c
     follows_sources = _explained_beyond_chance(memberships, blocks[order]).any()
     tallies = [np.bincount(known[blocks == block]) for block in range(len(sizes))] if follows_sources else []
     return LatentMap(
-        label=str(problem.classes[latent.label]),
+        label=name_text(problem.classes[latent.label]),
         sizes=sizes,
         likelihoods=_averaged_down(latent.likelihoods[np.ix_(order, order)]),
         features=tuple(names[feature] for feature in leading(explained, columns, FEATURES_NAMED)),

@@ -15,7 +15,6 @@ def write_report(path: str | os.PathLike[str], fit: Diagnostics, holds: Collecti
     """Write one self-contained HTML page. `holds` says whose rows the model's predictor contains."""
     subject = "a class" if fit.label is None else quoted(fit.label)
     choices = quoted(*fit.classes, conjunction="or") if len(fit.classes) <= 5 else f"one of {len(fit.classes)} classes"
-    file_holds = f"The model file holds {what_it_holds(holds)}."
     facts = [
         (fit.source_rows, "labelled rows"),
         (fit.sources.count, "source" if fit.sources.count == 1 else "sources"),
@@ -33,12 +32,12 @@ def write_report(path: str | os.PathLike[str], fit: Diagnostics, holds: Collecti
             f"The method is {quoted(fit.method)}. {fit.summary}",
         ],
         facts=[(f"{count:,}", name) for count, name in facts if count],
-        cautions=[*cautions(fit), *([file_holds] if holds else [])],
+        cautions=[*cautions(fit), *([f"The model file holds {what_it_holds(holds)}."] if holds else [])],
         sections=list(sections(fit)),
         notes=[message.text for message in fit.messages if not message.is_warning],
         footer=(
             f"This page holds no target row and names no group; every figure on the target covers at least {MIN_ROWS} "
-            f"rows. On large data, distances and correlations come from samples. {'' if holds else file_holds}"
+            f"rows. On large data, distances and correlations come from samples."
         ),
     )
     write_page(path, page)

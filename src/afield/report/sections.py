@@ -12,11 +12,12 @@ from afield.report.phrases import counted, joined, quoted
 from afield.report.shell import Section
 
 NOTABLE_CHANGE = 0.15  # in a correlation
+MANY_FEATURES = 1000
 
 
 def sections(fit: Diagnostics) -> Iterator[Section]:
     if fit.sources.to_target is not None or fit.sources.to_others is not None:
-        yield _distances(fit.sources)
+        yield _distances(fit.sources, fit.features)
     if fit.shifts is not None:
         yield _shifts(fit.shifts)
     if fit.sources.weights is not None and fit.sources.count > 1:
@@ -34,7 +35,7 @@ def sections(fit: Diagnostics) -> Iterator[Section]:
         yield _drivers(fit.classes, fit.drivers, "target" if fit.target_rows >= MIN_ROWS else "source")
 
 
-def _distances(sources: Sources) -> Section:
+def _distances(sources: Sources, features: int) -> Section:
     has_target = sources.to_target is not None
     distances = np.asarray(sources.to_target if has_target else sources.to_others)
     near, far = (f"{quoted(sources.names[end])} ({distances[end]:.2f})" for end in np.argsort(distances)[[0, -1]])
@@ -46,13 +47,21 @@ def _distances(sources: Sources) -> Section:
         finding = f"The two sources lie {distances.mean():.2f} standard deviations apart."
     else:
         finding = f"The source most like the rest is {near}, and the least like them is {far}."
-    guide = "Distance is how far a typical feature's mean moves: 0.2 is slight, and 0.8 is large."
+    guide = "Distance is how far a typical feature's mean moves"
+    if features < MANY_FEATURES:
+        guide += ": 0.2 is slight, and 0.8 is large."
+    else:
+        guide += ". With so many features, even a small one can hide large moves in a few."
     if has_target and sources.count > 1:
         guide += " For scale, the grey bars show how far each source is from the other sources."
     if sources.count > drawing.MOST_BARS:
-        guide += f" Shown are the nearest and furthest of the {len(sources.names)} largest sources."
+        guide += f" Shown are the nearest and furthest of {_those_measured(sources)}."
     title = "How far the target is from each source" if has_target else "How much the sources differ"
     return Section(title, finding, guide, partial(drawing.draw_distances, sources))
+
+
+def _those_measured(sources: Sources) -> str:
+    return f"the {len(sources.names)} {'largest ' if len(sources.names) < sources.count else ''}sources"
 
 
 def _shifts(shifts: Shifts) -> Section:
@@ -79,7 +88,7 @@ def _weights(sources: Sources, weights: Array) -> Section:
         finding = "The sources count about equally."
     guide = "A weight is how much the method relied on a source. It is no measure of that source's quality."
     if sources.count > drawing.MOST_BARS:
-        guide += f" Shown are the heaviest {drawing.MOST_BARS} of the {len(sources.names)} largest sources."
+        guide += f" Shown are the heaviest {drawing.MOST_BARS} of {_those_measured(sources)}."
     return Section("Each source's weight", finding, guide, partial(drawing.draw_weights, sources.names, weights))
 
 
@@ -99,7 +108,9 @@ def _shares(fit: Diagnostics) -> Section:
             f"The class {quoted(fit.classes[top])} makes up {shares.source[top]:.0%} of the sources. "
             f"{basis} {target[top]:.0%} in the target."
         )
-        guide = "The predicted share is the mean probability over target rows, without the help of their totals."
+        guide = "The predicted share is the mean probability over target rows."
+        if shares.released is not None:
+            guide += " A model fitted to the totals tends to match them, so agreement here is no test of it."
     if len(fit.classes) > drawing.MOST_BARS:
         guide += f" Shown are the {drawing.MOST_BARS} commonest of {len(fit.classes)} classes."
     return Section("The mix of classes", finding, guide, partial(drawing.draw_shares, fit.classes, shares))
