@@ -21,11 +21,19 @@ def is_text(cells: Cells) -> bool:
 
 def is_numeric(cells: Cells) -> bool:
     kinds = (pa.types.is_integer, pa.types.is_floating, pa.types.is_boolean, pa.types.is_decimal, pa.types.is_null)
-    return any(is_kind(cells.type) for is_kind in kinds)
+    return any(is_kind(cells.type) for is_kind in (*kinds, pa.types.is_duration))
 
 
 def is_dated(cells: Cells) -> bool:
     return pa.types.is_timestamp(cells.type) or pa.types.is_date(cells.type)
+
+
+def as_floats(cells: Cells) -> Array:
+    """A numeric column with NaN for its missing values, and durations in seconds. No copy is made of plain floats."""
+    if pa.types.is_duration(cells.type):
+        return cells.to_numpy(zero_copy_only=False) / np.timedelta64(1, "s")
+    floats = cells if cells.type == pa.float32() else pc.cast(cells, pa.float64(), safe=False)
+    return floats.to_numpy(zero_copy_only=False)
 
 
 def as_text(cells: Cells) -> Cells:

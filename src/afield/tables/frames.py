@@ -12,7 +12,6 @@ import pyarrow.compute as pc
 from afield.arrays import Matrix
 from afield.errors import InputError
 from afield.problem.names import name_text
-from afield.tables.cells import as_text
 from afield.tables.grid import with_decimal
 from afield.tables.options import Reading
 from afield.tables.table import Cells, Table, column_names
@@ -94,6 +93,4 @@ def _plain(cells: Cells) -> Cells:
         cells = cells.cast(values)
     if pa.types.is_float16(cells.type):
         return pc.cast(cells, pa.float32())
-    if pa.types.is_duration(cells.type):
-        return pc.divide(pc.cast(pc.cast(cells, pa.duration("ms"), safe=False), pa.int64()), 1000.0)
-    return as_text(cells) if pa.types.is_string_view(cells.type) else cells
+    return cells.cast(pa.large_string()) if pa.types.is_string_view(cells.type) else cells

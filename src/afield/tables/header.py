@@ -9,6 +9,7 @@ from afield.problem.names import name_key, name_text
 from afield.tables.table import spaced
 
 ROWS_SEARCHED = 100
+CELLS_SEARCHED = 1000
 LONGEST_NAME = 1000
 
 # How well a row's cells would do as the header. 0 or False: no sign that it is.
@@ -30,18 +31,22 @@ def holding(names: Iterable[Any]) -> HeaderTest:
 
 def find_header(rows: Sequence[Sequence[str]], test: HeaderTest) -> Header | None:
     """Of the rows that do best on the test, the first that is as wide as the table: a title may hold a name too."""
-    filled = [(place, row) for place, row in enumerate(rows[:ROWS_SEARCHED]) if _width(row)]
-    if not filled:
+    widths = {place: width for place, row in enumerate(rows[:ROWS_SEARCHED]) if (width := _width(row))}
+    if not widths:
         return None
-    candidates = [Header(place, int(test(row)), _width(row)) for place, row in filled]
+    usual_width = median_high(widths.values())
+    candidates, cells_left = [], max(CELLS_SEARCHED, 4 * usual_width)
+    for place, width in widths.items():
+        if cells_left > 0:
+            candidates.append(Header(place, int(test(rows[place])), width))
+            cells_left -= width
     best = max(candidate.score for candidate in candidates)
-    usual_width = median_high(candidate.width for candidate in candidates)
     candidates = [candidate for candidate in candidates if candidate.score == best]
     return next((candidate for candidate in candidates if candidate.width >= usual_width), candidates[0])
 
 
 def _key(cell: str) -> str:
-    return name_key(spaced(cell)) if len(cell) <= LONGEST_NAME else ""
+    return name_key(spaced(cell)) if 0 < len(cell) <= LONGEST_NAME else ""
 
 
 def _width(row: Sequence[str]) -> int:

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from afield.arrays import Array
-from afield.tables.cells import NO_NUMBER, as_text, distinct_text, is_among, is_dated, is_numeric, matches
+from afield.tables.cells import NO_NUMBER, as_floats, as_text, distinct_text, is_among, is_dated, is_numeric, matches
 from afield.tables.columns.category import CategoryColumn
 from afield.tables.columns.measured import DateColumn, NumberColumn
 from afield.tables.columns.text import UNSPACED, TextColumn
@@ -73,7 +73,7 @@ def _sample(cells: Cells) -> Cells:
 
 
 def _sampled_numbers(column: Column) -> Array:
-    numbers = pc.cast(_sample(column.cells), pa.float64(), safe=False).to_numpy(zero_copy_only=False)
+    numbers = as_floats(_sample(column.cells))
     return numbers[np.isfinite(numbers)]
 
 
@@ -106,7 +106,8 @@ def _written_kind(columns: Sequence[Column], text: Cells, sizes: Array, numbers:
         return "date"
     if _IDENTIFYING.fullmatch(_name_words(columns[0].name)) and len(text) > max(FEW_VALUES, rows / 5):
         return "identifier"
-    words = pc.count_substring_regex(text, rf"[{UNSPACED}]{{1,2}}|[^\s{UNSPACED}]+").to_numpy().mean()
+    openings = pc.utf8_slice_codeunits(text, 0, 200)
+    words = pc.count_substring_regex(openings, rf"[{UNSPACED}]{{1,2}}|[^\s{UNSPACED}]+").to_numpy().mean()
     is_varied = len(text) > rows / 2
     if (words >= 2.5 and is_varied) or (words >= 5 and len(text) > 2 * FEW_VALUES):
         return "text"

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from afield.arrays import Array
-from afield.tables.cells import NO_NUMBER, distinct_text, is_among, is_numeric, is_text, matches
+from afield.tables.cells import NO_NUMBER, as_floats, distinct_text, is_among, is_numeric, is_text, matches
 from afield.tables.table import Cells, Column
 
 # The second form of grouping is the Indian one, 12,34,567.
@@ -72,11 +72,7 @@ def _plain_numbers(column: Column) -> Array | None:
     if is_text(cells) and column.table.reading.decimal == ".":
         with contextlib.suppress(pa.ArrowInvalid):
             cells = pc.cast(cells, pa.float64())
-    if not is_numeric(cells):
-        return None
-    if cells.type != pa.float32():
-        cells = pc.cast(cells, pa.float64(), safe=False)
-    return cells.to_numpy(zero_copy_only=False)
+    return as_floats(cells) if is_numeric(cells) else None
 
 
 def _written_numbers(column: Column, unknown: Sequence[str], unit: str) -> Array:

@@ -66,7 +66,7 @@ def given_values(values: Any, rows: int, what: str) -> Array:
 
 def distinct_values(cells: Cells) -> tuple[Array, list[Any]]:
     """Each row's position among the column's distinct values, and those values: numbers, strings or None."""
-    if not is_numeric(cells) or pa.types.is_null(cells.type):
+    if not is_numeric(cells) or pa.types.is_null(cells.type) or pa.types.is_duration(cells.type):
         cells = as_text(cells)
     elif pa.types.is_decimal(cells.type):
         cells = pc.cast(cells, pa.float64())

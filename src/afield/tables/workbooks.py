@@ -37,7 +37,8 @@ def _read_sheet(path: Path, reading: Reading, test: HeaderTest) -> tuple[list[li
     """The sheet that was named, or else the first that does best on the header test; and its decimal mark."""
     try:
         with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
-            sheets = {name: _text_rows(book, name, reading) for name in _sheets_to_read(book, path, reading.sheet)}
+            names = _sheets_to_read(book, path, reading.sheet)
+            sheets = {name: _text_rows(_cells(book, name, path), reading) for name in names}
     except CalamineError as error:
         raise InputError(f"Cannot read {path} as a workbook: {error}. Save it again as .xlsx or CSV.") from error
     scores = {name: header.score for name, (rows, _) in sheets.items() if (header := find_header(rows, test))}
@@ -58,9 +59,19 @@ def _sheets_to_read(book: CalamineWorkbook, path: Path, wanted: str | None) -> l
     return visible if position is None else [book.sheet_names[position]]
 
 
-def _text_rows(book: CalamineWorkbook, name: str, reading: Reading) -> tuple[list[list[str]], str]:
+def _cells(book: CalamineWorkbook, name: str, path: Path) -> list[list[Any]]:
+    """A cell that is merged down a column, as a ward's name often is, stands in each of its rows."""
+    sheet = book.get_sheet_by_name(name, load_merged_cells=path.suffix.lower() != ".ods")
+    rows, (top, left) = sheet.to_python(), sheet.start or (0, 0)
+    for (first, column), (last, last_column) in sheet.merged_cell_ranges or ():
+        if column == last_column and 0 <= first - top < len(rows) and 0 <= column - left < len(rows[0]):
+            for row in rows[first - top : last - top + 1]:
+                row[column - left] = rows[first - top][column - left]
+    return rows
+
+
+def _text_rows(rows: list[list[Any]], reading: Reading) -> tuple[list[list[str]], str]:
     """Number cells are written with the decimal mark of any numbers that were typed as text, so that all read alike."""
-    rows = book.get_sheet_by_name(name).to_python()
     typed = pa.array([cell.strip() for row in rows for cell in row if isinstance(cell, str)], pa.large_string())
     decimal = reading.decimal or shown_decimal(typed) or "."
     return [[_cell_text(cell, decimal) for cell in row] for row in rows], decimal

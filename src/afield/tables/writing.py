@@ -1,7 +1,8 @@
 """Writing tables whole or not at all, with no text that a spreadsheet would run as a formula."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -12,7 +13,7 @@ import pyarrow.compute as pc
 
 from afield.errors import InputError
 from afield.outputs import written_whole
-from afield.tables.cells import as_text, is_numeric, matches, may_hold
+from afield.tables.cells import as_floats, as_text, is_numeric, matches, may_hold
 from afield.tables.escaping import escape
 from afield.tables.frames import memory_table
 from afield.tables.matrix_files import MATRIX_SUFFIXES
@@ -45,13 +46,9 @@ def write_batches(path: str | os.PathLike[str], batches: Iterable[pa.Table]) -> 
 
 def write_csv(file: Any, batches: Iterable[pa.Table], separator: str = ",") -> int:
     """UTF-8 to a binary file. Arrow's own writer would quote every string, and so every number read as text."""
-    rows = 0
-    for place, batch in enumerate(batches):
-        if place == 0:
-            file.write(_lines([pa.array([name]) for name in batch.column_names], separator))
-        file.write(_lines(batch.columns, separator))
-        rows += len(batch)
-    return rows
+    first, batches = _peek(batches)
+    file.write(_lines([pa.array([name]) for name in first.column_names], separator))
+    return _write_each(batches, lambda batch: file.write(_lines(batch.columns, separator)))
 
 
 def write_json(file: Any, batches: Iterable[pa.Table]) -> int:
@@ -68,14 +65,35 @@ def write_json(file: Any, batches: Iterable[pa.Table]) -> int:
 def _write_parquet(file: Any, batches: Iterable[pa.Table]) -> int:
     from pyarrow import parquet
 
+    first, batches = _peek(batches)
+    # For values that never repeat, as probabilities do not, a dictionary and compression cost time and save nothing.
+    packed = [name for name, cells in zip(first.column_names, first.columns, strict=True) if not _is_noise(cells)]
+    compression = dict.fromkeys(packed, "snappy")
+    with parquet.ParquetWriter(file, first.schema, use_dictionary=packed, compression=compression) as writer:
+        return _write_each(batches, writer.write_table)
+
+
+def _is_noise(cells: Cells) -> bool:
+    sample = cells[:2000]
+    return bool(pa.types.is_float64(cells.type) and pc.count_distinct(sample).as_py() == len(sample))
+
+
+def _peek(batches: Iterable[pa.Table]) -> tuple[pa.Table, Iterable[pa.Table]]:
     rest = iter(batches)
-    first, rows = next(rest), 0
-    # Probabilities hardly repeat, so a dictionary would cost time and save nothing.
-    repeating = [field.name for field in first.schema if not pa.types.is_floating(field.type)]
-    with parquet.ParquetWriter(file, first.schema, use_dictionary=repeating) as writer:
-        for batch in chain([first], rest):
-            writer.write_table(batch)
+    first = next(rest)
+    return first, chain([first], rest)
+
+
+def _write_each(batches: Iterable[pa.Table], write: Callable[[pa.Table], object]) -> int:
+    """Write each batch on a second thread while the next is made. Returns the number of rows."""
+    rows = 0
+    with ThreadPoolExecutor(1) as writer:
+        writing: Future[object] = writer.submit(object)
+        for batch in batches:
+            writing.result()
+            writing = writer.submit(write, batch)
             rows += len(batch)
+        writing.result()
     return rows
 
 
@@ -92,7 +110,7 @@ def _field(cells: Cells, separator: str) -> Cells:
     if pa.types.is_boolean(cells.type):
         return as_text(pc.if_else(cells, "True", "False"))
     if is_numeric(cells):
-        return as_text(cells)
+        return as_text(pa.array(as_floats(cells)) if pa.types.is_duration(cells.type) else cells)
     text = escape(as_text(cells))
     # Semicolons and tabs are quoted too: a spreadsheet set to split at them would find a formula behind one.
     if not may_hold(text, f'{separator};\t"\r\n'.encode()):

@@ -8,6 +8,7 @@ from typing import Self
 import numpy as np
 
 from afield.arrays import Array
+from afield.messages import warn
 from afield.problem.names import name_key
 from afield.tables.cells import UNKNOWN
 from afield.tables.columns.vocabulary import choose_terms
@@ -16,6 +17,7 @@ from afield.tables.roles import distinct_values
 from afield.tables.table import Column
 
 FEW_CATEGORIES = 50  # with more, one that a single source row has gets no feature
+TELLING_ROWS = 20  # so many rows without one known category are no accident
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,7 +30,10 @@ class CategoryColumn:
     def codes(self, column: Column) -> Array:
         """Each row's position in `levels`, or -1 for a category that has no feature."""
         rows, keys, _ = self._keys(column)
-        return np.array([self._positions.get(key, -1) for key in keys], dtype=np.int32)[rows]
+        positions = np.array([self._positions.get(key, -1) for key in keys], dtype=np.int32)
+        if len(rows) >= TELLING_ROWS and len(self.levels) <= FEW_CATEGORIES and (positions < 0).all():
+            warn(f"No category of {self.name!r} in {column.table.title} is one that the model knows. Check its coding.")
+        return positions[rows]
 
     def feature_names(self) -> list[str]:
         return [f"{self.name} = {spelling}" if spelling else f"{self.name} (blank)" for spelling in self.spellings]
@@ -48,6 +53,11 @@ class CategoryColumn:
         levels = [keys[place] for place in choose_terms(in_source, in_target, fewest, MOST_CATEGORIES)[0]]
         if len(levels) == 1 and in_source.max() == in_source.sum():
             levels = []
+        if levels and in_target.sum() >= TELLING_ROWS and not (in_source * in_target).any():
+            warn(
+                f"The target shares no category of {self.name!r} with the source. Check that both are coded alike; "
+                "if it says where rows come from, give it as --domain."
+            )
         return replace(self, levels=tuple(levels), spellings=tuple(spellings[key] for key in levels))
 
     @cached_property
