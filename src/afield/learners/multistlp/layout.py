@@ -19,7 +19,8 @@ from afield.predictors.scaled import Scaling
 # Source and grouped target rows up to which the kernel matrix is formed by default, and on request.
 MATRIX_ROWS = 8000
 MOST_MATRIX_ROWS = 25_000
-LANDMARKS = 400
+# The number of landmarks falls from the most to the least so as to keep the features within this many entries.
+LEAST_LANDMARKS, MOST_LANDMARKS, FEATURE_ENTRIES = 100, 400, 200_000_000
 # Past these many columns a linear model has room enough, and the RBF kernel, exact or on landmarks, does no better.
 RBF_COLUMNS = 500
 LANDMARK_COLUMNS = 100
@@ -78,9 +79,7 @@ def build_space(
     rng: np.random.Generator,
 ) -> Space:
     blocks, count = [source.rows for source in sources], _count(sources, target)
-    # Landmarks cannot stand in for sparse rows, most of whose columns they lack.
-    by_default = width is not None if is_sparse(target) else count <= MATRIX_ROWS
-    if settings.solver == "smo" or (settings.solver == "auto" and by_default):
+    if settings.solver == "smo" or (settings.solver == "auto" and _suits_matrix(count, target, width)):
         if count > MOST_MATRIX_ROWS:
             raise InputError(
                 f"A kernel matrix is limited to {MOST_MATRIX_ROWS:,} source and grouped target rows, but there are "
@@ -89,11 +88,21 @@ def build_space(
         return MatrixSpace(blocks, target, averaging, width)
     if width is None:
         return FeatureSpace(blocks, target, averaging, None)
+    landmarks = min(max(FEATURE_ENTRIES // count, LEAST_LANDMARKS), MOST_LANDMARKS)
     # The target has as many landmarks as all the sources together, as it is where the model will be used.
-    each = LANDMARKS // (2 * len(blocks)) if blocks else 0
+    each = landmarks // (2 * len(blocks)) if blocks else 0
     chosen = [sample_rows(block, each, rng) for block in blocks]
-    chosen.append(sample_rows(target, LANDMARKS - each * len(blocks), rng))
+    chosen.append(sample_rows(target, landmarks - each * len(blocks), rng))
     return FeatureSpace(blocks, target, averaging, Landmarks.of(stack_rows(chosen), width))
+
+
+def _suits_matrix(count: int, target: Matrix, width: float | None) -> bool:
+    if is_sparse(target):
+        # Landmarks cannot stand in for sparse rows, most of whose columns they lack.
+        return width is not None
+    # The linear kernel's matrix has low rank on many narrow rows, and there descent is the faster.
+    narrow = width is None and count > max(1000, 10 * target.shape[1])
+    return count <= MATRIX_ROWS and not narrow
 
 
 def _filled_rows(X: Matrix) -> Array:

@@ -111,9 +111,13 @@ def _matched(space: Space, sources: Sequence[Source], groups: Groups, settings: 
 
 
 def _inverse_calibration(groups: Groups, shares: Array, settings: Settings) -> TargetLoss:
-    targets, tubes = group_targets(groups, shares, settings.tolerance)
-    costs = np.full(len(targets), float(settings.C_target))
-    return lambda space, label, held: Dual(targets[:, label], -costs, costs, tubes[:, label]).without(held)
+    targets = group_targets(groups, shares, settings.tolerance)
+
+    def loss(space: Space, label: int, held: Array) -> Dual:
+        costs = settings.C_target * targets.trust[:, label]
+        return Dual(targets.scores[:, label], -costs, costs, targets.tubes[:, label]).without(held)
+
+    return loss
 
 
 def _slope(machines: Machines, gamma: Array, held: HeldOut, weights: Array) -> float:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from afield.errors import InputError
-from afield.learners.parameters import check_choice, check_number
+from afield.learners.parameters import check_choice, check_count, check_number
 
 CHOICES = {
     "kernel": ("auto", "linear", "rbf"),
@@ -58,5 +58,6 @@ class Settings:
         for name in ("width", "tol"):
             if getattr(self, name) is not None:
                 check_number(name, getattr(self, name))
+        check_count("n_jobs", self.n_jobs, others=(-1, None))
         if self.exact_kernel and not self.keep_source_rows:
             raise InputError("The exact kernel holds source rows. Drop exact_kernel=True or keep_source_rows=False.")
