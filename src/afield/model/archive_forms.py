@@ -18,6 +18,8 @@ FORMS = {
     "exemplar-bank": "predictors.exemplars.Bank",
     "exemplars": "predictors.exemplars.Exemplars",
     "sphere-scaling": "predictors.exemplars.SphereScaling",
+    "gated": "predictors.mixtures.Gated",
+    "highest": "predictors.mixtures.Highest",
     "kernel": "predictors.kernel.Kernel",
     "linear": "predictors.linear.Linear",
     "message": "messages.Message",

@@ -1,4 +1,4 @@
-"""Preconditioned L-BFGS for a stack of nearly independent problems, one a row."""
+"""Preconditioned L-BFGS on a matrix, whose rows may be separate problems."""
 
 from collections import deque
 from collections.abc import Callable
@@ -35,17 +35,20 @@ def row_dots(A: Array, B: Array) -> Array:
     return np.vecdot(A, B)[:, None]
 
 
-def minimise(objective: Callable[[Array], Point], start: Array, tol: float, max_steps: int) -> Minimum:
+def minimise(
+    objective: Callable[[Array], Point], start: Array, tol: float, max_steps: int, by_row: bool = False
+) -> Minimum:
     """Minimise a smooth, positive function of an (n, r) matrix, until a step promises under `tol` of its value.
 
-    Each row keeps its own curvature pairs, so n weakly coupled problems take about as many steps as one does.
-    The rows share a line search, so the descent is monotone however strong the coupling.
+    `by_row` suits a sum of convex functions, one of each row. Each row then keeps its own curvature pairs, so n
+    problems take about as many steps as one does. On coupled rows such pairs mislead.
     """
+    dots = row_dots if by_row else _whole_dot
     argument, point, evaluations = start, objective(start), 1
     history: deque[tuple[Array, Array, Array]] = deque(maxlen=MEMORY)
     for _ in range(max_steps):
-        step = _descent(point, history)
-        slope = float(row_dots(step, point.gradient).sum(dtype=np.float64))
+        step = _descent(point, history, dots)
+        slope = float(_whole_dot(step, point.gradient))
         if -slope <= tol * point.value:
             return Minimum(argument, point.value, evaluations, True)
         for _ in range(HALVINGS):
@@ -61,21 +64,25 @@ def minimise(objective: Callable[[Array], Point], start: Array, tol: float, max_
         else:
             break
         change = trial.gradient - point.gradient
-        curvature = row_dots(step, change)
-        # A row that met no clear upward curvature learns nothing from this step.
-        is_convex = curvature > 1e-4 * np.sqrt(row_dots(step, step) * row_dots(change, change)) + 1e-20
+        curvature = dots(step, change)
+        # A step that met no clear upward curvature teaches nothing.
+        is_convex = curvature > 1e-6 * np.abs(dots(step, point.gradient)) + 1e-20
         history.append((step, change, np.divide(1, curvature, out=np.zeros_like(curvature), where=is_convex)))
         argument, point = moved, trial
     return Minimum(argument, point.value, evaluations, False)
 
 
-def _descent(point: Point, history: deque[tuple[Array, Array, Array]]) -> Array:
+def _whole_dot(A: Array, B: Array) -> Array:
+    return np.asarray(row_dots(A, B).sum())
+
+
+def _descent(point: Point, history: deque[tuple[Array, Array, Array]], dots: Callable[[Array, Array], Array]) -> Array:
     direction = -point.gradient
     shares = []
     for step, change, inverse_curvature in reversed(history):
-        shares.append(inverse_curvature * row_dots(step, direction))
+        shares.append(inverse_curvature * dots(step, direction))
         direction -= shares[-1] * change
     direction = point.precondition(direction)
     for step, change, inverse_curvature in history:
-        direction += (shares.pop() - inverse_curvature * row_dots(change, direction)) * step
+        direction += (shares.pop() - inverse_curvature * dots(change, direction)) * step
     return direction

@@ -84,8 +84,8 @@ def _fit_class(
     weights, rows, latent = found.argument, examples.rows[exemplars], None
     if label in mapped:
         shown = slice(None, None, -(-len(rows) // MOST_MAPPED_EXEMPLARS))
-        likelihoods = loss.as_likelihoods(loss.positives[shown] @ weights[shown].T)
-        latent = LatentDomains(label, rows[shown], likelihoods, read_domains(likelihoods))
+        scores = loss.positives[shown] @ weights[shown].T
+        latent = LatentDomains(label, rows[shown], loss.as_likelihoods(scores), read_domains(scores))
     probe_scores = loss.left_out_scores(weights, np.flatnonzero(examples.is_probe))
     if span.pivots is not None:
         found = replace(found, argument=span.pivot_coefficients(weights))

@@ -26,9 +26,9 @@ class LowRankExemplarClassifier(Learner):
     ----------
     C1 : the cost of an exemplar's own row.
     C2 : the cost of each negative. None makes the negatives together cost 3 C1.
-    lambda1 : the weight of the nuclear norm. 0 gives plain exemplars, and None is C1 / 10. Above C1 it may collapse
+    lambda1 : the weight of the nuclear norm. 0 gives plain exemplars, and None is 0.03 C1. Above C1 it may collapse
         the exemplars, which gives a warning.
-    lambda2 : how closely F follows G. None is lambda1 / 2.
+    lambda2 : how closely F follows G. None is lambda1 / 10.
     top_k : how many of a class's highest exemplar probabilities are averaged. None is all of them, and "auto" is half
         the square root of the number of exemplars.
     preprocess : "auto" puts rows on a sphere whatever their units, solves large sources in blocks, and calibrates an

@@ -11,6 +11,12 @@ ABSENT_LOGIT = -30.0
 OFFSET_RIDGE = 0.2
 
 
+def assumed_shares(source_shares: Array) -> Array:
+    """A guess at the target's unknown class shares: halfway, in logs, between the source's and equal shares."""
+    roots = np.sqrt(source_shares)
+    return roots / roots.sum()
+
+
 def fit_slope_and_offsets(scores: Array, labels: Array, shares: Array) -> tuple[float, Array]:
     """The a and (k,) b for which softmax(a scores + b) fits left-out rows, if classes came in these shares."""
     rows, classes = scores.shape

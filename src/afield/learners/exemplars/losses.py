@@ -16,11 +16,14 @@ from afield.arrays import Array
 from afield.learners.exemplars.span import Span
 from afield.numerics.lbfgs import Point, minimise, row_dots
 
-# A function of the likelihoods, which returns its value and its gradient.
-Penalty = Callable[[Array], tuple[float, Array]]
-
 # Within these logits, float32 exponentials neither overflow nor turn denormal, which is slow.
 LOGIT_RANGE = (-50.0, 80.0)
+
+
+@dataclass(frozen=True)
+class Penalty:
+    at: Callable[[Array], tuple[float, Array]]  # its value and gradient at some likelihoods
+    curvature: float  # a bound on its second derivative
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,18 +71,24 @@ class LogisticLoss(Loss):
         proba = np.divide(odds, spare, out=odds)
         variances = np.divide(proba, spare, out=spare)
         curvatures = 2 + variances @ self._costed_energies
-        likelihoods = None if penalty is None else proba[:, self.exemplars]
-        slopes = np.multiply(proba, self.negative_costs, out=proba)
-        if penalty is not None and likelihoods is not None:
-            extra, by_likelihood = penalty(likelihoods)
+        stiffness = self.positive_costs * expit(own) * expit(-own)
+        if penalty is None:
+            slopes = np.multiply(proba, self.negative_costs, out=proba)
+        else:
+            extra, by_likelihood = penalty.at(proba.take(self.exemplars, axis=1))
             value += extra
-            slopes[:, self.exemplars] = by_likelihood * likelihoods * (1 - likelihoods)
+            rates = variances.take(self.exemplars, axis=1)
+            slopes = np.multiply(proba, self.negative_costs, out=proba)
+            slopes[:, self.exemplars] = by_likelihood * rates
+            # Likelihoods that the penalty pushes on, or holds in place, stiffen the exemplar too.
+            rates *= penalty.curvature * rates + np.abs(by_likelihood)
+            curvatures += rates @ self.span.energies[self.exemplars]
+            stiffness += rates.diagonal()
         slopes[np.arange(len(weights)), self.exemplars] -= self.positive_costs * expit(-own)
         gradient = slopes @ self.span.rows
         gradient += 2 * weights
 
         def precondition(rows: Array) -> Array:
-            stiffness = self.positive_costs * expit(own) * expit(-own)
             towards = self._divide(self.positives, curvatures)
             return _with_own_row(self._divide(rows, curvatures), towards, self.positives, stiffness)
 
@@ -147,7 +156,7 @@ class LogisticLoss(Loss):
 
 
 class SquaredLoss(Loss):
-    """Targets +1 and -1 (Li et al. 2017). The negatives enter by their moments, so a step's cost ignores their number."""
+    """Targets +1 and -1 (Li et al. 2017). The negatives enter by their moments, so their number costs nothing."""
 
     def at(self, weights: Array, penalty: Penalty | None = None) -> Point:
         moments, sums = self._negative_moments
@@ -157,7 +166,7 @@ class SquaredLoss(Loss):
         losses = row_dots(weights, product + 2 * sums) + self.negative_costs.sum() + costs * errors**2
         value, gradient = float(losses.sum()), 2 * (product + sums + costs * errors * self.positives)
         if penalty is not None:
-            extra, by_likelihood = penalty(self.penalised(weights))
+            extra, by_likelihood = penalty.at(self.penalised(weights))
             value, gradient = value + extra, gradient + by_likelihood @ self._compact_positives
         return Point(value, gradient, lambda rows: self._solve(rows) / 2)
 

@@ -11,7 +11,7 @@ from afield.learners.calibration import fit_slope
 from afield.learners.exemplars import target_weights
 from afield.learners.exemplars.block_fit import ClassFit, Examples, Numerics, fit_block
 from afield.learners.exemplars.blocks import Block, deal_blocks, even_sample
-from afield.learners.exemplars.logits import ABSENT_LOGIT, fit_slope_and_offsets
+from afield.learners.exemplars.logits import ABSENT_LOGIT, assumed_shares, fit_slope_and_offsets
 from afield.learners.exemplars.settings import Settings
 from afield.learners.exemplars.sphere import fit_sphere
 from afield.learners.parameters import generator
@@ -59,7 +59,7 @@ class Ensemble:
 
     @property
     def predictor(self) -> Predictor:
-        return calibrated(self.on_raw_rows(self.exemplars), self.slope, self.offsets)
+        return self.on_raw_rows(calibrated(self.exemplars, self.slope, self.offsets))
 
 
 def fit_ensemble(problem: Problem, settings: Settings) -> Ensemble:
@@ -162,10 +162,8 @@ def _calibrate(problem: Problem, ensemble: Ensemble, probes: Array, scores: Arra
     fused, labels = ensemble.exemplars.fuse(scores)[:, present], np.cumsum(present)[labels] - 1
     if ensemble.scaling is None:
         return replace(ensemble, slope=fit_slope(fused, labels, problem.weights[probes]))
-    # The target's class shares are unknown: assume ones halfway, in logs, between the source's and equal shares.
-    shares = np.sqrt(problem.source_shares[present])
     offsets = ensemble.offsets.copy()
-    slope, offsets[present] = fit_slope_and_offsets(fused, labels, shares / shares.sum())
+    slope, offsets[present] = fit_slope_and_offsets(fused, labels, assumed_shares(problem.source_shares[present]))
     offsets[~present] += offsets[present].min()
     return replace(ensemble, slope=slope, offsets=offsets)
 

@@ -8,8 +8,8 @@ from afield.learners.parameters import check_choice, check_count, check_number
 # By default an exemplar's negatives together cost this many times C1.
 NEGATIVES_TO_POSITIVE = 3.0
 # By default lambda1 is this share of C1, far from the values at which exemplars collapse.
-LAMBDA1_TO_C1 = 0.1
-LAMBDA2_TO_LAMBDA1 = 0.5
+LAMBDA1_TO_C1 = 0.03
+LAMBDA2_TO_LAMBDA1 = 0.1
 
 
 @dataclass(frozen=True)

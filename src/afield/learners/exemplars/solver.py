@@ -7,10 +7,11 @@ import numpy as np
 from scipy.linalg import eigh
 
 from afield.arrays import Array
-from afield.learners.exemplars.losses import Loss
+from afield.learners.exemplars.losses import Loss, Penalty
 from afield.numerics.lbfgs import Minimum, minimise
 
-MAX_STEPS = 1000
+MAX_STEPS = 2000
+STEPS_A_ROUND = 20
 
 
 @dataclass(frozen=True)
@@ -21,7 +22,9 @@ class LowRank:
     def shrunk(self, likelihoods: Array) -> tuple[Array, float]:
         """The best F, which is G with its singular values shrunk by lambda1 / 2 lambda2 (Eq. 10), and |F|_*."""
         threshold = self.lambda1 / (2 * self.lambda2)
-        G = likelihoods.astype(np.float64, copy=False)
+        # Squaring G halves its digits, so single precision serves only if the threshold is well above the rounding.
+        is_coarse = threshold**2 > 1e-4 * np.vdot(likelihoods, likelihoods)
+        G = likelihoods if is_coarse else likelihoods.astype(np.float64, copy=False)
         squares, vectors = eigh(G.T @ G, subset_by_value=(threshold**2, np.inf), check_finite=False)
         values = np.sqrt(squares)
         F = (G @ vectors * (1 - threshold / values)) @ vectors.T
@@ -40,21 +43,23 @@ class LowRank:
 
 def solve_plain(loss: Loss, tol: float) -> Minimum:
     """Eq. 2: plain exemplar classifiers."""
-    return minimise(loss.at, loss.start(), tol, MAX_STEPS)
+    return minimise(loss.at, loss.start(), tol, MAX_STEPS, by_row=True)
 
 
 def solve_jointly(loss: Loss, low_rank: LowRank, start: Array, tol: float) -> Minimum:
     """Eq. 6 with F eliminated, which leaves a smooth function of W."""
-    return minimise(partial(loss.at, penalty=low_rank.eliminated), start, tol, MAX_STEPS)
+    penalty = Penalty(low_rank.eliminated, 2 * low_rank.lambda2)
+    return minimise(partial(loss.at, penalty=penalty), start, tol, MAX_STEPS)
 
 
 def solve_alternately(loss: Loss, low_rank: LowRank, start: Array, tol: float, max_rounds: int) -> Minimum:
     """Algorithm 1: shrink G to F, refit W to that F, and repeat. Stopping after `max_rounds` is part of the method."""
-    found, evaluations = Minimum(start, np.inf, 0, True), 0
+    weights, value, evaluations = start, np.inf, 0
     for _ in range(max_rounds):
-        penalty = partial(low_rank.towards, *low_rank.shrunk(loss.penalised(found.argument)))
-        before, found = found.value, minimise(partial(loss.at, penalty=penalty), found.argument, tol, MAX_STEPS)
+        penalty = Penalty(partial(low_rank.towards, *low_rank.shrunk(loss.penalised(weights))), 2 * low_rank.lambda2)
+        found = minimise(partial(loss.at, penalty=penalty), weights, tol / max_rounds, STEPS_A_ROUND)
+        gain, weights, value = value - found.value, found.argument, found.value
         evaluations += found.evaluations
-        if before - found.value <= tol * found.value:
+        if gain <= tol / max_rounds * value:
             break
-    return Minimum(found.argument, found.value, evaluations, found.converged)
+    return Minimum(weights, value, evaluations, True)

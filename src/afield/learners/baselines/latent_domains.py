@@ -1,0 +1,155 @@
+"""Discovering latent domains, and fusing one SVM for each."""
+
+from dataclasses import replace
+
+import numpy as np
+from sklearn.linear_model import LogisticRegression
+
+from afield.arrays import Array, Matrix
+from afield.errors import InputError
+from afield.learners.approximation import sample_rows
+from afield.learners.baselines.clustering import cluster_domains
+from afield.learners.baselines.pooled import Labelled, PooledBaseline, plain_svm, ranks_in_class
+from afield.learners.baselines.reshaping import reshape_domains
+from afield.learners.exemplars.target_weights import SAMPLE_ROWS, median_width
+from afield.learners.parameters import check_choice, check_count, check_number
+from afield.numerics.kernels import rbf, spread_width
+from afield.predictors.base import Predictor
+from afield.predictors.linear import Linear
+from afield.predictors.mixtures import Gated
+from afield.problem.problem import Problem
+from afield.progress import track
+
+# Domains are discovered among at most this many rows, and the others go where the gate sends them.
+DISCOVERY_ROWS = 2500
+TRIED_COUNTS = (2, 3, 4, 5)
+FOLDS = 3
+GATE_C = 10.0
+
+
+class LatentDomainSVM(PooledBaseline):
+    """Splits the pooled source into latent domains, fits a linear SVM on each, and fuses them.
+
+    Constrained clustering: Hoffman, Kulis, Darrell and Saenko, "Discovering latent domains for multisource domain
+    adaptation", ECCV 2012. Reshaping: Gong, Grauman and Sha, "Reshaping visual datasets for domain adaptation",
+    NIPS 2013. The two fusions follow Xu et al., ECCV 2014, section 5.2.
+
+    Both discoveries are reconstructions, not checked against their papers. Our choices are the starts, the climb and
+    the rule for the domains' sizes in reshaping, and logistic regression as the classifier of domains.
+
+    Parameters
+    ----------
+    discovery : "reshape" makes the domains as far apart by MMD as equal class shares allow. "cluster" splits each
+        class into clusters, and groups them so that no two from one class share a domain.
+    fusion : "ensemble" weights the SVMs by a row's probability of each domain. "match" uses only the domain nearest
+        to the target by MMD, so it needs target rows.
+    n_domains : how many to find. "auto" takes the number from 2 to 5 with the best mean cross-validated accuracy
+        inside the domains.
+    C : the SVMs' cost.
+    preprocess : "auto" makes the features' units irrelevant; None takes X as given.
+    random_state : seeds the starts and the samples.
+
+    Attributes
+    ----------
+    domains_ : (source rows,) each row's latent domain, from 0.
+    n_domains_ : how many were found.
+    matched_domain_ : the one nearest to the target, or None with `fusion="ensemble"`.
+    """
+
+    def __init__(
+        self,
+        discovery: str = "reshape",
+        fusion: str = "ensemble",
+        n_domains: int | str = "auto",
+        C: float = 1.0,
+        preprocess: str | None = "auto",
+        random_state: int | None = 0,
+    ) -> None:
+        self.discovery = discovery
+        self.fusion = fusion
+        self.n_domains = n_domains
+        self.C = C
+        self.preprocess = preprocess
+        self.random_state = random_state
+
+    def _check_parameters(self, problem: Problem) -> None:
+        check_choice("discovery", self.discovery, ("reshape", "cluster"))
+        check_choice("fusion", self.fusion, ("ensemble", "match"))
+        check_count("n_domains", self.n_domains, ("auto",))
+        check_number("C", self.C)
+        if self.fusion == "match" and problem.target is None:
+            raise InputError("fusion='match' needs the target's rows, but has none. Give them, or use 'ensemble'.")
+        most = min(len(problem.labels), DISCOVERY_ROWS)
+        if self.n_domains != "auto" and int(self.n_domains) > most:
+            raise InputError(f"n_domains is {self.n_domains}, more than the {most} rows to split. Ask for a few.")
+
+    def _find_domains(self, source: Labelled, target: Matrix | None, rng: np.random.Generator) -> Array:
+        chosen = rng.permutation(len(source.labels))[:DISCOVERY_ROWS]
+        splits = self._splits(source.take(chosen), rng)
+        best = splits[0] if len(splits) == 1 else max(splits, key=lambda split: _accuracy_inside(split, self.C))
+        self._gate, self.n_domains_ = _fit_gate(best), int(best.domains.max()) + 1
+        self.domains_ = self._gate.scores(source.X).argmax(axis=1)
+        self.domains_[chosen] = best.domains
+        self.matched_domain_ = _nearest_domain(best, target, rng) if self.fusion == "match" else None
+        return self.domains_
+
+    def _splits(self, sample: Labelled, rng: np.random.Generator) -> list[Labelled]:
+        """The sample with the domains discovered for each number to be tried."""
+        counts = track(TRIED_COUNTS if self.n_domains == "auto" else [int(self.n_domains)], "Discovering domains")
+        if self.discovery == "cluster":
+            found = [cluster_domains(sample.X, sample.labels, count, rng) for count in counts]
+        else:
+            rows = sample.X.astype(np.float64)
+            K = rbf(rows, rows, spread_width(rows)).astype(np.float32)
+            found = [reshape_domains(K, sample.labels, count, rng) for count in counts]
+        return [replace(sample, domains=np.unique(domains, return_inverse=True)[1]) for domains in found]
+
+    def _fit_scores(self, source: Labelled, rng: np.random.Generator) -> Predictor:
+        def svm_of(domain: int) -> Linear:
+            rows = np.flatnonzero(source.domains == domain)
+            # Only the part of the source that calibrates can lack a domain.
+            return plain_svm(source.take(rows) if len(rows) else source, self.C)
+
+        if self.matched_domain_ is not None:
+            return svm_of(self.matched_domain_)
+        return Gated(tuple(svm_of(domain) for domain in range(self.n_domains_)), self._gate)
+
+    def _summary(self) -> str:
+        opening = f"The source was split into {self.n_domains_} latent domains, each with a linear SVM. "
+        if self.matched_domain_ is None:
+            return opening + "A row weighs them by its likeness to each domain."
+        return opening + "The one nearest to the target was kept."
+
+
+def _accuracy_inside(split: Labelled, C: float) -> float:
+    """The mean over domains of the cross-validated accuracy inside each."""
+    accuracies = []
+    for domain in np.unique(split.domains):
+        inside = split.take(np.flatnonzero(split.domains == domain))
+        folds, right = ranks_in_class(inside.labels) % FOLDS, 0.0
+        for fold in np.unique(folds) if folds.any() else []:
+            held, rest = inside.take(np.flatnonzero(folds == fold)), inside.take(np.flatnonzero(folds != fold))
+            right += held.weights @ (plain_svm(rest, C).scores(held.X).argmax(axis=1) == held.labels)
+        accuracies.append(right / inside.weights.sum())
+    return float(np.mean(accuracies))
+
+
+def _fit_gate(split: Labelled) -> Linear:
+    count = split.domains.max() + 1
+    weights, intercept = np.zeros((split.X.shape[1], count)), np.zeros(count)
+    if count > 1:
+        size = np.sqrt(spread_width(split.X) / 2)
+        fitted = LogisticRegression(C=GATE_C, max_iter=1000).fit(split.X / size, split.domains, split.weights)
+        scored = slice(-len(fitted.coef_), None)
+        weights[:, scored], intercept[scored] = fitted.coef_.T / size, fitted.intercept_
+    return Linear(weights, intercept)
+
+
+def _nearest_domain(split: Labelled, target: Matrix, rng: np.random.Generator) -> int:
+    source, target = split.X.astype(np.float64), sample_rows(target, SAMPLE_ROWS, rng).astype(np.float64)
+    width = median_width(source, target, rng)
+    shares = np.eye(split.domains.max() + 1)[split.domains] * split.weights[:, None]
+    shares /= shares.sum(axis=0)
+    # The squared MMD, less the target's own term, which is the same for every domain.
+    within = np.vecdot(shares, rbf(source, source, width) @ shares, axis=0)
+    return int((within - 2 * rbf(target, source, width).mean(axis=0) @ shares).argmin())

@@ -1,0 +1,158 @@
+"""The Domain Adaptation Machine estimator."""
+
+from functools import partial
+
+import numpy as np
+from scipy.special import log_expit
+
+from afield.arrays import Array, Matrix
+from afield.errors import InputError
+from afield.learners.approximation import distil, sample_rows
+from afield.learners.base import Learned, Learner
+from afield.learners.calibration import fit_slope
+from afield.learners.dam.machine import calibrated_labels, fit_regression, published_labels
+from afield.learners.exemplars.blocks import even_sample
+from afield.learners.exemplars.estimator import LowRankExemplarClassifier
+from afield.learners.exemplars.logits import ABSENT_LOGIT, assumed_shares
+from afield.learners.exemplars.method import Ensemble, fit_ensemble
+from afield.learners.exemplars.settings import Settings
+from afield.learners.exemplars.target_weights import median_width
+from afield.learners.parallel import in_parallel
+from afield.learners.parameters import check_choice, check_count, check_number, generator
+from afield.messages import note, warn
+from afield.numerics.kernels import rbf
+from afield.numerics.matrices import softmax, stack_rows
+from afield.predictors.base import SOURCE_ROWS, TARGET_ROWS, Predictor
+from afield.predictors.blend import calibrated
+from afield.predictors.kernel import Kernel
+from afield.problem.findings import Findings
+from afield.problem.problem import Problem
+
+# With fewer target rows a class than this, source rows make up the number.
+FEWEST_ROWS_A_CLASS = 20
+MOST_TARGET_ROWS = 15_000
+
+
+class DomainAdaptationMachine(Learner):
+    """One smooth classifier for the target, fitted to the exemplars' scores of its rows (Xu et al., ECCV 2014).
+
+    The weighted exemplars give each unlabelled target row a virtual label for each class. One support vector
+    regression a class, with a Gaussian kernel, then fits them (Eqs. 15 to 20).
+
+    Parameters
+    ----------
+    exemplars : the unfitted `LowRankExemplarClassifier` whose parameters to use, or None for its defaults.
+    C : the cost of missing a virtual label.
+    smoothness : the paper's lambda: how closely the intermediate labels follow the virtual ones. The authors use 1.
+    epsilon : the miss that costs nothing.
+    virtual_labels : "calibrated" probabilities, partly corrected for a tilt towards some classes and joined by source
+        rows if the target is tiny; or "published", the authors' scaling of the raw scores.
+    max_target_rows : the most target rows fitted. A larger target is sampled.
+    exact_kernel : keep the kernel on the target's rows, so that the model holds them. By default it is copied onto
+        source rows.
+    keep_source_rows : False copies it onto random features instead, so that the model holds nobody's rows.
+    random_state : seeds every sample, the exemplars' too.
+    n_jobs : how many classes are fitted at once; -1 is one a core.
+
+    Attributes
+    ----------
+    virtual_labels_ : (fitted target rows, classes).
+    width_ : the kernel is exp(-squared distance / width_), on the preprocessed rows.
+    """
+
+    needs_target = True
+
+    def __init__(
+        self,
+        exemplars: LowRankExemplarClassifier | None = None,
+        C: float = 1.0,
+        smoothness: float = 4.0,
+        epsilon: float = 0.001,
+        virtual_labels: str = "calibrated",
+        max_target_rows: int = 3000,
+        exact_kernel: bool = False,
+        keep_source_rows: bool = True,
+        random_state: int | None = 0,
+        n_jobs: int | None = -1,
+    ) -> None:
+        self.exemplars = exemplars
+        self.C = C
+        self.smoothness = smoothness
+        self.epsilon = epsilon
+        self.virtual_labels = virtual_labels
+        self.max_target_rows = max_target_rows
+        self.exact_kernel = exact_kernel
+        self.keep_source_rows = keep_source_rows
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+
+    def _learn(self, problem: Problem) -> Learned:
+        assert problem.target is not None
+        self._check_parameters(problem.target.shape[0])
+        rng = generator(self.random_state)
+        teacher = LowRankExemplarClassifier() if self.exemplars is None else self.exemplars
+        shared = {"random_state": self.random_state, "n_jobs": self.n_jobs}
+        ensemble = fit_ensemble(problem, Settings(**teacher.get_params() | shared))
+        target = ensemble.scale(sample_rows(problem.target, self.max_target_rows, rng))
+        source = ensemble.scale(sample_rows(problem.source, self.max_target_rows, rng))
+        self.virtual_labels_, proba = self._labels(problem, ensemble, target)
+        self.width_ = median_width(source, target, rng)
+
+        added = self._added_source_rows(problem, len(proba), rng)
+        rows = stack_rows([target, ensemble.scale(problem.source[added])]).astype(np.float64)
+        truth = np.eye(len(problem.classes))[problem.labels[added]]
+        owners = (TARGET_ROWS, SOURCE_ROWS) if len(added) else (TARGET_ROWS,)
+        machine, fitted = self._fit_machine(rows, np.vstack([self.virtual_labels_, truth]), owners)
+
+        # The machine is made as sure as its teacher, by calibrating on labels drawn from the teacher's probabilities.
+        drawn = (np.vstack([proba, truth]).cumsum(axis=1)[:, :-1] < rng.random((len(fitted), 1))).sum(axis=1)
+        kept: Predictor = machine if self.exact_kernel else distil(machine, source, target, self.keep_source_rows, rng)
+        logits = calibrated(kept, fit_slope(fitted, drawn), np.where(problem.source_shares > 0, 0, ABSENT_LOGIT))
+        summary = (
+            f"Classifiers for {len(ensemble.rows):,} source rows scored {len(proba):,} target rows, "
+            "and one smooth classifier was fitted to those scores."
+        )
+        return Learned(ensemble.on_raw_rows(logits), Findings(summary, latent_domains=ensemble.latent_domains))
+
+    def _check_parameters(self, target_rows: int) -> None:
+        if not isinstance(self.exemplars, LowRankExemplarClassifier | None):
+            raise InputError(f"exemplars must be a LowRankExemplarClassifier or None, not {self.exemplars!r}.")
+        check_number("C", self.C)
+        check_number("smoothness", self.smoothness)
+        check_number("epsilon", self.epsilon, zero=True)
+        check_choice("virtual_labels", self.virtual_labels, ("calibrated", "published"))
+        check_choice("exact_kernel", self.exact_kernel, (True, False))
+        check_choice("keep_source_rows", self.keep_source_rows, (True, False))
+        check_count("max_target_rows", self.max_target_rows)
+        if min(self.max_target_rows, target_rows) > MOST_TARGET_ROWS:
+            raise InputError(f"The kernel matrix would be too large. Lower max_target_rows to {MOST_TARGET_ROWS}.")
+
+    def _labels(self, problem: Problem, ensemble: Ensemble, target: Matrix) -> tuple[Array, Array]:
+        """The target's virtual labels, and its class probabilities."""
+        scores = ensemble.exemplars.scores(target)
+        logits = ensemble.slope * scores + ensemble.offsets
+        if self.virtual_labels == "published":
+            return published_labels(log_expit(scores)), softmax(logits)
+        proba = calibrated_labels(logits, assumed_shares(problem.source_shares))
+        return proba, proba
+
+    def _added_source_rows(self, problem: Problem, target_rows: int, rng: np.random.Generator) -> Array:
+        lacking = min(FEWEST_ROWS_A_CLASS * len(problem.classes), self.max_target_rows) - target_rows
+        # An exact kernel would hold them.
+        is_barred = self.exact_kernel and not self.keep_source_rows
+        if lacking <= 0 or is_barred or self.virtual_labels == "published":
+            return np.zeros(0, dtype=int)
+        added = np.concatenate(even_sample(problem.labels, lacking, rng))
+        note(f"The target has few rows for its classes, so the machine was fitted to {len(added)} source rows too.")
+        return added
+
+    def _fit_machine(self, rows: Matrix, labels: Array, owners: tuple[str, ...]) -> tuple[Kernel, Array]:
+        """The regressions, and their scores of their own rows."""
+        K = rbf(rows, rows, self.width_).astype(np.float32)
+        work = partial(fit_regression, K, C=self.C, smoothness=self.smoothness, epsilon=self.epsilon)
+        solutions = in_parallel(work, list(labels.T.copy()), "Fitting the machine", self.n_jobs)
+        if not all(solution.converged for solution in solutions):
+            warn("The Domain Adaptation Machine did not converge. Lower C or smoothness.")
+        weights = np.column_stack([solution.coefficients for solution in solutions])
+        intercept = np.array([solution.intercepts[0] for solution in solutions])
+        return Kernel(rows, self.width_, weights, intercept, owners), K @ weights.astype(np.float32) + intercept
