@@ -1,13 +1,14 @@
 """MultiSTLP beside scikit-learn's SVMs on the pooled sources.
 
-    python benchmarks/multistlp.py DATA [news] [reviews] [large] [growth]
+    python benchmarks/multistlp.py DATA [news] [reviews] [large] [growth] [readings]
 
 DATA holds newsgroups.parquet and amazon_reviews.npz. Half of each target is given in random groups of 10, with their
 totals, and both sides are scored on the other half. `large` takes minutes, nearly all of them in SVC.
+`readings` compares the paper's literal readings with the defaults, given only 5% of the target.
 """
 
 import argparse
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -33,10 +34,13 @@ class Task:
     X: object
     y: np.ndarray
     domain: np.ndarray  # -1 for the target
+    grouped_share: float = 0.5
+    seed: int = 0
 
     def __post_init__(self):
         source = np.flatnonzero(self.domain >= 0)
-        seen, scored = np.array_split(np.random.default_rng(0).permutation(np.flatnonzero(self.domain < 0)), 2)
+        target = np.random.default_rng(self.seed).permutation(np.flatnonzero(self.domain < 0))
+        seen, scored = np.split(target, [10 * round(self.grouped_share * len(target) / 10)])
         rows, group = np.append(source, seen), np.arange(len(seen)) // 10
         self.source, self.scored = (self.X[source], self.y[source]), (self.X[scored], self.y[scored])
         self.stacked = self.X[rows], self.y[rows], self.domain[rows], np.append(np.zeros(len(source), int), group)
@@ -57,15 +61,34 @@ class Task:
         )
 
 
-def news(data):
+def news_task(data):
     posts = pd.read_parquet(data / "newsgroups.parquet")
     domains = {name: index - 1 for index, pair in enumerate(reversed(NEWS_DOMAINS)) for name in pair}
     posts = posts[posts["group"].isin(domains)]
     X = TfidfVectorizer(sublinear_tf=True, min_df=2).fit_transform(posts["text"])
-    task = Task("news", X, posts["group"].str.startswith("sci").to_numpy(), posts["group"].map(domains).to_numpy())
+    return Task("news", X, posts["group"].str.startswith("sci").to_numpy(), posts["group"].map(domains).to_numpy())
+
+
+def news(data):
+    task = news_task(data)
     task.race(SVC(kernel="linear"), "SVC, linear", repeats=1)
     # On rows of unit length, this is the kernel that both would choose.
     task.race(SVC(gamma=0.5), "SVC, rbf", repeats=1, kernel="rbf", width=2.0)
+
+
+def readings(data):
+    task = news_task(data)
+    draws = [replace(task, grouped_share=0.05, seed=seed) for seed in range(10)]
+    literal = [
+        {"matching_ridge": 0},
+        {"mean_matching": "features", "matching_ridge": 0},
+        {"source_weighting": "eq11"},
+        {"coupling": "literal"},
+        {"intercept": "solver"},
+    ]
+    for options in [{}, *literal, {name: value for reading in literal for name, value in reading.items()}]:
+        accuracies = [100 * draw.fit_ours(**options).score(*draw.scored) for draw in draws]
+        print(f"{np.mean(accuracies):.1f}% (sd {np.std(accuracies):.1f}) {options or 'defaults'}", flush=True)
 
 
 def reviews(data):
@@ -99,7 +122,7 @@ def growth(_):
 
 
 if __name__ == "__main__":
-    benchmarks = {work.__name__: work for work in (news, reviews, large, growth)}
+    benchmarks = {work.__name__: work for work in (news, reviews, large, growth, readings)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("data", type=Path)
     parser.add_argument("which", nargs="*", help=f"any of {', '.join(benchmarks)}; all by default")

@@ -81,7 +81,7 @@ class SelectiveTransferSVM(Learner):
         target_labels: Any = None,
     ) -> Self:
         """`target_labels` has one value a row of X, None or NaN where unknown. It is never read on source rows."""
-        if target_labels is not None and sample_domain is not None:
+        if target_labels is not None and np.asarray(sample_domain).dtype.kind in "iuf":
             is_target = np.asarray(sample_domain) < 0
             target_labels = one_per_row(np.asarray(target_labels, object), len(is_target), "target_labels")[is_target]
         with self._knowing(target_labels):
