@@ -5,11 +5,12 @@ import pytest
 from clinic import patients
 from samples import shifted_blobs
 from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.linear_model import LogisticRegression
+from sklearn.ensemble import AdaBoostClassifier
+from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
-from sklearn.svm import LinearSVC
+from sklearn.svm import SVC, LinearSVC
 
 import afield
 from afield.learners.base import Learned, Learner
@@ -56,9 +57,18 @@ def test_an_estimator_with_no_probabilities_keeps_its_predictions(classes):
     np.testing.assert_array_equal(model.predict(X), LinearSVC(random_state=0).fit(X, Y % classes).predict(X))
 
 
-def test_an_estimator_that_needs_dense_rows_gets_them():
+@pytest.mark.parametrize("estimator", [GaussianNB(), SVC(), AdaBoostClassifier(n_estimators=10, random_state=0)])
+@pytest.mark.parametrize("words", [3, 600])
+def test_an_estimator_gets_rows_in_a_form_that_it_takes(estimator, words):
     rows = patients()
-    assert np.mean(afield.fit(rows, "disease", method=GaussianNB()).predict(rows) == rows["disease"]) > 0.8
+    rows["comment"] += [f" w{row % words} v{row % words} u{row % words}" for row in range(120)]
+    assert np.mean(afield.fit(rows, "disease", method=estimator).predict(rows) == rows["disease"]) > 0.8
+
+
+@pytest.mark.parametrize(("estimator", "cause"), [(SVC(C=-1), "'C' parameter"), (LinearRegression(), "regressor")])
+def test_an_unfit_estimator_is_refused(estimator, cause):
+    with pytest.raises(afield.InputError, match=cause):
+        afield.fit(X, Y, method=estimator)
 
 
 def test_an_estimator_that_takes_domains_gets_stacked_rows_with_masked_labels():

@@ -51,6 +51,11 @@ def test_roles_given_as_values_match_roles_given_by_name_and_are_never_features(
     pd.testing.assert_frame_equal(source, before)
 
 
+def test_a_feature_may_differ_from_the_label_only_in_case():
+    source, target = (rows.rename(columns={"age": "Disease"}) for rows in (SOURCE, TARGET.drop(columns="disease")))
+    assert "Disease" in fit(source, target=target).encoding.columns
+
+
 def test_values_derived_from_a_column_leave_it_a_feature():
     assert "age" in fit(domain=SOURCE["age"] // 40).encoding.columns
 
@@ -146,6 +151,9 @@ GAPPED = np.array([[0, 1], [np.nan, 2], [3, 4]])
         ({"label": [0, 1]}, "each of 120 rows"),
         ({"label": [None] * 120}, "has a label"),
         ({"domain": "site"}, "no column 'site'"),
+        ({"domain": "Disease"}, "also be the domain"),
+        ({"source": SOURCE.assign(vector=list(np.eye(120)))}, "list of numbers"),
+        ({"reading": {"header": False}}, "afield.Reading"),
         ({"ignore": ["nmae"]}, "no column 'nmae'"),
         ({"kinds": {"age": "integer"}}, "no kind of column 'integer'"),
         ({"target": TARGET.drop(columns="age")}, "no column 'age' in the target"),

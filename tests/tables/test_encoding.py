@@ -13,6 +13,7 @@ from afield.numerics.matrices import dense
 from afield.tables.features import ColumnOptions, fit_encoding
 from afield.tables.kinds import column_form
 from afield.tables.reading import read_table
+from afield.tables.table import IGNORE_ATTRIBUTE
 
 RNG = np.random.default_rng(0)
 ROWS = range(60)
@@ -40,6 +41,7 @@ def encode(source, target=None, **options):
         ("store_id", [1, 2, 3] * 20, "Category"),
         ("answer", ["I do not agree at all", "I agree with this fully"] * 30, "Category"),
         ("when", pd.date_range("2024-01-01", periods=60), "Date"),
+        ("time", [f"{row % 24}:{row:02}" for row in ROWS], "Date"),
         ("note", [f"seen on round {row}" for row in ROWS], "Text"),
         ("note", [f"这个产品非常好用{row}" for row in ROWS], "Text"),
         ("serial", np.arange(60) + 1000, None),
@@ -179,6 +181,14 @@ def test_left_out_columns_are_named_and_not_needed_later():
     assert "identifiers: 'patient_id'" in messages[0].text
     assert "'spare', 'year'" in messages[1].text
     assert len(features(patients().drop(columns="patient_id"))) == 120
+
+
+def test_a_frame_or_its_parquet_file_may_declare_columns_that_are_no_features(tmp_path):
+    frame = patients()[["age", "comment"]]
+    frame.attrs[IGNORE_ATTRIBUTE] = ["comment"]
+    frame.to_parquet(tmp_path / "rows.parquet")
+    assert encode(frame)[0].columns == encode(tmp_path / "rows.parquet")[0].columns == ("age",)
+    assert encode(frame, kinds={"comment": "text"})[0].columns == ("age", "comment")
 
 
 def test_categories_that_are_coded_otherwise_are_warned_of():

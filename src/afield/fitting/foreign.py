@@ -1,5 +1,6 @@
 """Fitting another library's estimator, or a Pipeline, to a problem."""
 
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -9,10 +10,11 @@ from sklearn.utils.metadata_routing import get_routing_for_object
 from sklearn.utils.validation import has_fit_parameter
 
 from afield.arrays import Array
+from afield.errors import InputError
 from afield.messages import note
 from afield.numerics.counts import sharpen
-from afield.numerics.matrices import dense, softmax, stack_rows
-from afield.predictors.foreign import Foreign
+from afield.numerics.matrices import is_sparse, softmax, stack_rows
+from afield.predictors.foreign import Foreign, stored
 from afield.problem.findings import Findings
 from afield.problem.problem import Problem
 from afield.problem.totals import Totals
@@ -21,22 +23,28 @@ from afield.problem.totals import Totals
 def fit_foreign(estimator: Any, problem: Problem) -> tuple[Foreign, Findings, Array | None]:
     """Fit on stacked rows if the estimator takes `sample_domain`, as skada's do, and else on the source alone."""
     name, target, groups = type(estimator).__name__, problem.target, problem.groups
-    takes_sparse = not hasattr(estimator, "__sklearn_tags__") or get_tags(estimator).input_tags.sparse
-    store = (lambda X: X) if takes_sparse else dense
+    tags = get_tags(estimator) if hasattr(estimator, "__sklearn_tags__") else None
+    if tags is not None and tags.estimator_type not in ("classifier", None):
+        raise InputError(f"method must be a classifier, but {name} is a {tags.estimator_type}.")
+    sparse = is_sparse(problem.source) and (tags is None or tags.input_tags.sparse)
     taken = _metadata_taken(estimator)
-    if "sample_domain" in taken:
-        labels = np.arange(len(problem.classes))  # so that -1 can mask the target's
-        _fit_stacked(estimator, problem, store, "totals" in taken)
-    else:
-        labels = problem.classes
-        estimator.fit(store(problem.source).copy(), labels[problem.labels])
+    # Stacked rows get their classes' positions as labels, so that -1 can mask the target's.
+    labels = np.arange(len(problem.classes)) if "sample_domain" in taken else problem.classes
+    try:
+        if "sample_domain" in taken:
+            _fit_stacked(estimator, problem, sparse, "totals" in taken)
+        else:
+            estimator.fit(stored(problem.source, sparse).copy(), labels[problem.labels])
+    except ValueError as error:
+        remedy = " It may need a target." if taken and target is None else ""
+        raise InputError(f"{name} could not be fitted: {error}{remedy}") from error
     adapts = "sample_domain" in taken and target is not None
     if target is not None and not adapts:
         note(f"{name} takes no sample_domain, so it was fitted on the source alone.")
     if groups is not None and "totals" not in taken:
         note(f"{name} does not learn from totals. They only sharpen the probabilities of the target's own rows.")
 
-    predictor = Foreign(estimator, labels, problem.source_shares > 0, takes_sparse)
+    predictor = Foreign(estimator, labels, problem.source_shares > 0, sparse)
     findings = Findings(f"{name} was fitted on the source{' and the target' if adapts else ' alone'}.")
     if target is None:
         return predictor, findings, None
@@ -47,12 +55,13 @@ def fit_foreign(estimator: Any, problem: Problem) -> tuple[Foreign, Findings, Ar
 
 def _metadata_taken(estimator: Any) -> set[str]:
     names = ("sample_domain", "totals")
-    with config_context(enable_metadata_routing=True):
-        routed = get_routing_for_object(estimator).consumes("fit", names)
-    return {name for name in names if name in routed or has_fit_parameter(estimator, name)}
+    taken = {name for name in names if has_fit_parameter(estimator, name)}
+    with config_context(enable_metadata_routing=True), suppress(NotImplementedError):  # AdaBoost routes nothing
+        taken |= get_routing_for_object(estimator).consumes("fit", names)
+    return taken
 
 
-def _fit_stacked(estimator: Any, problem: Problem, store: Any, takes_totals: bool) -> None:
+def _fit_stacked(estimator: Any, problem: Problem, sparse: bool, takes_totals: bool) -> None:
     parts = [problem.source] if problem.target is None else [problem.source, problem.target]
     masks = np.full(sum(part.shape[0] for part in parts[1:]), -1)
     metadata: dict[str, Any] = {"sample_domain": np.concatenate([problem.domains + 1, masks])}
@@ -62,4 +71,4 @@ def _fit_stacked(estimator: Any, problem: Problem, store: Any, takes_totals: boo
         names, classes = (tuple(range(size)) for size in groups.counts.shape)
         metadata["totals"] = Totals(names, classes, groups.counts, noise=float(groups.variance.mean()))
     with config_context(enable_metadata_routing=True):
-        estimator.fit(store(stack_rows(parts)), np.concatenate([problem.labels, masks]), **metadata)
+        estimator.fit(stored(stack_rows(parts), sparse), np.concatenate([problem.labels, masks]), **metadata)

@@ -75,6 +75,8 @@ def read_source(
     columns = _label_columns(label, tables)
     label_name = columns[0].name if isinstance(label, str | int) else copied_column(label, tables[0])
     labels, labelled = read_labels(columns, options.unknown_in(tables[0]).get(label_name or "", ()))
+    if (match_columns(named_columns(domain, tables[0]), [label_name or ""]) >= 0).any():
+        raise InputError(f"{label_name!r} is the label, so it cannot also be the domain.")
     domains = _domains(domain, tables)
     roles = [label_name, *ignore, *not_features, *named_columns(domain, tables[0]), copied_column(domain, tables[0])]
     kept = np.split(labelled, np.cumsum([len(table) for table in tables])[:-1])
@@ -101,7 +103,8 @@ def read_target(
         raise InputError(
             f"{source.label!r} is the label, which is never read in the target, so it cannot be the group."
         )
-    table = table.without(unread)
+    if unread and match_columns([*names, *unread], table.names)[-1] >= 0:  # and not a feature whose name is alike
+        table = table.without(unread)
     groups = None if group is None else role_values(group, table, "group")
     if totals is not None:
         from afield.tables.totals import read_totals

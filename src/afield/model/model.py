@@ -107,7 +107,7 @@ class Model:
 
     def batches(self, rows: Any, reading: Reading | None = None) -> Iterator[Table]:
         """The rows as this model reads them, in batches."""
-        return read_batches(rows, "the rows", names=self.encoding.columns, unread=self._unread(), reading=reading)
+        return read_batches(rows, "the input", names=self.encoding.columns, unread=self._unread(), reading=reading)
 
     def logits(self, table: Table) -> Array:
         """(rows, classes) scores of a table that is already read."""

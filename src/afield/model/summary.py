@@ -8,7 +8,7 @@ from afield.tables.encoding import Encoding
 def summary_rows(diagnostics: Diagnostics, encoding: Encoding, holds: frozenset[str]) -> list[tuple[str, str]]:
     """(heading, text) pairs for a terminal or a notebook."""
     label = "" if diagnostics.label is None else f"{diagnostics.label!r}: "
-    domains = len(diagnostics.sources.names)
+    domains = diagnostics.sources.count
     target = f"{diagnostics.target_rows:,} rows" if diagnostics.target_rows else "not seen"
     totals = f", with totals for {diagnostics.groups:,} groups" if diagnostics.groups else ""
     columns = f" from {listing(encoding.columns, 8)}" if encoding.columns else ""

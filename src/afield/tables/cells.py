@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from afield.arrays import Array
-from afield.problem.names import name_key
+from afield.problem.names import name_key, name_text
 from afield.tables.table import Cells
 
 # In lower case. A category may well be "none" or "-", so those are unknown only where a number or date should be.
@@ -41,7 +41,7 @@ def as_text(cells: Cells) -> Cells:
     if pa.types.is_floating(cells.type):
         cells = pc.if_else(pc.is_nan(cells), pa.scalar(None, cells.type), cells)
     if pa.types.is_nested(cells.type) or "binary" in str(cells.type) or isinstance(cells.type, pa.BaseExtensionType):
-        cells = pa.array([None if value is None else str(value) for value in cells.to_pylist()], pa.large_string())
+        cells = pa.array([name_text(value) for value in cells.to_pylist()], pa.large_string())
     text = pc.cast(cells, pa.large_string())
     text = text.fill_null("") if text.null_count else text
     return text.combine_chunks() if isinstance(text, pa.ChunkedArray) else text

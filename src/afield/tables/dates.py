@@ -37,7 +37,7 @@ _COMPACT = rf"{_YEAR}(?P<m>\d\d)(?P<d>\d\d)"  # 20240131 is a date only in a col
 
 def looks_dated(text: Cells) -> Array:
     """Which strings have the form of a date."""
-    return matches(pc.utf8_lower(text), re.sub(r"\?P<\w+>", "?:", f"(?:{'|'.join(_FORMS)}){_TIME}"))
+    return matches(_prepared(text), re.sub(r"\?P<\w+>", "?:", f"(?:{'|'.join(_FORMS)}){_TIME}"))
 
 
 def shown_day_first(column: Column) -> bool | None:
@@ -52,8 +52,7 @@ def read_dates(column: Column, unknown: Sequence[str] = (), day_first: bool | No
         local = pc.local_timestamp(cells) if getattr(cells.type, "tz", None) else cells
         return _seconds(pc.cast(local, pa.timestamp("s"), safe=False).to_numpy(zero_copy_only=False))
     codes, text = distinct_text(cells)
-    text = pc.utf8_lower(text)
-    blank = is_among(text, (*NO_NUMBER, *unknown))
+    blank, text = is_among(text, (*NO_NUMBER, *unknown)), _prepared(text)
     orders = (column.table.reading.day_first, _shown_order(text), day_first)
     day_first = next((order for order in orders if order is not None), None)
     seconds = np.full(len(text), np.nan)
@@ -78,6 +77,11 @@ def read_dates(column: Column, unknown: Sequence[str] = (), day_first: bool | No
             "or use --kind COLUMN=category.",
         )
     return seconds[codes]
+
+
+def _prepared(text: Cells) -> Cells:
+    """In lower case, and with one fixed day before a time that has no date."""
+    return pc.replace_substring_regex(pc.utf8_lower(text), r"^(\d\d?:\d\d)", r"1970-01-01 \1")
 
 
 def _extract(text: Cells, form: str) -> tuple[Array, Cells]:

@@ -65,6 +65,7 @@ def fit_encoding(
 
 
 def _fit_forms(sources: Sequence[Table], target: Table | None, options: ColumnOptions) -> list[Form]:
+    sources = [table.without(set(table.bystanders) - set(options.kinds_in(table))) for table in sources]
     first = sources[0]
     for table in sources[1:]:
         first.require(table.names, f"But {table.title} has it. Leave it out with --ignore.")

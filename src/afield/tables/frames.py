@@ -1,5 +1,6 @@
 """Frames and arrays that are already in memory."""
 
+import json
 import os
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -14,7 +15,7 @@ from afield.errors import InputError
 from afield.problem.names import name_text
 from afield.tables.grid import with_decimal
 from afield.tables.options import Reading
-from afield.tables.table import Cells, Table, column_names
+from afield.tables.table import IGNORE_ATTRIBUTE, Cells, Table, column_names
 
 
 def is_path(rows: Any) -> bool:
@@ -31,14 +32,17 @@ def memory_table(rows: Any, title: str, reading: Reading, unread: Sequence[Any] 
             raise InputError(f"Cannot make a table of {title}: {error}. Give a list of values a column.") from error
     if isinstance(rows, pd.DataFrame):
         names, columns = list(rows.columns), [column_cells(values) for _, values in rows.items()]
+        attributes = rows.attrs
     elif isinstance(rows, np.ndarray | list | tuple) or hasattr(rows, "tocsr"):
         return Table(pa.table({}), title, reading, matrix=as_matrix(rows, title))
     else:
         arrow = rows if isinstance(rows, pa.Table) else _arrow_table(rows, title)
         names, columns = arrow.column_names, arrow.columns
+        attributes = json.loads((arrow.schema.metadata or {}).get(b"PANDAS_ATTRS", "{}"))
     names = column_names(names, title)
     declared = frozenset(name for name, cells in zip(names, columns, strict=True) if pa.types.is_dictionary(cells.type))
-    table = Table(pa.table(list(map(_plain, columns)), names=names), title, reading, categorical=declared)
+    cells = pa.table(list(map(_plain, columns)), names=names)
+    table = Table(cells, title, reading, categorical=declared, bystanders=tuple(attributes.get(IGNORE_ATTRIBUTE, ())))
     return with_decimal(table, unread, ".")
 
 
@@ -62,14 +66,16 @@ def column_cells(values: Any) -> Cells:
     if isinstance(values.dtype, pd.SparseDtype | pd.PeriodDtype | pd.IntervalDtype):
         values = np.asarray(values, dtype=None if isinstance(values.dtype, pd.SparseDtype) else object)
     if isinstance(values.dtype, np.dtype) and values.dtype.kind in "fiub":
+        values = values if values.dtype.itemsize <= 8 else values.astype(np.float64)
         return pa.array(np.asarray(values, dtype=values.dtype.newbyteorder("=")))
     try:
         cells = pa.array(values, from_pandas=True)
         if not isinstance(getattr(cells.type, "value_type", cells.type), pa.BaseExtensionType):
             return cells
-    except (pa.ArrowException, OverflowError):
+    except (pa.ArrowException, OverflowError, UnicodeError):
         pass
-    return pa.array([name_text(value) for value in values], pa.large_string())  # of mixed or unusual types
+    # Of mixed or unusual types, or with characters that UTF-8 cannot hold.
+    return pa.array([name_text(value).encode(errors="replace") for value in values], pa.large_string())
 
 
 def _arrow_table(rows: Any, title: str) -> pa.Table:

@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from afield.arrays import Array
+from afield.errors import InputError
 from afield.tables.cells import NO_NUMBER, as_floats, as_text, distinct_text, is_among, is_dated, is_numeric, matches
 from afield.tables.columns.category import CategoryColumn
 from afield.tables.columns.measured import DateColumn, NumberColumn
@@ -39,6 +40,8 @@ _WITH_UNIT = r"^[+-]?[\d.,]*\d ?(?P<unit>[\pL°][\pL/²³]{0,7})$"
 def column_form(columns: Sequence[Column], kind: str | None, unknown: tuple[str, ...]) -> Form | None:
     """The form, not yet fitted, for one column as each source has it; None for an identifier."""
     name = columns[0].name
+    if kind is None and pa.types.is_floating(getattr(columns[0].cells.type, "value_type", pa.null())):
+        raise InputError(f"Each cell of {name!r} is a list of numbers. Give each number a column, or pass an array.")
     if kind is None and all(is_numeric(column.cells) for column in columns):
         kind = _numeric_kind(columns, np.concatenate([_sampled_numbers(column) for column in columns]))
     elif kind is None and all(is_dated(column.cells) for column in columns):

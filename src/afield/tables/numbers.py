@@ -8,7 +8,17 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from afield.arrays import Array
-from afield.tables.cells import NO_NUMBER, as_floats, distinct_text, is_among, is_numeric, is_text, matches
+from afield.tables.cells import (
+    NO_NUMBER,
+    as_floats,
+    as_text,
+    distinct_text,
+    is_among,
+    is_numeric,
+    mask,
+    matches,
+    may_hold,
+)
 from afield.tables.table import Cells, Column
 
 # The second form of grouping is the Indian one, 12,34,567.
@@ -68,11 +78,22 @@ def truths_as_digits(text: Cells) -> Cells:
 
 
 def _plain_numbers(column: Column) -> Array | None:
+    """The usual cases, which need no patterns: numbers already, or text that Arrow reads but for its blanks."""
     cells = column.cells
-    if is_text(cells) and column.table.reading.decimal == ".":
+    if is_numeric(cells):
+        return as_floats(cells)
+    text, decimal = as_text(cells), column.table.reading.decimal
+    if decimal != "." and may_hold(text, b"."):
+        return None
+    if decimal == ",":
+        text = pc.replace_substring(text, ",", ".")
+    for codes in ((), NO_NUMBER):
+        blank = is_among(text, codes) if codes else mask(pc.equal(text, ""))
         with contextlib.suppress(pa.ArrowInvalid):
-            cells = pc.cast(cells, pa.float64())
-    return as_floats(cells) if is_numeric(cells) else None
+            known = pc.if_else(pa.array(blank), pa.scalar(None, text.type), text) if blank.any() else text
+            pc.cast(known[:100], pa.float64())  # Arrow is slow to fail, so it gets the chance to fail early
+            return as_floats(known)
+    return None
 
 
 def _written_numbers(column: Column, unknown: Sequence[str], unit: str) -> Array:

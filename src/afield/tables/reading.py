@@ -56,6 +56,8 @@ def read_batches(
 ) -> Iterator[Table]:
     """As `read_table`, but CSV and Parquet files come in batches that take bounded memory. No batch is empty."""
     reading = reading or Reading()
+    if not isinstance(reading, Reading):
+        raise InputError(f"reading must be made by afield.Reading(...), not {reading!r}.")
     if is_path(rows):
         title = str(rows)
         tables = _file_batches(Path(rows), reading, holding(names if reading.header else ()), unread)

@@ -14,6 +14,9 @@ from afield.problem.names import match_names, name_text
 from afield.tables.limits import MOST_COLUMNS
 from afield.tables.options import Reading
 
+# Under this key, a pandas frame's `attrs` (which Parquet keeps) may list columns that are not to be features.
+IGNORE_ATTRIBUTE = "afield_ignore"
+
 Cells = Any  # one column: a pyarrow array or chunked array
 
 
@@ -29,6 +32,7 @@ class Table:
     reading: Reading = field(default_factory=Reading)  # with `decimal` filled in where the table shows it
     untyped: bool = False  # from a format whose cells are all text
     categorical: frozenset[str] = frozenset()  # columns that a frame declares to be categories
+    bystanders: tuple[str, ...] = ()  # columns that it declares to be no features: see IGNORE_ATTRIBUTE
     matrix: Matrix | None = None
     open_ended: bool = False  # may the matrix lack its last columns, where they are all zero?
     row_numbers: Sequence[int] | Array | None = None  # where rows stood, from 0, once some are left out
