@@ -118,7 +118,9 @@ def test_frames_and_mappings_are_read(totals, group_columns):
 
 
 def test_a_frame_may_be_indexed_by_groups_that_count_from_zero():
-    assert_counts(matched(pd.DataFrame(COUNTS), np.repeat([0, 1, 2], [10, 20, 40]), (0, 1)))
+    plain = pd.DataFrame(COUNTS)
+    for totals in (plain, plain.astype("Int64").mask(plain == 3), plain.assign(Total=[10, 20, 40])):
+        assert_counts(matched(totals, np.repeat([0, 1, 2], [10, 20, 40]), (0, 1)))
 
 
 def test_workbooks_and_parquet_files_are_read(tmp_path):

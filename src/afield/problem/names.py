@@ -32,9 +32,13 @@ def name_text(name: Any) -> str:
     """A name as a file would hold it: `1.0` is "1", a tuple is "North | May", and a missing name is ""."""
     if isinstance(name, str):
         return name.strip()
+    if type(name) is int:
+        return str(name)
     if isinstance(name, tuple):
+        if len(name) == 1:
+            return name_text(name[0])
         parts = [name_text(part).replace("|", "||") for part in name]
-        return name_text(name[0]) if len(name) == 1 else PART_SEPARATOR.join(parts) if all(parts) else ""
+        return PART_SEPARATOR.join(parts) if all(parts) else ""
     if pd.isna(name) is True:
         return ""
     if isinstance(name, float | np.floating) and float(name).is_integer():

@@ -94,7 +94,7 @@ def as_totals(totals: Any) -> Totals:
     if isinstance(totals, Mapping):
         return Totals(tuple(totals), *mapping_cells(totals))
     if hasattr(totals, "index") and hasattr(totals, "columns"):
-        return Totals(totals.index.tolist(), totals.columns.tolist(), totals.to_numpy(na_value=np.nan, dtype=object))
+        return Totals(totals.index.tolist(), totals.columns.tolist(), _frame_cells(totals))
     raise InputError(
         f"totals cannot be a {type(totals).__name__} here. Give {{group: {{class: number}}}}, a pandas frame indexed "
         "by group, or afield.Totals, which afield.read_totals makes from a file."
@@ -114,6 +114,11 @@ def mapping_cells(totals: Mapping[Any, Any]) -> tuple[tuple[Any, ...], Any]:
 def names_a_sum(name: Any) -> bool:
     """Is this what a table calls the row or column that adds up the others?"""
     return any(_SUM.fullmatch(part) for part in name_text(name).split(PART_SEPARATOR))
+
+
+def _frame_cells(frame: Any) -> Array:
+    is_numeric = all(dtype.kind in "iuf" for dtype in frame.dtypes)
+    return (frame.astype(float) if is_numeric else frame.astype(object).where(frame.notna())).to_numpy()
 
 
 def _frozen_numbers(values: Any, shape: tuple[int, ...]) -> Array:

@@ -6,13 +6,14 @@ from dataclasses import replace
 from typing import Any, NoReturn
 
 import numpy as np
+import pandas as pd
 
 from afield.arrays import Array
 from afield.errors import InputError, listing
 from afield.messages import note
 from afield.problem.class_columns import names_a_denominator
-from afield.problem.names import find_name
-from afield.problem.totals import Totals, names_a_sum
+from afield.problem.names import find_name, match_names
+from afield.problem.totals import Totals, as_totals, names_a_sum
 from afield.tables.options import Reading
 from afield.tables.totals_cells import Numbers, read_cells
 from afield.tables.totals_headings import Vocabulary
@@ -39,6 +40,8 @@ def read_totals(
     """
     if isinstance(totals, Totals):
         return totals
+    if _is_plain(totals, classes):
+        return as_totals(totals)
     words = Vocabulary(list(classes), label)
     group_columns = [group_columns] if isinstance(group_columns, str) else list(group_columns)
     sheet = _without_footnotes(read_sheet(totals, group_columns, words, reading or Reading()))
@@ -67,6 +70,14 @@ def read_totals(
         return Totals(tuple(groups), names, numbers.values / scale, noise, False, ranges, bool(whole), members)
     except InputError as error:
         raise InputError(f"In {sheet.title}: {error}") from None
+
+
+def _is_plain(totals: Any, classes: Sequence[Any] | Array) -> bool:
+    """A frame of numbers, with numbered groups and only classes for columns, has no text to make sense of."""
+    if not isinstance(totals, pd.DataFrame) or totals.empty:
+        return False
+    is_numeric = all(dtype.kind in "iuf" for dtype in (totals.index.dtype, *totals.dtypes))
+    return is_numeric and not totals.index.hasnans and bool((match_names(totals.columns, classes) >= 0).all())
 
 
 def _take_column(sheet: Sheet, heading: str) -> tuple[Array | None, Sheet]:
