@@ -32,7 +32,9 @@ def talking(quiet: bool) -> Iterator[None]:
         with warnings.catch_warnings(), show_progress(not quiet):
             warnings.showwarning = lambda message, *_, **__: typer.echo(f"Warning: {message}", err=True)
             yield
-    except InputError as error:
+    except BrokenPipeError:  # as after `| head`, which Typer ends quietly
+        raise
+    except (InputError, OSError) as error:
         typer.echo(f"Error: {error}", err=True)
         raise typer.Exit(2) from None
     finally:

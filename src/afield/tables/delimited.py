@@ -24,7 +24,7 @@ from afield.tables.text_files import detect_encoding, is_utf8, open_bytes, open_
 
 SEPARATORS = ",;\t|"
 HEAD_BYTES = 2**21
-BATCH_BYTES = 2**23  # and so the most that one row may take
+BATCH_BYTES = 2**22  # and so the most that one row may take. Arrow reads some dozens of batches ahead
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """Settling whether a column holds numbers, dates, categories, free text or identifiers."""
 
+import contextlib
 import re
 from collections import Counter
 from collections.abc import Sequence
@@ -39,21 +40,15 @@ _WITH_UNIT = r"^[+-]?[\d.,]*\d ?(?P<unit>[\pL°][\pL/²³]{0,7})$"
 
 def column_form(columns: Sequence[Column], kind: str | None, unknown: tuple[str, ...]) -> Form | None:
     """The form, not yet fitted, for one column as each source has it; None for an identifier."""
-    name = columns[0].name
+    name, unit = columns[0].name, ""
     if kind is None and pa.types.is_floating(getattr(columns[0].cells.type, "value_type", pa.null())):
         raise InputError(f"Each cell of {name!r} is a list of numbers. Give each number a column, or pass an array.")
-    if kind is None and all(is_numeric(column.cells) for column in columns):
-        kind = _numeric_kind(columns, np.concatenate([_sampled_numbers(column) for column in columns]))
-    elif kind is None and all(is_dated(column.cells) for column in columns):
-        kind = "date"
-    unit = ""
-    if kind in (None, "number") and not all(is_numeric(column.cells) for column in columns):
-        rows, text = distinct_text(pa.concat_arrays([as_text(_sample(column.cells)) for column in columns]))
-        known = ~is_among(text, (*NO_NUMBER, *unknown))
-        text, sizes = text.filter(pa.array(known)), np.bincount(rows, minlength=len(text))[known]
-        numbers = parse_numbers(truths_as_digits(text), ".")[0]
-        unit = _shared_unit(text) if np.isnan(numbers).any() and (kind or len(text) > FEW_VALUES) else ""
-        kind = "number" if unit else kind or _written_kind(columns, text, sizes, numbers)
+    if all(is_numeric(column.cells) for column in columns):
+        kind = kind or _numeric_kind(columns, np.concatenate([_sampled_numbers(column) for column in columns]))
+    elif all(is_dated(column.cells) for column in columns):
+        kind = kind or "date"
+    elif kind in (None, "number"):
+        kind, unit = _kind_and_unit(columns, kind, unknown)
     if kind == "number":
         return NumberColumn(name, unknown, (), unit)
     if kind == "date":
@@ -62,6 +57,21 @@ def column_form(columns: Sequence[Column], kind: str | None, unknown: tuple[str,
     if kind == "text":
         return TextColumn(name, unknown, "", np.empty(0))
     return CategoryColumn(name, unknown, (), ()) if kind == "category" else None
+
+
+def _kind_and_unit(columns: Sequence[Column], kind: str | None, unknown: tuple[str, ...]) -> tuple[str, str]:
+    """For a column of strings. A `kind` that the user gave stands."""
+    sample = pa.concat_arrays([as_text(_sample(column.cells)) for column in columns])
+    with contextlib.suppress(pa.ArrowInvalid):  # a wide table of plain decimals needs none of the patterns below
+        numbers = as_floats(sample)
+        if np.isfinite(numbers).all() and (numbers != np.round(numbers)).any():
+            return kind or _numeric_kind(columns, numbers), ""
+    rows, text = distinct_text(sample)
+    known = ~is_among(text, (*NO_NUMBER, *unknown))
+    text, sizes = text.filter(pa.array(known)), np.bincount(rows, minlength=len(text))[known]
+    numbers = parse_numbers(truths_as_digits(text), ".")[0]
+    unit = _shared_unit(text) if np.isnan(numbers).any() and (kind or len(text) > FEW_VALUES) else ""
+    return "number" if unit else kind or _written_kind(columns, text, sizes, numbers), unit
 
 
 def _sample(cells: Cells) -> Cells:
