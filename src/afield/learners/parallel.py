@@ -1,14 +1,14 @@
 """Running independent pieces of a fit side by side."""
 
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from functools import cache
-from numbers import Integral
 from typing import TypeVar
 
 from joblib import Parallel, delayed
 from threadpoolctl import ThreadpoolController
 
-from afield.errors import InputError
+from afield.learners.parameters import check_jobs
 from afield.progress import track
 
 Item = TypeVar("Item")
@@ -19,13 +19,17 @@ def in_parallel(
     work: Callable[[Item], Result], items: Sequence[Item], description: str, n_jobs: int | None
 ) -> list[Result]:
     """`work` on each item, in joblib's threads or its active backend. BLAS is held to one thread meanwhile."""
-    if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
-        raise InputError(f"n_jobs must be a number of threads, or -1 for one a core, not {n_jobs!r}.")
+    check_jobs(n_jobs)
     if len(items) == 1:
         return [work(items[0])]
-    with _thread_pools().limit(limits=1, user_api="blas"):
+    with one_blas_thread():
         results = Parallel(n_jobs, prefer="threads", return_as="generator")(delayed(work)(item) for item in items)
         return list(track(results, description, len(items)))
+
+
+def one_blas_thread() -> AbstractContextManager[object]:
+    """NumPy and SciPy each bring a pool of BLAS threads, which spin against each other in a run of small calls."""
+    return _thread_pools().limit(limits=1, user_api="blas")
 
 
 @cache

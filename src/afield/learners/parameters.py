@@ -26,6 +26,11 @@ def check_choice(name: str, value: object, choices: Sequence[object]) -> None:
         raise InputError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}.")
 
 
+def check_jobs(n_jobs: object) -> None:
+    if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
+        raise InputError(f"n_jobs must be a number of threads, or -1 for one a core, not {n_jobs!r}.")
+
+
 def generator(random_state: Any) -> np.random.Generator:
     try:
         return np.random.default_rng(random_state)

@@ -26,7 +26,7 @@ class Point:
 class Minimum:
     argument: Array
     value: float
-    evaluations: int
+    trials: int  # evaluations after the first
     converged: bool
 
 
@@ -36,25 +36,31 @@ def row_dots(A: Array, B: Array) -> Array:
 
 
 def minimise(
-    objective: Callable[[Array], Point], start: Array, tol: float, max_steps: int, by_row: bool = False
+    objective: Callable[[Array], Point],
+    start: Array,
+    tol: float,
+    max_steps: int,
+    by_row: bool = False,
+    first_tol: float | None = None,
 ) -> Minimum:
     """Minimise a smooth, positive function of an (n, r) matrix, until a step promises under `tol` of its value.
 
     `by_row` suits a sum of convex functions, one of each row. Each row then keeps its own curvature pairs, so n
     problems take about as many steps as one does. On coupled rows such pairs mislead.
+    `first_tol` replaces `tol` at the start.
     """
     dots = row_dots if by_row else _whole_dot
-    argument, point, evaluations = start, objective(start), 1
+    argument, point, trials = start, objective(start), 0
     history: deque[tuple[Array, Array, Array]] = deque(maxlen=MEMORY)
     for _ in range(max_steps):
         step = _descent(point, history, dots)
         slope = float(_whole_dot(step, point.gradient))
-        if -slope <= tol * point.value:
-            return Minimum(argument, point.value, evaluations, True)
+        if -slope <= (tol if history or first_tol is None else first_tol) * point.value:
+            return Minimum(argument, point.value, trials, True)
         for _ in range(HALVINGS):
             moved = argument + step
             trial = objective(moved)
-            evaluations += 1
+            trials += 1
             if trial.value <= point.value + SUFFICIENT_DECREASE * slope:
                 break
             # To the minimum of the parabola through both values.
@@ -69,7 +75,7 @@ def minimise(
         is_convex = curvature > 1e-6 * np.abs(dots(step, point.gradient)) + 1e-20
         history.append((step, change, np.divide(1, curvature, out=np.zeros_like(curvature), where=is_convex)))
         argument, point = moved, trial
-    return Minimum(argument, point.value, evaluations, False)
+    return Minimum(argument, point.value, trials, False)
 
 
 def _whole_dot(A: Array, B: Array) -> Array:

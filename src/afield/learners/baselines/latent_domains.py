@@ -24,6 +24,7 @@ from afield.progress import track
 DISCOVERY_ROWS = 2500
 TRIED_COUNTS = (2, 3, 4, 5)
 FOLDS = 3
+TIE = 0.01
 GATE_C = 10.0
 
 
@@ -43,8 +44,8 @@ class LatentDomainSVM(PooledBaseline):
         class into clusters, and groups them so that no two from one class share a domain.
     fusion : "ensemble" weights the SVMs by a row's probability of each domain. "match" uses only the domain nearest
         to the target by MMD, so it needs target rows.
-    n_domains : how many to find. "auto" takes the number from 2 to 5 with the best mean cross-validated accuracy
-        inside the domains.
+    n_domains : how many to find. "auto" takes the least number from 2 to 5 whose mean cross-validated accuracy
+        inside the domains is within a point of the best.
     C : the SVMs' cost.
     preprocess : "auto" makes the features' units irrelevant; None takes X as given.
     random_state : seeds the starts and the samples.
@@ -86,7 +87,7 @@ class LatentDomainSVM(PooledBaseline):
     def _find_domains(self, source: Labelled, target: Matrix | None, rng: np.random.Generator) -> Array:
         chosen = rng.permutation(len(source.labels))[:DISCOVERY_ROWS]
         splits = self._splits(source.take(chosen), rng)
-        best = splits[0] if len(splits) == 1 else max(splits, key=lambda split: _accuracy_inside(split, self.C))
+        best = splits[0] if len(splits) == 1 else _most_learnable(splits, self.C)
         self._gate, self.n_domains_ = _fit_gate(best), int(best.domains.max()) + 1
         self.domains_ = self._gate.scores(source.X).argmax(axis=1)
         self.domains_[chosen] = best.domains
@@ -121,6 +122,12 @@ class LatentDomainSVM(PooledBaseline):
         return opening + "The one nearest to the target was kept."
 
 
+def _most_learnable(splits: list[Labelled], C: float) -> Labelled:
+    """The first split whose accuracy inside its domains ties with the best."""
+    accuracies = np.array([_accuracy_inside(split, C) for split in splits])
+    return splits[int(np.argmax(accuracies >= accuracies.max() - TIE))]
+
+
 def _accuracy_inside(split: Labelled, C: float) -> float:
     """The mean over domains of the cross-validated accuracy inside each."""
     accuracies = []
@@ -151,5 +158,5 @@ def _nearest_domain(split: Labelled, target: Matrix, rng: np.random.Generator) -
     shares = np.eye(split.domains.max() + 1)[split.domains] * split.weights[:, None]
     shares /= shares.sum(axis=0)
     # The squared MMD, less the target's own term, which is the same for every domain.
-    within = np.vecdot(shares, rbf(source, source, width) @ shares, axis=0)
+    within = np.einsum("ij,ij->j", shares, rbf(source, source, width) @ shares)
     return int((within - 2 * rbf(target, source, width).mean(axis=0) @ shares).argmin())

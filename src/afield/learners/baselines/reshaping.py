@@ -38,7 +38,7 @@ def _climb(K: Array, labels: Array, count: int, rng: np.random.Generator) -> Arr
         shares = (memberships / memberships.sum(axis=0)).astype(K.dtype)
         products = K @ shares
         # A domain's size follows the number of rows nearest to its mean.
-        nearest = (2 * products - np.vecdot(shares, products, axis=0)).argmax(axis=1)
+        nearest = (2 * products - np.einsum("ij,ij->j", shares, products)).argmax(axis=1)
         sizes = np.maximum(np.bincount(nearest, minlength=count) / len(labels), LEAST_SIZE / count)
         gradient = (products - products.mean(axis=1, keepdims=True)) / sizes
         matcher = CountMatcher(labels, np.outer(np.bincount(labels), sizes / sizes.sum()))

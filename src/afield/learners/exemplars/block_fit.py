@@ -7,10 +7,12 @@ import numpy as np
 
 from afield.arrays import Array, Matrix
 from afield.learners.exemplars.latent import read_domains
-from afield.learners.exemplars.losses import LogisticLoss, Loss, SquaredLoss
+from afield.learners.exemplars.logistic import LogisticLoss
+from afield.learners.exemplars.losses import Loss
 from afield.learners.exemplars.settings import Settings
 from afield.learners.exemplars.solver import solve_alternately, solve_jointly, solve_plain
 from afield.learners.exemplars.span import Span, span_of
+from afield.learners.exemplars.squared import SquaredLoss
 from afield.learners.parallel import in_parallel
 from afield.numerics.lbfgs import Minimum, row_dots
 from afield.predictors.exemplars import Bank
@@ -34,43 +36,44 @@ class Examples:
     negative_weights: Array  # `weights`, scaled up to stand for the rows of each class that are not in the block
     is_exemplar: Array
     is_probe: Array  # rows whose left-out scores are wanted
+    is_mapped: bool  # whether to read its latent domains
 
 
 @dataclass(frozen=True)
 class Numerics:
     constant: float  # the feature that carries the intercept; 0 for none
     tol: float
-    precision: type
+    precision: type[np.floating]
+    n_jobs: int | None  # for the classes of one block
 
 
 @dataclass(frozen=True, eq=False)
 class ClassFit:
     label: int
     rows: Array  # (n,) the exemplars' positions among the source rows
-    found: Minimum  # its argument is (n, r): feature weights, or coefficients of the span's pivot rows
+    weights: Array  # (n, r) on the features, or on the span's pivot rows
+    objective: float
+    evaluations: int
+    has_converged: bool
     probe_scores: Array  # (n, the block's probes)
     has_collapsed: bool
     latent: LatentDomains | None
 
 
-def fit_block(
-    examples: Examples, settings: Settings, numerics: Numerics, mapped: frozenset[int]
-) -> tuple[Bank, list[ClassFit]]:
-    """The block's classifiers, class after class. Latent domains are read for the classes in `mapped`."""
+def fit_block(examples: Examples, settings: Settings, numerics: Numerics) -> tuple[Bank, list[ClassFit]]:
+    """The block's classifiers, class after class."""
     span = span_of(examples.X, numerics.constant, numerics.precision)
-    work = partial(_fit_class, span, examples, settings, numerics.tol, mapped)
+    work = partial(_fit_class, span, examples, settings, numerics.tol)
     labels = np.unique(examples.labels[examples.is_exemplar]).tolist()
-    fits = in_parallel(work, labels, "Fitting exemplars", settings.n_jobs)
-    weights = np.vstack([fit.found.argument for fit in fits])
+    fits = in_parallel(work, labels, "Fitting exemplars", numerics.n_jobs)
+    weights = np.vstack([fit.weights for fit in fits])
     if span.pivots is not None:
         intercepts = numerics.constant**2 * weights.sum(axis=1, dtype=np.float64)
         return Bank(examples.X[span.pivots].astype(numerics.precision, copy=False), weights, intercepts), fits
     return Bank(None, np.ascontiguousarray(weights[:, :-1]), numerics.constant * weights[:, -1]), fits
 
 
-def _fit_class(
-    span: Span, examples: Examples, settings: Settings, tol: float, mapped: frozenset[int], label: int
-) -> ClassFit:
+def _fit_class(span: Span, examples: Examples, settings: Settings, tol: float, label: int) -> ClassFit:
     exemplars = np.flatnonzero(examples.is_exemplar & (examples.labels == label))
     negatives = examples.negative_weights * (examples.labels != label)
     loss = (LogisticLoss if settings.loss == "logistic" else SquaredLoss)(
@@ -82,14 +85,17 @@ def _fit_class(
     plain, found = _solve(loss, settings, tol)
     before, after = (np.median(loss.as_likelihoods(row_dots(m.argument, loss.positives))) for m in (plain, found))
     weights, rows, latent = found.argument, examples.rows[exemplars], None
-    if label in mapped:
+    if examples.is_mapped:
         shown = slice(None, None, -(-len(rows) // MOST_MAPPED_EXEMPLARS))
         scores = loss.positives[shown] @ weights[shown].T
         latent = LatentDomains(label, rows[shown], loss.as_likelihoods(scores), read_domains(scores))
     probe_scores = loss.left_out_scores(weights, np.flatnonzero(examples.is_probe))
     if span.pivots is not None:
-        found = replace(found, argument=span.pivot_coefficients(weights))
-    return ClassFit(label, rows, found, probe_scores, bool(after < COLLAPSE * before), latent)
+        weights = span.pivot_coefficients(weights)
+    has_collapsed = bool(after < COLLAPSE * before)
+    return ClassFit(
+        label, rows, weights, found.value, 1 + found.trials, found.converged, probe_scores, has_collapsed, latent
+    )
 
 
 def _solve(loss: Loss, settings: Settings, tol: float) -> tuple[Minimum, Minimum]:
@@ -102,4 +108,4 @@ def _solve(loss: Loss, settings: Settings, tol: float) -> tuple[Minimum, Minimum
         found = solve_alternately(loss, low_rank, plain.argument, tol, settings.max_rounds)
     else:
         found = solve_jointly(loss, low_rank, plain.argument, tol)
-    return plain, replace(found, evaluations=plain.evaluations + found.evaluations)
+    return plain, replace(found, trials=plain.trials + found.trials)

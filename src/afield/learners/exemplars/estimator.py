@@ -37,9 +37,10 @@ class LowRankExemplarClassifier(Learner):
     loss : "logistic", or "squared" with targets +1 and -1, for which G holds scores.
     solver : "lbfgs" eliminates F and converges. "alternating" is the paper's Algorithm 1.
     max_rounds : the most rounds of the alternating solver.
-    tol : stop when a step promises less than this share of the objective. None is 3e-4, or 1e-11 on a small problem
-        with `preprocess=None`. Below 1e-5 the solver always works in double precision.
-    max_exemplars : the most source rows used, as exemplars and as negatives. None uses all.
+    tol : stop when a step promises less than this share of the objective. None is 1e-3, or with `preprocess=None`
+        3e-4 (1e-5 for plain exemplars, 1e-11 on small input). Below 1e-5 the solver works in double precision.
+    max_exemplars : the most source rows used, as exemplars and as negatives. None uses all. "auto" is 6,000, rising
+        to 20,000 on a large source with few features.
     random_state : seeds the choice of rows.
     n_jobs : how many classes are fitted at once; -1 is one a core.
 
@@ -68,7 +69,7 @@ class LowRankExemplarClassifier(Learner):
         solver: str = "lbfgs",
         max_rounds: int = 10,
         tol: float | None = None,
-        max_exemplars: int | None = 6000,
+        max_exemplars: int | str | None = "auto",
         random_state: int | None = 0,
         n_jobs: int | None = -1,
     ) -> None:
@@ -94,8 +95,8 @@ class LowRankExemplarClassifier(Learner):
         self.exemplar_indices_ = positions[ensemble.rows[self._order]]
         self.intercept_ = np.concatenate([bank.intercepts for bank in self._banks])[self._order]
         self.exemplar_weights_ = np.exp(exemplars.log_weights[self._order])
-        self.objective_ = sum(fit.found.value for fit in fits)
-        self.n_evaluations_ = float(np.mean([fit.found.evaluations for fit in fits]))
+        self.objective_ = sum(fit.objective for fit in fits)
+        self.n_evaluations_ = float(np.mean([fit.evaluations for fit in fits]))
         self.latent_domains_ = tuple(replace(found, rows=positions[found.rows]) for found in ensemble.latent_domains)
         summary = (
             f"One classifier for each of {len(self._order):,} source rows. A row gets the class whose "

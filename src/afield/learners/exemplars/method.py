@@ -1,6 +1,7 @@
 """From a problem to a calibrated ensemble of exemplar classifiers."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -14,16 +15,16 @@ from afield.learners.exemplars.blocks import Block, deal_blocks, even_sample
 from afield.learners.exemplars.logits import ABSENT_LOGIT, assumed_shares, fit_slope_and_offsets
 from afield.learners.exemplars.settings import Settings
 from afield.learners.exemplars.sphere import fit_sphere
+from afield.learners.parallel import in_parallel, one_blas_thread
 from afield.learners.parameters import generator
 from afield.messages import note, warn
 from afield.numerics.matrices import is_sparse
 from afield.predictors.base import Predictor
 from afield.predictors.blend import calibrated
-from afield.predictors.exemplars import Exemplars
+from afield.predictors.exemplars import Bank, Exemplars
 from afield.predictors.scaled import Scaled, Scaling
 from afield.problem.findings import LatentDomains
 from afield.problem.problem import Problem
-from afield.progress import track
 
 DENSE_BLOCK_ROWS = 1000
 SPARSE_BLOCK_ROWS = 500
@@ -31,8 +32,11 @@ SPARSE_BLOCK_ROWS = 500
 MOST_ENTRIES = 40_000_000
 # Up to this many multiplications an evaluation, full precision costs nothing that a user would notice.
 SMALL_WORK = 3e7
-PROBE_ENTRIES = 3_000_000
-MOST_PROBES = 1000
+# With fewer than this for a class, threads would only queue for the interpreter.
+THREAD_WORK = 3e7
+# Scores are calibrated on this many rows. With no preprocessing only a slope is fitted, which needs fewer.
+PROBES = 750
+SLOPE_PROBES = 200
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,45 +70,28 @@ def fit_ensemble(problem: Problem, settings: Settings) -> Ensemble:
     rng = generator(settings.random_state)
     scaling, constant = (None, 1.0) if settings.preprocess is None else fit_sphere(problem.source)
     blocks = _plan(problem, settings, rng)
-    numerics = _numerics(problem, settings, blocks, constant * settings.intercept)
     chosen = np.concatenate([block.rows[block.is_exemplar] for block in blocks])
-    probes = _probes(problem.labels, chosen, rng)
-    weights = problem.weights if settings.preprocess is None else problem.weights / problem.weights.mean()
-
-    def scaled(rows: Array) -> Matrix:
-        return problem.source[rows] if scaling is None else scaling.apply(problem.source[rows])
-
-    banks, fits, probe_scores, probe_rows = [], [], [], scaled(probes).astype(numerics.precision, copy=False)
-    unmapped = frozenset(range(len(problem.classes)))
-    for block in track(blocks, "Fitting exemplars") if len(blocks) > 1 else blocks:
-        labels, own = problem.labels[block.rows], weights[block.rows]
-        stand_for = own * np.bincount(problem.labels, weights)[labels] / np.bincount(labels, own)[labels]
-        is_probe, is_inside = np.isin(block.rows, probes), np.isin(probes, block.rows)
-        examples = Examples(scaled(block.rows), block.rows, labels, own, stand_for, block.is_exemplar, is_probe)
-        bank, fitted = fit_block(examples, settings, numerics, unmapped)
-        unmapped -= {fit.label for fit in fitted}
-        scores = np.empty((len(probes), len(bank.intercepts)), dtype=numerics.precision)
-        scores[is_inside] = np.vstack([fit.probe_scores for fit in fitted]).T
-        scores[~is_inside] = bank.logits(probe_rows[~is_inside])
-        banks.append(bank)
-        fits.extend(fitted)
-        probe_scores.append(scores)
+    sample = even_sample(problem.labels[chosen], SLOPE_PROBES if scaling is None else PROBES, rng)
+    probes = np.sort(chosen[np.concatenate(sample)])
+    numerics = _numerics(problem, settings, blocks, constant * settings.intercept)
+    with one_blas_thread():
+        banks, fits, probe_scores = _fit_blocks(problem, settings, numerics, scaling, blocks, probes)
     _warn_of_failures(problem, fits)
 
     rows = np.concatenate([fit.rows for fit in fits])
     members = tuple(np.flatnonzero(problem.labels[rows] == label) for label in range(len(problem.classes)))
     top_k, is_logistic = settings.fused_count(len(rows)), settings.loss == "logistic"
-    exemplars = Exemplars(tuple(banks), members, np.zeros(len(rows)), top_k, is_logistic)
+    exemplars = Exemplars(banks, members, np.zeros(len(rows)), top_k, is_logistic)
     ensemble = Ensemble(scaling, exemplars, 1.0, np.where(problem.source_shares > 0, 0, ABSENT_LOGIT), fits)
     if problem.target is not None:
         exemplars = replace(exemplars, log_weights=_nearness(problem, ensemble, rng))
         ensemble = replace(ensemble, exemplars=exemplars)
-    return _calibrate(problem, ensemble, probes, np.hstack(probe_scores)) if len(probes) else ensemble
+    return _calibrate(problem, ensemble, probes, probe_scores)
 
 
 def _plan(problem: Problem, settings: Settings, rng: np.random.Generator) -> list[Block]:
     rows, features = problem.source.shape
-    chosen = even_sample(problem.labels, settings.max_exemplars or rows, rng)
+    chosen = even_sample(problem.labels, settings.exemplar_count(rows, features), rng)
     count = sum(map(len, chosen))
     if count < rows:
         note(f"Exemplars: used {count:,} of the {rows:,} source rows. Raise max_exemplars to use more.")
@@ -122,18 +109,45 @@ def _plan(problem: Problem, settings: Settings, rng: np.random.Generator) -> lis
 def _numerics(problem: Problem, settings: Settings, blocks: list[Block], constant: float) -> Numerics:
     rows = len(blocks[0].rows)
     # The passes over the scores cost about as much as 30 more features.
-    is_small = len(blocks) * rows**2 * (min(rows, problem.source.shape[1]) + 30) <= SMALL_WORK
-    tol = settings.tol or (1e-11 if is_small and settings.preprocess is None else 3e-4)
-    return Numerics(constant, tol, np.float64 if is_small or tol < 1e-5 or settings.loss == "squared" else np.float32)
+    work = len(blocks) * rows**2 * (min(rows, problem.source.shape[1]) + 30)
+    exact_tol = 1e-11 if work <= SMALL_WORK else 3e-4 if settings.low_rank else 1e-5
+    tol = settings.tol or (exact_tol if settings.preprocess is None else 1e-3)
+    is_double = work <= SMALL_WORK or tol < 1e-5 or settings.loss == "squared"
+    shares_classes = len(blocks) == 1 and work / len(problem.classes) > THREAD_WORK
+    return Numerics(constant, tol, np.float64 if is_double else np.float32, settings.n_jobs if shares_classes else 1)
 
 
-def _probes(labels: Array, chosen: Array, rng: np.random.Generator) -> Array:
-    """The exemplars' rows on which scores are calibrated. The only row of a class cannot be left out."""
-    chosen = chosen[np.bincount(labels[chosen])[labels[chosen]] > 1]
-    if not len(chosen):
-        return chosen
-    most = min(MOST_PROBES, max(MOST_PROBES // 4, PROBE_ENTRIES // len(chosen)))
-    return np.sort(chosen[np.concatenate(even_sample(labels[chosen], most, rng))])
+def _fit_blocks(
+    problem: Problem,
+    settings: Settings,
+    numerics: Numerics,
+    scaling: Scaling | None,
+    blocks: list[Block],
+    probes: Array,
+) -> tuple[tuple[Bank, ...], list[ClassFit], Array]:
+    """Each block's bank, all their classes' fits, and the (probes, exemplars) scores of the probes as if left out."""
+    weights = problem.weights if scaling is None else problem.weights / problem.weights.mean()
+    class_weights = np.bincount(problem.labels, weights)
+
+    def scaled(rows: Array) -> Matrix:
+        return problem.source[rows] if scaling is None else scaling.apply(problem.source[rows])
+
+    def examples_of(block: Block) -> Examples:
+        rows, labels, own = block.rows, problem.labels[block.rows], weights[block.rows]
+        stand_for = own * class_weights[labels] / np.bincount(labels, own)[labels]
+        is_probe = np.isin(rows, probes)
+        return Examples(scaled(rows), rows, labels, own, stand_for, block.is_exemplar, is_probe, block is blocks[0])
+
+    work = partial(fit_block, settings=settings, numerics=numerics)
+    results = in_parallel(work, [examples_of(block) for block in blocks], "Fitting exemplars", settings.n_jobs)
+    probe_rows, probe_scores = scaled(probes).astype(numerics.precision, copy=False), []
+    for block, (bank, fits) in zip(blocks, results, strict=True):
+        is_inside = np.isin(probes, block.rows)
+        scores = np.empty((len(probes), len(bank.intercepts)), dtype=numerics.precision)
+        scores[is_inside] = np.vstack([fit.probe_scores for fit in fits]).T
+        scores[~is_inside] = bank.logits(probe_rows[~is_inside])
+        probe_scores.append(scores)
+    return tuple(bank for bank, _ in results), [fit for _, fits in results for fit in fits], np.hstack(probe_scores)
 
 
 def _nearness(problem: Problem, ensemble: Ensemble, rng: np.random.Generator) -> Array:
@@ -155,7 +169,7 @@ def _calibrate(problem: Problem, ensemble: Ensemble, probes: Array, scores: Arra
     labels, rows, present = problem.labels[probes], ensemble.rows, problem.source_shares > 0
     for label in np.unique(labels):
         own, members = np.flatnonzero(labels == label), ensemble.exemplars.members[label]
-        # A probe's own exemplar gives it away, so that one is given the class's lowest score.
+        # A probe's own exemplar gives it away, so that one is given the class's lowest score, if it has others.
         of_class = scores[np.ix_(own, members)]
         is_self = probes[own, None] == rows[members]
         scores[np.ix_(own, members)] = np.where(is_self, of_class.min(axis=1, keepdims=True), of_class)
@@ -174,7 +188,7 @@ def _warn_of_failures(problem: Problem, fits: list[ClassFit]) -> None:
             f"The exemplars of class {listing(problem.classes[collapsed])} collapsed: the low-rank penalty outweighs "
             "their own rows, and predictions may be worse than chance. Set lambda1 no higher than C1."
         )
-    if unfinished := sorted({fit.label for fit in fits if not fit.found.converged}):
+    if unfinished := sorted({fit.label for fit in fits if not fit.has_converged}):
         warn(
             f"The exemplars of class {listing(problem.classes[unfinished])} did not converge. "
             "Use preprocess='auto', lower C1 and C2, or set tol=1e-6, which computes in double precision."

@@ -12,6 +12,8 @@ from afield.numerics.lbfgs import Minimum, minimise
 
 MAX_STEPS = 2000
 STEPS_A_ROUND = 20
+# Even a penalty that is a small share of the objective should get one step. Below this, float32 sees no gain.
+FIRST_TOL = 1e-5
 
 
 @dataclass(frozen=True)
@@ -49,17 +51,17 @@ def solve_plain(loss: Loss, tol: float) -> Minimum:
 def solve_jointly(loss: Loss, low_rank: LowRank, start: Array, tol: float) -> Minimum:
     """Eq. 6 with F eliminated, which leaves a smooth function of W."""
     penalty = Penalty(low_rank.eliminated, 2 * low_rank.lambda2)
-    return minimise(partial(loss.at, penalty=penalty), start, tol, MAX_STEPS)
+    return minimise(partial(loss.at, penalty=penalty), start, tol, MAX_STEPS, first_tol=min(tol, FIRST_TOL))
 
 
 def solve_alternately(loss: Loss, low_rank: LowRank, start: Array, tol: float, max_rounds: int) -> Minimum:
     """Algorithm 1: shrink G to F, refit W to that F, and repeat. Stopping after `max_rounds` is part of the method."""
-    weights, value, evaluations = start, np.inf, 0
+    weights, value, trials = start, np.inf, 0
     for _ in range(max_rounds):
         penalty = Penalty(partial(low_rank.towards, *low_rank.shrunk(loss.penalised(weights))), 2 * low_rank.lambda2)
         found = minimise(partial(loss.at, penalty=penalty), weights, tol / max_rounds, STEPS_A_ROUND)
         gain, weights, value = value - found.value, found.argument, found.value
-        evaluations += found.evaluations
+        trials += found.trials
         if gain <= tol / max_rounds * value:
             break
-    return Minimum(weights, value, evaluations, True)
+    return Minimum(weights, value, trials, True)

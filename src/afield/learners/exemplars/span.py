@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from numpy.typing import DTypeLike
 from scipy.linalg import lapack, qr, solve_triangular
 
 from afield.arrays import Array, Matrix
@@ -38,7 +37,7 @@ class Span:
         return solve_triangular(self._pivot_rows, weights.T, lower=True, trans="T", check_finite=False).T
 
 
-def span_of(X: Matrix, constant: float, precision: DTypeLike) -> Span:
+def span_of(X: Matrix, constant: float, precision: type[np.floating]) -> Span:
     """Use the features if they are fewer than the rows, and else a pivoted Cholesky factor of X X'."""
     X, pivots = X.astype(precision, copy=False), None
     if X.shape[1] < X.shape[0]:
@@ -52,8 +51,8 @@ def span_of(X: Matrix, constant: float, precision: DTypeLike) -> Span:
     return Span(rows, axes, along_axes, energies, pivots)
 
 
-def _cholesky_rows(gram: Array, precision: DTypeLike) -> tuple[Array, Array]:
-    noise = 30 * np.finfo(np.dtype(precision)).eps * gram.diagonal().max()
+def _cholesky_rows(gram: Array, precision: type[np.floating]) -> tuple[Array, Array]:
+    noise = 30 * np.finfo(precision).eps * gram.diagonal().max()
     gram[0, 0] += 1e-30  # so that even rows of zeros have one coordinate
     factor, order, rank, _ = lapack.dpstrf(gram, tol=noise, lower=True)
     rows = np.empty((len(gram), rank), dtype=precision)

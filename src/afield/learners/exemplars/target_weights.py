@@ -33,7 +33,7 @@ def mmd_distances(
     on_target = np.full((target.shape[0], len(own_shares)), -1 / target.shape[0])
     common = np.vstack([shares.sum(axis=1, keepdims=True) - shares, on_target])
     rows = stack_rows([source, target]).astype(np.float64)
-    common_norms = np.vecdot(common, rbf(rows, rows, width) @ common, axis=0)
+    common_norms = np.einsum("ij,ij->j", common, rbf(rows, rows, width) @ common)
     parts = batches(len(labels), len(common))
     products = np.vstack([rbf(exemplars[part].astype(np.float64), rows, width) @ common for part in parts])
     a = own_shares[labels]
