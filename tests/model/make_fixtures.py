@@ -19,6 +19,7 @@ from afield.predictors.base import SOURCE_ROWS
 from afield.predictors.blend import Blend
 from afield.predictors.kernel import Kernel
 from afield.predictors.linear import Linear, RandomFeatures
+from afield.predictors.mixtures import Gated, Highest
 
 FOLDER = Path(__file__).parent / "fixtures"
 ROWS = 60
@@ -41,7 +42,7 @@ def invented(seed):
 
 def on_columns(path, columns, kinds=None, method="source", with_totals=False):
     (source, labels), (target, truth) = invented(0), invented(1)
-    group = np.argsort(np.argsort(target["weight"].to_numpy(), kind="stable")) // 10
+    group = np.argsort(np.argsort(target["weight"].to_numpy(), kind="stable")) // 5
     known = {"target": target[columns], "group": group, "totals": pd.crosstab(group, truth)} if with_totals else {}
     domain = np.arange(ROWS) // 30
     afield.fit(source[columns], labels, domain=domain, kinds=kinds, method=method, **known).save(path)
@@ -86,6 +87,8 @@ RECIPES = {
     "random-features": partial(on_array, predictor=random_features),
     "kernel": partial(on_array, predictor=kernel),
     "blend": partial(on_array, predictor=blend),
+    "highest": partial(on_array, predictor=lambda draw: Highest((linear(draw), linear(draw)))),
+    "gated": partial(on_array, predictor=lambda draw: Gated(tuple(linear(draw) for _ in range(3)), linear(draw))),
     "exemplars": partial(on_array, method="exemplars"),
     "wide-exemplars": partial(on_array, method="exemplars", width=60),
 }

@@ -118,9 +118,9 @@ def test_latent_domains_are_put_in_block_order_and_named_only_beyond_chance(is_r
     source[:, 3] += 3 * hospital
     problem = build_problem(source, np.arange(256) // 128, domain=np.array(["north", "south"])[hospital])
     blocks = hospital[128:] if is_real else np.arange(128) // 2 % 2
-    latent = LatentDomains(1, np.arange(128, 256), 1.0 * (blocks[:, None] == blocks), blocks)
+    latent = LatentDomains(1, np.arange(128, 256), np.where(blocks[:, None] == blocks, 0.99, 0.9), blocks)
     (found,) = diagnosed(problem, latent_domains=(latent,)).latent_maps
-    assert np.array_equal(found.likelihoods, np.kron(np.eye(2), np.ones((32, 32))))
+    assert np.allclose(found.likelihoods, np.kron(np.eye(2) - 0.5, np.ones((32, 32))) * np.log(99 / 9), atol=0.01)
     assert (found.features, found.sources) == ((("x3",), ("north", "south")) if is_real else ((), ()))
 
 

@@ -21,13 +21,10 @@ from afield.tables.cells import as_text, matches
 from afield.tables.frames import is_path
 from afield.tables.options import Reading
 from afield.tables.reading import PARQUET, read_table
-from afield.tables.table import Table
+from afield.tables.table import IGNORE_ATTRIBUTE, Table
 
 PHOTO_MODEL = "facebook/dinov2-small"
 TEXT_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
-
-# The entry of a frame's `attrs` that lists the columns which are not features. Parquet files keep it.
-NOT_FEATURES = "afield_ignore"
 
 Encoder = Callable[[Sequence[Any]], Array]
 
@@ -108,7 +105,7 @@ def _embed_text(
     if encode.texts_cut:
         note(f"The model reads only the first {encode.longest} tokens of a text; {encode.texts_cut:,} reached that.")
     prefix = f"{column.name}_{_short_name(model)}"
-    embedded = [*getattr(source, "attrs", {}).get(NOT_FEATURES, []), column.name]
+    embedded = [*getattr(source, "attrs", {}).get(IGNORE_ATTRIBUTE, []), column.name]
     return _with_features(_passed_through(table), vectors[np.argsort(order)[codes]], prefix, embedded)
 
 
@@ -136,7 +133,7 @@ def _with_features(table: pd.DataFrame, vectors: Array, prefix: str, not_feature
         raise InputError(f"The table already has the columns {listing(clashes, 2)}. Embed the original table instead.")
     features = pd.DataFrame(unit_rows(vectors.astype(np.float32)), columns=names)
     joined = pd.concat([table.reset_index(drop=True), features], axis=1)
-    joined.attrs = {NOT_FEATURES: [name for name in not_features if name in table]}
+    joined.attrs = {IGNORE_ATTRIBUTE: [name for name in not_features if name in table]}
     return joined
 
 

@@ -20,6 +20,7 @@ from afield.report.sampling import affordable_rows, moments, spread_out, take, w
 
 SOURCE_SAMPLE = 4000
 SCORED_SAMPLE = 1500
+MOST_DRIVEN_CLASSES = 20  # drivers cost features x classes
 
 
 class Scorer(Protocol):
@@ -49,9 +50,10 @@ def diagnose(
     population: Matrix = problem.target if shows_target else problem.source
     scored = take(population, _sample(population, SCORED_SAMPLE))
     proba = softmax(predictor.scores(scored))
+    driven = np.sort(np.argsort(-proba.mean(axis=0), kind="stable")[:MOST_DRIVEN_CLASSES])
     reference, target_stats = None, None
     if shows_target and method != "source":
-        reference = source_only_proba(source, source_stats, problem.labels[sampled], len(classes), scored)
+        reference = source_only_proba(source, source_stats, problem.labels[sampled], driven, scored)
     if shows_target:
         target_stats = moments(scored)
         scored = without_rare_values(scored)  # for the figures that name a feature
@@ -79,7 +81,7 @@ def diagnose(
         shifts=largest_shifts(source_stats, stats, names, columns) if shows_target else None,
         held_out=held_out,
         latent_maps=latent_maps(problem, findings.latent_domains, names, columns),
-        drivers=find_drivers(scored, stats, proba, reference, classes, names, columns),
+        drivers=find_drivers(scored, stats, proba[:, driven], reference, [classes[c] for c in driven], names, columns),
     )
 
 

@@ -55,7 +55,7 @@ class LatentMap:
 
     label: str
     sizes: Array  # (latent domains,) exemplars in each block
-    likelihoods: Array  # (cells, cells), averaged down
+    likelihoods: Array  # (cells, cells) log odds less their row's and column's means, averaged down
     features: tuple[str, ...]  # those that tell the blocks apart better than chance, best first
     sources: tuple[str, ...]  # each block's commonest source; empty unless the blocks follow the sources
     source_shares: Array  # that source's share of the block

@@ -82,7 +82,8 @@ def draw_totals(classes: Sequence[str], totals: HeldOutTotals, ax: Axes) -> None
 def draw_latent_map(latent: LatentMap, ax: Axes) -> None:
     total, ends = int(latent.sizes.sum()), np.cumsum(latent.sizes)
     likelihoods = latent.likelihoods.astype(np.float64)
-    image = ax.imshow(likelihoods, cmap="Blues", extent=(0, total, total, 0), interpolation="none")
+    low, high = np.quantile(likelihoods, [0.05, 0.97])  # or the diagonal alone would set the scale
+    image = ax.imshow(likelihoods, "Blues", vmin=low, vmax=high, extent=(0, total, total, 0), interpolation="none")
     for end, size in zip(ends, latent.sizes, strict=True):
         ax.add_patch(Rectangle((end - size, end - size), size, size, fill=False, color=ORANGE, clip_on=False))
     numbers = [str(block + 1) for block in range(len(ends))]
@@ -91,7 +92,7 @@ def draw_latent_map(latent: LatentMap, ax: Axes) -> None:
     ax.set_xlabel(f"Exemplars of “{plain(latent.label)}”, by latent domain", color=INK)
     ax.set_ylabel("The same rows, as scored", color=INK)
     tidy(ax)
-    scale = ax.figure.colorbar(image, ax=ax, shrink=0.6, aspect=25, label="Likelihood")
+    scale = ax.figure.colorbar(image, ax=ax, shrink=0.6, aspect=25, label="Likelihood, as relative log odds")
     scale.ax.spines[:].set_visible(False)
 
 

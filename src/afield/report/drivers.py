@@ -13,9 +13,9 @@ DRIVERS_SHOWN = 10
 REFERENCE_FEATURES = 400
 
 
-def source_only_proba(source: Matrix, stats: Moments, labels: Array, classes: int, rows: Matrix) -> Array:
-    """Rough probabilities for `rows`, by ridge regression on the source's most telling features."""
-    truth = (labels[:, None] == np.arange(classes)).astype(np.float64)
+def source_only_proba(source: Matrix, stats: Moments, labels: Array, classes: Array, rows: Matrix) -> Array:
+    """Rough probabilities of `classes` for `rows`, by ridge regression on the source's most telling features."""
+    truth = (labels[:, None] == classes).astype(np.float64)
     strength = np.abs(correlations(source, stats.variance, truth)).max(axis=1)
     kept = np.sort(np.argsort(-strength, kind="stable")[:REFERENCE_FEATURES])
     kept_source, kept_rows, mean = source[:, kept], rows[:, kept], stats.mean[kept]

@@ -39,7 +39,7 @@ def _latent_map(problem: Problem, latent: LatentDomains, names: Sequence[str], c
     return LatentMap(
         label=name_text(problem.classes[latent.label]),
         sizes=sizes,
-        likelihoods=_averaged_down(latent.likelihoods[np.ix_(order, order)]),
+        likelihoods=_averaged_down(_relative_log_odds(latent.likelihoods[np.ix_(order, order)])),
         features=tuple(names[feature] for feature in leading(explained, columns, FEATURES_NAMED)),
         sources=tuple(problem.domain_names[tally.argmax()] for tally in tallies),
         source_shares=np.array([tally.max() / tally.sum() for tally in tallies]),
@@ -55,6 +55,14 @@ def _explained_beyond_chance(X: Matrix, blocks: Array) -> Array:
     # By chance, rows * explained is about chi-squared. This bounds its tail for all the columns at once.
     freedom, surprise = len(sizes) - 1, np.log(X.shape[1]) + 2
     return explained * (stats.rows * explained > freedom + 2 * np.sqrt(freedom * surprise) + 2 * surprise)
+
+
+def _relative_log_odds(likelihoods: Array) -> Array:
+    """Likelihoods crowd near 1, and some rows suit every exemplar. Centred log odds show the blocks despite both."""
+    bounded = np.clip(likelihoods.astype(np.float64), 1e-12, 1 - 1e-12)
+    log_odds = np.log(bounded / (1 - bounded))
+    log_odds -= log_odds.mean(axis=0)
+    return log_odds - log_odds.mean(axis=1, keepdims=True)
 
 
 def _averaged_down(matrix: Array) -> Array:

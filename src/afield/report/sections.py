@@ -139,8 +139,8 @@ def _latent(latent: LatentMap, explain: bool) -> Section:
         sentences.append("No class splits into several.")
     if latent.sources:
         pairs = enumerate(zip(latent.sources, latent.source_shares, strict=True), 1)
-        makeup = [f"{block} is {share:.0%} {quoted(name)}" for block, (name, share) in pairs]
-        sentences.append(f"They follow the known sources: number {joined(makeup, most=7)}.")
+        makeup = [f"{quoted(name)} ({share:.0%} of number {block})" for block, (name, share) in pairs]
+        sentences.append(f"They are linked to the known sources: the commonest are {joined(makeup, most=8)}.")
     if latent.features:
         sentences.append(f"They differ most in {quoted(*latent.features)}.")
     if blocks > 1 and not latent.sources and not latent.features:

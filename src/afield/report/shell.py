@@ -18,7 +18,7 @@ from afield.outputs import written_whole
 from afield.report.style import height_of_bars
 
 # Narrow enough that a figure's text can still be read on a phone.
-FIGURE_INCHES = 4.4
+FIGURE_INCHES = 4.2
 
 
 @dataclass(frozen=True)

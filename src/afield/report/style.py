@@ -50,10 +50,10 @@ def bars(ax: Axes, labels: Sequence[str], series: Sequence[Series], axis_label: 
         offset = (position - (len(series) - 1) / 2) * height
         drawn = ax.barh(places + offset, one.values, height * 0.92, color=one.colour, label=one.name)
         texts = [format(value + 0.0, number_format).replace("-", "\N{MINUS SIGN}") for value in one.values]
-        ax.bar_label(drawn, texts, padding=3, fontsize="small", color=INK)
+        ax.bar_label(drawn, texts, padding=3, color=INK)
     values = np.concatenate([[0], *(one.values for one in series)])
     is_two_sided = values.min() < 0
-    room = (0.28 if is_two_sided else 0.16) * (np.ptp(values) or 1)
+    room = (0.36 if is_two_sided else 0.2) * (np.ptp(values) or 1)
     ax.set_xlim(values.min() - room * is_two_sided, values.max() + room)
     ax.set_ylim(len(labels) - 0.5, -0.5)
     ax.set_yticks(places, labels)
