@@ -15,10 +15,11 @@ from afield.errors import InputError
 from afield.numerics.counts import sharpen
 from afield.numerics.matrices import softmax
 from afield.predictors.base import Predictor
-from afield.problem.building import build_problem, checked_rows, one_per_row
+from afield.problem.building import build_problem, one_per_row
 from afield.problem.findings import Findings
 from afield.problem.partitions import is_remote
 from afield.problem.problem import Problem
+from afield.problem.rows import checked_rows
 
 
 @dataclass(frozen=True, eq=False)

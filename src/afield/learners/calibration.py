@@ -4,12 +4,16 @@ import numpy as np
 from scipy.optimize import minimize_scalar
 
 from afield.arrays import Array
-from afield.numerics.matrices import doubly_centred, log_softmax
+from afield.numerics.matrices import doubly_centred, log_softmax, row_sums, squared_norms
+
+WILD = 10  # a row whose scores are this many times the ninth decile's
 
 
 def spread(scores: Array) -> float:
-    """The size of the differences in (n, k) scores that tell rows and classes apart."""
-    centred = doubly_centred(scores).ravel()
+    """The size of the differences in (n, k) scores that tell rows and classes apart. Wild rows do not count."""
+    squares = squared_norms(scores - row_sums(scores) / scores.shape[1])
+    is_tame = squares <= WILD**2 * np.partition(squares, 9 * len(squares) // 10)[9 * len(squares) // 10]
+    centred = doubly_centred(scores if is_tame.all() else scores[is_tame]).ravel()
     return float(np.sqrt(centred @ centred / len(centred))) + 1e-9
 
 

@@ -1,23 +1,24 @@
 """A blend of unlike models of the source. Each fails on a new domain in its own way, so their mean fails less."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
 from afield.arrays import Array, Matrix
-from afield.learners.approximation import Landmarks
 from afield.learners.calibration import fit_slope, spread
 from afield.learners.parallel import in_parallel
 from afield.learners.sampling import domain_folds, sample_source
 from afield.learners.scaling import fit_plain_scaling, fit_round_scaling
 from afield.learners.source.tuning import USUAL_C, fit_folds, fit_on_source, held_out_scores
-from afield.numerics.cholesky import ridge_weights
-from afield.numerics.kernels import draw_frequencies, random_features
-from afield.numerics.matrices import is_sparse
+from afield.numerics.cholesky import factor, invert_factor, ridge_weights
+from afield.numerics.kernels import draw_frequencies, random_features, rbf
+from afield.numerics.matrices import is_sparse, squared_norms
 from afield.predictors.base import SOURCE_ROWS, Predictor
 from afield.predictors.blend import blended
+from afield.predictors.exemplars import Bank, Exemplars
+from afield.predictors.kernel import Kernel
 from afield.predictors.linear import Linear, RandomFeatures
 from afield.predictors.scaled import Scaled, Scaling
 from afield.problem.partitions import is_remote
@@ -30,6 +31,9 @@ KERNEL_RIDGE = 0.2
 NARROW, WIDE = 0.5, 2.0
 # Classes are weighted equally, but no row counts for more than this many.
 MOST_CLASS_WEIGHT = 10.0
+# Held-out domains understate a model that learns from them all, so logits keep this share of logistic regression's.
+LEAST_SPREAD = 0.8
+TOP_EXEMPLARS = 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +41,11 @@ class SourceBlend:
     predictor: Predictor  # its scores are logits for a new domain
     shares: Array  # (k,) the class shares that it expects there
     members: tuple[str, ...]
+
+    @property
+    def summary(self) -> str:
+        names = " and ".join(filter(None, [", ".join(self.members[:-1]), self.members[-1]]))
+        return f"The model blends {names}, fitted on the sources and weighted by how they did on held-out domains."
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,8 +82,15 @@ def fit_source_blend(problem: Problem, keep_source_rows: bool, rng: np.random.Ge
 
     fits: list[Callable[[], _Member]] = [partial(_logistic, lesson, problem, plain, X)]
     if not is_sparse(X):
-        for scaling, width in ((plain, NARROW), (fit_round_scaling(sample.source), WIDE)):
-            fits.append(partial(_kernel_ridge, lesson, scaling, width, keep_source_rows, int(rng.integers(2**32))))
+        rounded, weights = fit_round_scaling(sample.source), lesson.weights
+        kept = np.sort(rng.choice(len(X), min(len(X), LANDMARKS), replace=False, p=weights / weights.sum()))
+        for scaling, width in ((plain, NARROW), (rounded, WIDE)):
+            basis = kept if keep_source_rows else int(rng.integers(2**32))
+            fits.append(partial(_kernel_ridge, lesson, scaling, width, basis))
+        if keep_source_rows:
+            fits.append(
+                partial(_nearest_exemplars, lesson, replace(plain, unit_length=True, slack=rounded.slack), kept)
+            )
     elif X.min() >= 0:
         fits.append(partial(_naive_bayes, lesson))
     # Sums over remote rows must start from the caller's own thread.
@@ -82,7 +98,8 @@ def fit_source_blend(problem: Problem, keep_source_rows: bool, rng: np.random.Ge
 
     expected = expected_shares(problem)
     offset = np.log(expected + 1e-12) - np.log(np.where(shares > 0, shares * class_weights, 1))
-    predictor = blended([member.predictor for member in members], _weigh(members, lesson), offset)
+    least_spread = LEAST_SPREAD * spread(members[0].predictor.scores(sample.source))
+    predictor = blended([member.predictor for member in members], _weigh(members, lesson, least_spread), offset)
     return SourceBlend(predictor, expected, tuple(dict.fromkeys(member.name for member in members)))
 
 
@@ -98,7 +115,7 @@ def expected_shares(problem: Problem) -> Array:
     return tempered / tempered.sum()
 
 
-def _weigh(members: list[_Member], lesson: _Lesson) -> Array:
+def _weigh(members: list[_Member], lesson: _Lesson, least_spread: float) -> Array:
     """Each member's weight: halfway between an equal vote and the confidence that its held-out scores earn."""
     if not lesson.folds:
         return np.ones(len(members))
@@ -108,7 +125,7 @@ def _weigh(members: list[_Member], lesson: _Lesson) -> Array:
     earned = sizes * [fit_slope(member.held_out, labels, weights) for member in members]
     votes = (earned + earned.mean()) / sizes
     scores = np.tensordot(votes, [member.held_out for member in members], 1)
-    return votes * fit_slope(scores, labels, weights)
+    return votes * max(fit_slope(scores, labels, weights), least_spread / spread(scores))
 
 
 def _member(name: str, lesson: _Lesson, predictor: Predictor, score: Callable[[Array, Array], Array]) -> _Member:
@@ -139,21 +156,39 @@ def _naive_bayes(lesson: _Lesson) -> _Member:
     return _member("naive Bayes", lesson, model(slice(None)), lambda rows, held: model(rows).score_batch(X[held]))
 
 
-def _kernel_ridge(lesson: _Lesson, scaling: Scaling, width: float, keep_source_rows: bool, seed: int) -> _Member:
-    rng, X = np.random.default_rng(seed), scaling.apply(lesson.sample.source).astype(np.float32, copy=False)
+def _kernel_ridge(lesson: _Lesson, scaling: Scaling, width: float, basis: Array | int) -> _Member:
+    """`basis` is the landmarks' positions, or else the seed of random features."""
+    X = scaling.apply(lesson.sample.source).astype(np.float32, copy=False)
     Y, weights = lesson.one_hot - 1 / len(lesson.class_weights), lesson.weights
-    zero = np.zeros(Y.shape[1])
-    if keep_source_rows:
-        chosen = rng.choice(len(X), min(len(X), LANDMARKS), replace=False, p=weights / weights.sum())
-        landmarks = Landmarks.of(X[np.sort(chosen)], width)
-        features = landmarks.features(X)
-    else:
-        frequencies = draw_frequencies(X.shape[1], LANDMARKS, width, rng)
+    if isinstance(basis, int):
+        frequencies = draw_frequencies(X.shape[1], LANDMARKS, width, np.random.default_rng(basis))
         features = random_features(X, frequencies)
+    else:
+        whitening = invert_factor(factor(rbf(X[basis], X[basis], width), 1e-3)).T
+        features = rbf(X, X[basis], width) @ whitening
 
     def score(rows: Array, held: Array) -> Array:
         return features[held] @ ridge_weights(features[rows], Y[rows], weights[rows], KERNEL_RIDGE)
 
-    W = ridge_weights(features, Y, weights, KERNEL_RIDGE)
-    inner = landmarks.predictor(W, zero, (SOURCE_ROWS,)) if keep_source_rows else RandomFeatures(frequencies, W, zero)
+    W, zero = ridge_weights(features, Y, weights, KERNEL_RIDGE).astype(np.float64), np.zeros(Y.shape[1])
+    if isinstance(basis, int):
+        inner: Predictor = RandomFeatures(frequencies, W, zero)
+    else:
+        inner = Kernel(X[basis], width, whitening @ W, zero, (SOURCE_ROWS,))
     return _member("kernel ridge regression", lesson, Scaled(scaling, inner), score)
+
+
+def _nearest_exemplars(lesson: _Lesson, scaling: Scaling, kept: Array) -> _Member:
+    """Each class scores by its few nearest rows, which holds up far from the source, where smooth models do not."""
+    X, labels = scaling.apply(lesson.sample.source).astype(np.float32, copy=False), lesson.sample.labels
+
+    def model(rows: Array) -> Exemplars:
+        members = tuple(np.flatnonzero(labels[rows] == label) for label in range(len(lesson.class_weights)))
+        bank = Bank(None, X[rows], -squared_norms(X[rows]) / 2)
+        return Exemplars((bank,), members, np.zeros(len(rows)), TOP_EXEMPLARS, is_logistic=False)
+
+    def score(rows: Array, held: Array) -> Array:
+        shared = np.intersect1d(rows, kept)
+        return model(shared if len(shared) else rows[:LANDMARKS]).score_batch(X[held])
+
+    return _member("nearest exemplars", lesson, Scaled(scaling, model(kept)), score)

@@ -1,0 +1,1 @@
+"""Tally: self-training on held-out scores, held to the groups' totals."""

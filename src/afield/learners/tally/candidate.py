@@ -1,0 +1,74 @@
+"""One way to learn from the totals, with the source or without: run on all groups, or with folds of them held out."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from afield.arrays import Array, Matrix
+from afield.learners.tally.evidence import HeldOut, as_logits
+from afield.learners.tally.forms import Form
+from afield.learners.tally.group_means import GroupMeans, fit_group_means
+from afield.learners.tally.neighbours import Neighbours
+from afield.learners.tally.rounds import Labeller, self_train
+from afield.learners.tally.subsets import groups_of
+from afield.problem.groups import Groups
+
+FOLDS = 5
+ENOUGH_HELD_OUT_ROWS = 800
+MOST_HELD_OUT_ROWS = 2000
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    labels: Array  # (active rows, k)
+    scores: Array  # (n, k): tally's, none resting on the row's own label
+    partner: GroupMeans
+    partner_scores: Array
+
+
+@dataclass(frozen=True, eq=False)
+class Candidate:
+    form: Form
+    rows: Matrix  # scaled
+    reference: Array  # the source model's scores at spread 1, or zeros
+    groups: Groups
+    source_shares: Array
+    clarity: float
+    neighbours: Neighbours | None
+    group_effects: bool
+    _held: dict[int, tuple[Array, Array]] = field(default_factory=dict, init=False)
+
+    def run(self, active: Array) -> Run:
+        groups = groups_of(self.groups, active)[0]
+        shares = groups.overall_shares(self.source_shares)
+        partner = fit_group_means(self.rows[active], self.reference[active], groups, shares, self.clarity)
+        partner_scores = partner.logits(self.rows, self.reference)
+        # Differences between groups' means are the very thing that group effects make misleading.
+        start = self.reference if self.group_effects else partner_scores
+        labels, scores = self_train(self.form, self.neighbours, active, Labeller(groups, shares), start)
+        return Run(labels, scores, partner, partner_scores)
+
+    def hold_out(self, folds: list[Array]) -> HeldOut:
+        """Refit from the start without each fold: its totals would otherwise have shaped the others' labels."""
+        shares = self.groups.overall_shares(self.source_shares)
+        for number, held in enumerate(folds):
+            if number not in self._held:
+                run = self.run(np.delete(np.arange(len(self.reference)), held))
+                tally, partner = (as_logits(scores, 2, shares)[held] / 2 for scores in (run.scores, run.partner_scores))
+                self._held[number] = tally, partner
+        rows = np.concatenate(folds)
+        order = np.argsort(rows)
+        tally, partner = (np.concatenate([self._held[n][part] for n in range(len(folds))])[order] for part in (0, 1))
+        groups = groups_of(self.groups, rows[order])[0]
+        return HeldOut(rows[order], groups, groups.overall_shares(self.source_shares), tally, partner)
+
+
+def fold_groups(groups: Groups, most_folds: int, rng: np.random.Generator) -> list[Array]:
+    """The rows of just enough folds of whole groups. A single group cannot be held out."""
+    sizes = groups.sizes
+    if len(sizes) < 2:
+        return []
+    count = min(len(sizes), max(FOLDS, sizes.sum() // MOST_HELD_OUT_ROWS))
+    fold = (rng.permutation(len(sizes)) % count)[groups.index]
+    needed = np.searchsorted(np.cumsum(np.bincount(fold)), ENOUGH_HELD_OUT_ROWS) + 1
+    return [np.flatnonzero(fold == number) for number in range(min(needed, count, most_folds))]
