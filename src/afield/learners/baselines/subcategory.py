@@ -57,7 +57,7 @@ def fit_svms(source: Labelled, assigned: Array, C: float, corner: float, start: 
 
     flat = start.reshape(len(start), -1)
     guess = np.vstack([flat[:-1] * size, flat[-1] + centre @ flat[:-1]]).ravel()
-    options = {"maxiter": MAX_STEPS, "ftol": 1e-4 * corner}
+    options = {"maxiter": MAX_STEPS, "ftol": 1e-4 * corner, "maxcor": 5}
     found = minimize(objective, guess, jac=True, method="L-BFGS-B", options=options)
     if found.nit >= MAX_STEPS:
         warn("The sub-category SVMs did not converge. Lower C, or use preprocess='auto'.")
