@@ -96,6 +96,7 @@ def test_texts_keep_their_order_and_their_other_columns(tmp_path):
         afield.embed(table, text="review")
 
 
+@pytest.mark.filterwarnings("ignore:.*the label away")
 def test_embedded_text_fits_as_the_original_file_would(tmp_path):
     rows = [f"{'ab'[n % 2] * (n % 5 + 1)} is what I say {n};{n % 2};{n % 7},5;1.{n % 9}00" for n in range(40)]
     (tmp_path / "t.csv").write_text("\n".join(["review;good;price;sold", *rows]))

@@ -169,7 +169,7 @@ def _drivers(classes: Sequence[str], drivers: Drivers, rows: str) -> Section:
             f"the largest change is in {quoted(drivers.names[top])}, from {drivers.before[top]:+.2f} to "
             f"{drivers.after[top]:+.2f}"
             if changes[top] >= NOTABLE_CHANGE
-            else "little has changed"
+            else "these correlations have changed little"
         )
         finding += f" Against a model of the sources alone, {change}."
         guide += " The grey bars, before adapting, are for a quick linear model of a sample of the sources."
