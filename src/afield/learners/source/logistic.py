@@ -37,7 +37,7 @@ def fit_logistic(
 def refit_on_all_rows(
     rows: Matrix, scaling: Scaling, labels: Array, weights: Array, C: float, sample: Matrix, start: Array
 ) -> Array:
-    """The parameters for any number of unscaled rows, from those for a scaled sample, which also gives the curvature."""
+    """The parameters for all the unscaled rows, from those for a scaled sample, which also gives the curvature."""
     sums = RowSums(rows, lambda positions: (labels[positions], weights[positions]))
     whitening = _Whitening(sample, np.full(sample.shape[0], weights.sum() / sample.shape[0]), C, start)
     return _minimise(

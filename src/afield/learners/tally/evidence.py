@@ -16,6 +16,7 @@ LOG_FACTORS = np.log(2) * np.arange(-2.5, 2.1, 0.5)
 LOG_FACTOR_DEVIATION = 0.5
 PARTNER_SHARES = np.linspace(0, 1, 5)
 PARTNER_SHARE_DEVIATION = 0.2
+LEAST_PARTNER_SHARE = 0.03
 # At this clarity, self-training and the partner are expected to be equally good.
 EVEN_CLARITY = 1.3
 
@@ -71,3 +72,10 @@ def judge(held: HeldOut, expected: Judgement, has_partner: bool = True) -> Judge
     evidence = float(logsumexp(log_weights))
     weights = np.exp(log_weights - evidence)
     return Judgement(float(weights.sum(axis=1) @ shares), float(np.exp(weights.sum(axis=0) @ np.log(sizes))), evidence)
+
+
+def mixing_weights(tally: Array, partner: Array, judgement: Judgement) -> Array:
+    """The two scores' weights in logits with the judged mix and spread. A partner that barely counts is left out."""
+    share = judgement.partner_share if judgement.partner_share >= LEAST_PARTNER_SHARE else 0.0
+    weights = np.array([(1 - share) / spread(tally), share / spread(partner)])
+    return weights * judgement.spread / spread(weights[0] * tally + weights[1] * partner)

@@ -4,10 +4,17 @@ import numpy as np
 from scipy import sparse
 
 from afield.arrays import Array, Matrix
+from afield.learners.tally.ridges import MOST_DUAL_ROWS
 from afield.numerics.kernels import inner_products
 from afield.numerics.matrices import batches, column_means, group_sums, is_sparse, scale_rows, unit_rows
 
 NEIGHBOURS = 5
+LEAST_CLARITY, LEAST_ROWS_A_CLASS = 2.0, 30
+
+
+def suits_neighbours(rows: int, classes: int, clarity: float) -> bool:
+    """Labels spread well only where classes are clear and each has many rows. Finding neighbours is quadratic."""
+    return LEAST_ROWS_A_CLASS * classes <= rows <= MOST_DUAL_ROWS and clarity >= LEAST_CLARITY
 
 
 class Neighbours:

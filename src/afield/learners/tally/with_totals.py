@@ -9,9 +9,9 @@ from afield.learners.base import Learned
 from afield.learners.calibration import spread
 from afield.learners.source.blend import fit_source_blend
 from afield.learners.tally.all_rows import relearn_from_all_rows
-from afield.learners.tally.candidate import Candidate, Run, fold_groups
-from afield.learners.tally.evidence import HeldOut, Judgement, expect, judge
-from afield.learners.tally.neighbours import Neighbours
+from afield.learners.tally.candidate import Candidate, fold_groups
+from afield.learners.tally.evidence import HeldOut, Judgement, expect, judge, mixing_weights
+from afield.learners.tally.neighbours import Neighbours, suits_neighbours
 from afield.learners.tally.ridges import MOST_DUAL_ROWS
 from afield.learners.tally.subsets import sample_grouped_rows
 from afield.learners.tally.workspace import Settings, Workspace, prepare
@@ -30,9 +30,6 @@ from afield.problem.problem import Problem
 SAMPLE_ROWS = 20_000
 FEW_GROUPS = 10
 CHALLENGER_LEAD = 3.0  # in log probability of the held-out totals
-LEAST_PARTNER_SHARE = 0.03
-# Labels spread well along neighbours only where classes are clear, and each has this many rows.
-LEAST_GRAPH_CLARITY, LEAST_GRAPH_ROWS = 2.0, 30
 
 
 def learn_with_totals(
@@ -53,6 +50,7 @@ def learn_with_totals(
     else:
         source_model = scaled(work.scaling, form.predictor(None))
     reference = source_model.scores(raw)
+    spreads_labels = suits_neighbours(len(rows), len(shares), work.clarity) and not settings.group_effects
     with_source = Candidate(
         form,
         work.regression.target,
@@ -60,7 +58,7 @@ def learn_with_totals(
         groups,
         problem.source_shares,
         work.clarity,
-        _neighbours(work, len(shares), settings),
+        Neighbours(work.regression.target, work.regression.twins) if spreads_labels else None,
         settings.group_effects,
     )
     candidate, held, judgement = _choose(with_source, work, settings, rng)
@@ -76,7 +74,9 @@ def learn_with_totals(
         else:
             note(f"Tally learnt from a sample of {used_rows:,} grouped rows.")
 
-    tally_weight, partner_weight, logits, offset = _mix(run, judgement, shares)
+    tally_weight, partner_weight = mixing_weights(run.scores, run.partner_scores, judgement)
+    logits = tally_weight * run.scores + partner_weight * run.partner_scores
+    offset = share_offset(logits, shares)
     own = blended([tally, Linear(run.partner.weights, run.partner.intercept)], [tally_weight, partner_weight], offset)
     predictor = scaled(work.scaling, own)
     if candidate is with_source:
@@ -84,19 +84,13 @@ def learn_with_totals(
         predictor = blended([predictor, source_model], [1, source_weight], np.zeros(len(shares)))
     summary = _summary(len(all_groups.counts), used_rows, judgement, candidate is with_source)
     findings = Findings(summary, held_out_counts=_held_out_counts(held, judgement, groups, group_numbers, all_groups))
-    return Learned(predictor, findings, _target_logits(predictor, target, rows, logits))
+    return Learned(predictor, findings, _target_logits(predictor, target, rows, logits + offset))
 
 
 def _most_rows(target: Matrix, settings: Settings) -> int:
     if settings.exact_kernel or settings.group_effects:
         return MOST_DUAL_ROWS
     return target.shape[0] if is_sparse(target) and not is_remote(target) else SAMPLE_ROWS
-
-
-def _neighbours(work: Workspace, classes: int, settings: Settings) -> Neighbours | None:
-    data = work.regression
-    suits = LEAST_GRAPH_ROWS * classes <= len(data.twins) <= MOST_DUAL_ROWS and work.clarity >= LEAST_GRAPH_CLARITY
-    return Neighbours(data.target, data.twins) if suits and not settings.group_effects else None
 
 
 def _choose(
@@ -124,16 +118,6 @@ def _choose(
         if challenger_judgement.evidence > judgement.evidence + CHALLENGER_LEAD:
             return challenger, challenger_held, challenger_judgement
     return with_source, held, judgement
-
-
-def _mix(run: Run, judgement: Judgement, shares: Array) -> tuple[float, float, Array, Array]:
-    """The weights of tally and its partner, the logits that they give the rows, and the offset in those."""
-    share = judgement.partner_share if judgement.partner_share >= LEAST_PARTNER_SHARE else 0.0
-    weights = np.array([(1 - share) / spread(run.scores), share / spread(run.partner_scores)])
-    scores = weights[0] * run.scores + weights[1] * run.partner_scores
-    slope = judgement.spread / spread(scores)
-    offset = share_offset(slope * scores, shares)
-    return slope * weights[0], slope * weights[1], slope * scores + offset, offset
 
 
 def _held_out_counts(
