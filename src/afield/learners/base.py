@@ -44,8 +44,13 @@ class Learner(ClassifierMixin, BaseEstimator, ABC):
     needs_totals: ClassVar[bool] = False
     takes_remote_rows: ClassVar[bool] = False  # does it read rows only by samples and sums?
 
-    __metadata_request__fit: ClassVar = {"sample_domain": True, "sample_group": True, "totals": True}
-    __metadata_request__score: ClassVar = {"sample_domain": True}
+    __metadata_request__fit: ClassVar = dict.fromkeys(
+        ["sample_domain", "sample_group", "totals", "sample_weight"], True
+    )
+    __metadata_request__score: ClassVar = dict.fromkeys(["sample_domain", "sample_weight", "allow_source"], True)
+    __metadata_request__predict: ClassVar = {"sample_domain": True}
+    __metadata_request__predict_proba: ClassVar = {"sample_domain": True}
+    __metadata_request__decision_function: ClassVar = {"sample_domain": True}
 
     @abstractmethod
     def _learn(self, problem: Problem) -> Learned:
@@ -65,11 +70,11 @@ class Learner(ClassifierMixin, BaseEstimator, ABC):
         if y is None:
             raise InputError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
         rows = X.shape[0]
-        is_source = _is_source(sample_domain, rows)
+        is_source = source_mask(sample_domain, rows)
         source, target = _selector(is_source), _selector(~is_source)
         problem = build_problem(
             X[source],
-            _source_labels(y, is_source),
+            source_labels(y, is_source),
             domain=None if sample_domain is None else np.asarray(sample_domain)[source],
             weights=None if sample_weight is None else one_per_row(sample_weight, rows, "sample_weight")[source],
             target=None if is_source.all() else X[target],
@@ -116,12 +121,20 @@ class Learner(ClassifierMixin, BaseEstimator, ABC):
         best = self._logits(X).argmax(axis=1)
         return self.classes_[best]
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None, sample_domain: Any = None) -> float:
-        """Accuracy on the source rows: the labels of rows marked as target are masks, and never count."""
+    def score(
+        self, X: Any, y: Any, sample_weight: Any = None, sample_domain: Any = None, allow_source: bool = True
+    ) -> float:
+        """Accuracy on the source rows: beside them, the labels of target rows are masks, and never count.
+
+        Target rows on their own are scored if their labels can be no mask: all classes, and not all the same.
+        `allow_source` is there because skada's scorers pass it. Source rows are always allowed.
+        """
         predicted = self.predict(X)
-        is_source = _is_source(sample_domain, len(predicted))
+        if _is_labelled_target(y, sample_domain, self.classes_):
+            sample_domain = None
+        is_source = source_mask(sample_domain, len(predicted))
         weights = None if sample_weight is None else np.asarray(sample_weight)[is_source]
-        return float(accuracy_score(_source_labels(y, is_source), predicted[is_source], sample_weight=weights))
+        return float(accuracy_score(source_labels(y, is_source), predicted[is_source], sample_weight=weights))
 
     def _logits(self, X: Any) -> Array:
         check_is_fitted(self, "predictor_")
@@ -140,19 +153,27 @@ class Learner(ClassifierMixin, BaseEstimator, ABC):
         return tags
 
 
-def _is_source(sample_domain: Any, rows: int) -> Array:
+def source_mask(sample_domain: Any, rows: int) -> Array:
     if sample_domain is None:
         return np.ones(rows, dtype=bool)
     domain = one_per_row(sample_domain, rows, "sample_domain")
     if domain.dtype.kind not in "iuf" or not np.isfinite(domain).all():
         raise InputError("sample_domain must hold numbers: 0 or more for each source, negative for the target.")
-    if (domain < 0).all():
-        raise InputError("sample_domain marks every row as target (negative), so there is no labelled row.")
     return domain >= 0
 
 
-def _source_labels(y: Any, is_source: Array) -> Array:
+def _is_labelled_target(y: Any, sample_domain: Any, classes: Array) -> bool:
+    domain = np.asarray(sample_domain)
+    if domain.dtype.kind not in "iuf" or not (domain < 0).all():
+        return False
+    labels = set(np.ravel(y).tolist())
+    return len(labels) > 1 and labels <= set(classes.tolist())
+
+
+def source_labels(y: Any, is_source: Array) -> Array:
     """The source rows' labels, in a type that does not depend on what stands on the target's rows."""
+    if not is_source.any():
+        raise InputError("sample_domain marks every row as target (negative), so there is no labelled row.")
     try:
         labels = column_or_1d(np.array(y, dtype=object) if isinstance(y, list) else y, warn=True)
     except ValueError as error:

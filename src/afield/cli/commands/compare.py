@@ -1,0 +1,99 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from afield.cli import options
+from afield.cli.console import AsJson, Quiet, print_result, talking
+from afield.errors import InputError
+
+TRIED = "What is tried"
+
+
+def run(
+    source: Annotated[list[Path], typer.Argument(help="Labelled rows. Each of several files is a domain.")],
+    label: Annotated[str, typer.Option(metavar="COLUMN", help="The column to predict.")],
+    domain: Annotated[str | None, typer.Option(metavar="COLUMN", help="Where each row comes from.")] = None,
+    report: Annotated[Path | None, typer.Option(metavar="FILE", help="Write an HTML page of the results.")] = None,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", metavar="FILE", help="Write each domain's scores as a table.")
+    ] = None,
+    metric: Annotated[str, typer.Option(help="What the answers go by: accuracy or balanced_accuracy.")] = "accuracy",
+    positive: Annotated[str | None, typer.Option(metavar="CLASS", help="The class of recall and precision.")] = None,
+    method: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help="Repeatable. By default afield's own four.", rich_help_panel=TRIED),
+    ] = None,
+    size: Annotated[
+        list[int] | None,
+        typer.Option(metavar="ROWS", help="Of groups. Repeatable. By default 10, 30, 100.", rich_help_panel=TRIED),
+    ] = None,
+    epsilon: Annotated[
+        list[float] | None, typer.Option(help="Of noisy totals. Repeatable. By default 1.", rich_help_panel=TRIED)
+    ] = None,
+    exact: Annotated[bool, typer.Option("--exact", help="Try no noisy totals.", rich_help_panel=TRIED)] = False,
+    by: Annotated[str, typer.Option(help="Form groups by similarity or random.", rich_help_panel=TRIED)] = "similarity",
+    group: Annotated[
+        list[str] | None, typer.Option(metavar="COLUMN", help="Try these real groups too.", rich_help_panel=TRIED)
+    ] = None,
+    hold_out: Annotated[
+        list[str] | None,
+        typer.Option(metavar="DOMAIN", help="Repeatable. By default the five largest.", rich_help_panel=TRIED),
+    ] = None,
+    max_rows: Annotated[
+        int, typer.Option(help="The most source rows, and target rows, in a fold.", rich_help_panel=TRIED)
+    ] = 5000,
+    seed: Annotated[int, typer.Option(help="The same files and seed give the same scores.")] = 0,
+    jobs: Annotated[int, typer.Option(help="How many processes to run; -1 is one a core.")] = -1,
+    ignore: options.Ignore = None,
+    kind: options.Kinds = None,
+    unknown: options.Unknown = None,
+    encoding: options.TextEncoding = None,
+    separator: options.Separator = None,
+    decimal: options.Decimal = None,
+    day_first: options.DayFirst = None,
+    header: options.Header = True,
+    sheet: options.Sheet = None,
+    quiet: Quiet = False,
+    as_json: AsJson = False,
+) -> None:
+    """Hold out each domain in turn: which method is best, and what would totals buy?
+
+    Example: afield compare source.csv --label disease --domain hospital --report compare.html
+    """
+    with talking(quiet):
+        from afield.evaluation.compare import DEFAULT_EPSILONS, DEFAULT_METHODS, DEFAULT_SIZES, compare
+        from afield.outputs import check_outputs
+        from afield.tables.options import Reading
+        from afield.tables.writing import check_table_path, write_table
+
+        value_files = [name for name in (label, domain, *(group or ())) if name and name.lower().endswith(".npy")]
+        check_outputs([report, output], [*source, *value_files])
+        check_table_path(output)
+        if exact and epsilon:
+            raise InputError("--exact tries no noisy totals, so it takes no --epsilon. Exact totals are always tried.")
+        comparison = compare(
+            source,
+            label,
+            domain=domain,
+            methods=[name.strip() for names in method or DEFAULT_METHODS for name in names.split(",")],
+            sizes=size or DEFAULT_SIZES,
+            epsilons=() if exact else epsilon or DEFAULT_EPSILONS,
+            by=by,
+            group=options.one_or_several(group),
+            hold_out=hold_out,
+            metric=metric.replace("-", "_"),
+            positive=positive,
+            max_rows=max_rows,
+            ignore=ignore,
+            kinds=options.kinds_by_column(kind),
+            unknown=options.by_column(unknown, "--unknown"),
+            reading=Reading(encoding, separator, decimal, day_first, header, sheet),
+            random_state=seed,
+            n_jobs=jobs,
+        )
+        print_result(str(comparison), comparison.to_dict(), as_json)
+        if output is not None:
+            write_table(output, comparison.by_domain)
+        if report is not None:
+            comparison.report(report)

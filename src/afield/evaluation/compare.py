@@ -1,0 +1,169 @@
+"""`afield.compare`: hold out each domain in turn, and see what each method makes of what it is told."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from afield.arrays import Array
+from afield.errors import InputError, listing
+from afield.evaluation import plan
+from afield.evaluation.comparison import Comparison
+from afield.evaluation.metrics import positive_class
+from afield.evaluation.results import Result, gather
+from afield.evaluation.settings import CEILING, FLOOR
+from afield.evaluation.trials import Bench, Outcome
+from afield.fitting.inputs import Source, as_sources, read_source
+from afield.learners.parameters import check_choice, check_count
+from afield.messages import gather_messages, note, warn
+from afield.privacy.grouping import GROUPINGS
+from afield.privacy.noise import DEFAULT_EPSILON
+from afield.problem.names import distinct_names
+from afield.tables.features import ColumnOptions
+from afield.tables.options import Reading
+from afield.tables.roles import copied_column, given_values, loaded, named_columns, role_values
+
+DEFAULT_METHODS = ("auto", "exemplars", "dam", "multistlp")
+DEFAULT_SIZES = (10, 30, 100)
+DEFAULT_EPSILONS = (DEFAULT_EPSILON,)
+MOST_MESSAGES = 8
+
+
+def compare(
+    source: Any,
+    label: Any,
+    *,
+    domain: Any = None,
+    methods: Any = DEFAULT_METHODS,
+    sizes: int | Sequence[int] = DEFAULT_SIZES,
+    epsilons: float | Sequence[float] = DEFAULT_EPSILONS,
+    by: str = "similarity",
+    group: Any = None,
+    hold_out: Any = None,
+    metric: str = "accuracy",
+    positive: Any = None,
+    max_rows: int | None = 5000,
+    ignore: str | Sequence[Any] | None = None,
+    kinds: Mapping[Any, str] | None = None,
+    unknown: Mapping[Any, Any] | None = None,
+    reading: Reading | None = None,
+    random_state: int = 0,
+    n_jobs: int = -1,
+) -> Comparison:
+    """Which method suits these labelled domains, and what would a target's totals buy?
+
+    Parameters
+    ----------
+    source, label, domain, ignore, kinds, unknown, reading : as in `afield.fit`. There must be two domains or more.
+    methods : names or estimators, or `{name: estimator}`. Each runs in the settings that it can use. The floor
+        (source only) and the ceiling (true labels) always run.
+    sizes : about how many rows each simulated group has.
+    epsilons : the privacy of simulated noisy releases. Exact totals are always tried.
+    by : whether simulated groups are formed by "similarity" or at "random".
+    group : real groups to try as well, as a column's name, several names, or one value a labelled row.
+    hold_out : the domains to hold out. By default, the five largest.
+    metric : what the answers go by: "accuracy" or "balanced_accuracy".
+    positive : the class of recall and precision. By default, of two classes, the larger number or the rarer name.
+    max_rows : the most source rows in a fit, and the most rows of a held-out domain. None uses all.
+    random_state : seeds the halves, samples, groups and noise, and the methods that are given by name.
+    n_jobs : how many processes to run; -1 is one a core.
+    """
+    check_choice("metric", metric, ("accuracy", "balanced_accuracy"))
+    check_choice("by", by, tuple(GROUPINGS))
+    check_count("n_jobs", n_jobs, others=(-1, None))
+    check_count("max_rows", max_rows, others=(None,))
+    if max_rows is not None and max_rows < plan.FEWEST_ROWS:
+        raise InputError(f"max_rows must be at least {plan.FEWEST_ROWS}, not {max_rows}.")
+    estimators = plan.named_estimators(methods, random_state)
+    settings = plan.totals_settings(sizes, epsilons, has_groups=group is not None)
+    options = ColumnOptions(kinds or {}, unknown or {})
+    with gather_messages() as messages:
+        rows = read_source(
+            source, loaded(label), domain=loaded(domain), ignore=plan.as_list(ignore), options=options, reading=reading
+        )
+        rows, groups = _own_groups(rows, loaded(group))
+        classes, class_sizes = _classes(rows.labels)
+        judged = positive_class(classes, class_sizes, positive)
+        held_out = plan.held_out_domains(rows.domains, hold_out)
+        counts = [len(positions) for positions in held_out.values()]
+        if max_rows is not None and max(max(counts), len(rows.labels) - min(counts)) > max_rows:
+            note(f"Each fit takes at most {max_rows:,} source rows, and half as many of the target. See --max-rows.")
+        most_seen = -(-min(max(counts), max_rows or max(counts)) // 2)
+        trials = plan.planned_trials(estimators, plan.within_reach(settings, most_seen))
+        bounds = plan.named_estimators([FLOOR.method, CEILING.method], random_state)
+        folds = list(plan.domain_folds(rows, held_out, trials, groups, max_rows, random_state))
+        outcomes = Bench(bounds | estimators, classes, options, by).run(folds, "Comparing", n_jobs)
+        outcomes = _where_the_floor_stands(outcomes)
+        _pass_on_messages(outcomes)
+    results = gather(outcomes, trials)
+    notes, warnings = ([one.text for one in messages if one.is_warning == kind] for kind in (False, True))
+    failures = _failures(results)
+    for failure in failures:
+        warn(failure)
+    return Comparison(results, classes, judged, metric, by, rows.label, notes, warnings, failures, as_sources(source))
+
+
+def _own_groups(rows: Source, group: Any) -> tuple[Source, Array | None]:
+    """The rows without the group's columns, and each row's group."""
+    if group is None:
+        return rows, None
+    if not (columns := named_columns(group, rows.tables[0])):
+        values = given_values(group, len(rows.labels), "group")
+        return rows.without(copied_column(group, rows.tables[0])), values
+    for table in rows.tables:
+        table.require(columns, "The group cannot be the label, the domain or an ignored column.")
+    values = np.concatenate([role_values(group, table, "group") for table in rows.tables])
+    for column in columns:
+        rows = rows.without(column)
+    return rows, values
+
+
+def _classes(labels: Array) -> tuple[Array, Array]:
+    codes, names = distinct_names(labels)
+    classes = np.array(names, dtype=labels.dtype)
+    order = np.argsort(classes)
+    return classes[order], np.bincount(codes)[order]
+
+
+def _where_the_floor_stands(outcomes: Sequence[Outcome]) -> list[Outcome]:
+    """Without the domains on which even the sources alone fail, as nothing could be compared there."""
+    broken = {one.fold: one.error for one in outcomes if one.trial == FLOOR and one.error is not None}
+    if len(broken) == len({one.fold for one in outcomes}):
+        name, error = next(iter(broken.items()))
+        raise InputError(f"No domain could be held out. With {name!r} as the target: {error}")
+    for name, error in broken.items():
+        warn(f"Domain {name!r} could not be held out. {error}")
+    return [one for one in outcomes if one.fold not in broken]
+
+
+def _pass_on_messages(outcomes: Sequence[Outcome]) -> None:
+    """Say once what many fits said."""
+    folds: dict[tuple[bool, str], dict[str, None]] = defaultdict(dict)
+    for outcome in outcomes:
+        for message in outcome.messages:
+            if not message.quotes_target:
+                folds[message.is_warning, message.text][outcome.fold] = None
+        for text in outcome.warnings:
+            is_simulated = outcome.trial.setting.size is not None  # so the user's data may not be at fault
+            folds[not is_simulated, f"In some fits, {outcome.trial.method} warned: {text}"][outcome.fold] = None
+    everywhere = len({outcome.fold for outcome in outcomes})
+    commonest = sorted(folds, key=lambda said: (not said[0], -len(folds[said])))
+    for is_warning, text in commonest[:MOST_MESSAGES]:
+        names = folds[is_warning, text]
+        (warn if is_warning else note)(text if len(names) == everywhere else f"With {listing(names)} held out: {text}")
+    if len(commonest) > MOST_MESSAGES:
+        note(f"{len(commonest) - MOST_MESSAGES} rarer notes and warnings from the fits are not shown.")
+
+
+def _failures(results: Sequence[Result]) -> list[str]:
+    """A sentence for each method that failed, with its first error."""
+    failed: dict[str, list[Result]] = defaultdict(list)
+    for result in results:
+        if result.errors:
+            failed[result.trial.method].append(result)
+    sentences = []
+    for method, own in failed.items():
+        domains, error = dict.fromkeys(name for one in own for name in one.errors), next(iter(own[0].errors.values()))
+        sentences.append(f"{method} failed with {listing(domains)} held out, so those settings have no score. {error}")
+    return sentences

@@ -1,0 +1,1 @@
+"""The experiments of the two papers, with the published figures beside ours."""

@@ -1,0 +1,56 @@
+"""Running the chosen tables of the two papers."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from afield.errors import InputError, listing
+from afield.evaluation.papers import exemplars, multistlp, sensitivity
+from afield.evaluation.papers.data import EXEMPLAR_TASKS, MULTISTLP_TASKS, check_folder
+from afield.evaluation.papers.tables import PaperTable
+from afield.learners.parameters import check_choice
+from afield.outputs import check_outputs
+
+PAPERS = {"exemplars": ("1", "2"), "multistlp": (*multistlp.TABLES, "sensitivity")}
+
+
+def rerun(
+    folder: Path,
+    *,
+    paper: str | None = None,
+    tables: Sequence[str] = (),
+    tasks: Sequence[str] = (),
+    plots: Path | None = None,
+    quick: bool = False,
+) -> Iterator[PaperTable]:
+    """Each table as it is finished. With no choice made, all tables on all their tasks."""
+    check_choice("--paper", paper, (*PAPERS, None))
+    offered = [table for name, own in PAPERS.items() if paper in (None, name) for table in own]
+    for table in tables:
+        check_choice("--table", table, offered)
+    chosen = set(tables or offered)
+    first = [task for task in EXEMPLAR_TASKS if chosen & set(PAPERS["exemplars"])]
+    second = [task for task in MULTISTLP_TASKS if chosen & set(PAPERS["multistlp"])]
+    names = [task.name for task in first + second]
+    if unknown := [name for name in tasks if name not in names]:
+        raise InputError(f"These tables have no task {listing(unknown)}. Choose from {listing(names, 20)}.")
+    first, second = ([task for task in own if task.name in (tasks or names)] for own in (first, second))
+    check_folder(folder, first + second)
+    if plots is not None:
+        if not second or "sensitivity" not in chosen:
+            raise InputError("--plots draws MultiSTLP's sensitivity. Add --table sensitivity, and one of its tasks.")
+        check_outputs(sensitivity.plot_paths(plots).values(), [])
+
+    if first and "1" in chosen:
+        yield exemplars.generalisation_table(folder, first, quick)
+    if first and "2" in chosen:
+        yield exemplars.adaptation_table(folder, first, quick)
+    if second and chosen & set(multistlp.TABLES):
+        scores = multistlp.run_experiments(folder, second, quick)
+        yield from (multistlp.score_table(scores, table) for table in multistlp.TABLES if table in chosen)
+        if "10" in chosen and (tests := multistlp.wilcoxon_table(scores, second)).cells.size:
+            yield tests
+    if second and "sensitivity" in chosen:
+        moves = sensitivity.sensitivity_table(folder, second, quick)
+        if plots is not None:
+            sensitivity.write_plots(moves.figures, plots)
+        yield moves

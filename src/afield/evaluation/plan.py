@@ -1,0 +1,117 @@
+"""Which methods, settings and domains a comparison covers."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from afield.arrays import Array
+from afield.errors import InputError, listing
+from afield.evaluation.folds import Fold, proportional_sample
+from afield.evaluation.settings import CEILING, FLOOR, LABELS, NOTHING, ROWS, Setting, Trial, usable
+from afield.fitting.inputs import Source
+from afield.fitting.learning import make_estimator
+from afield.learners.parameters import check_count
+from afield.messages import note
+from afield.privacy.noise import check_epsilon
+from afield.problem.names import distinct_names, match_names
+
+FEWEST_ROWS = 10
+MOST_DOMAINS = 5
+ENOUGH_TO_SCORE = 500
+
+
+def named_estimators(methods: Any, random_state: int) -> dict[str, Any]:
+    """A fresh estimator for each method, by the name that the table gives it."""
+    named = list(methods.items()) if isinstance(methods, Mapping) else [(_name(one), one) for one in as_list(methods)]
+    if not named:
+        raise InputError("There is no method to compare. Name at least one, such as 'auto'.")
+    estimators: dict[str, Any] = {}
+    for name, method in named:
+        if not isinstance(method, str) and (name in estimators or name in (FLOOR.method, CEILING.method)):
+            raise InputError(f"The name {name!r} is taken. Give each method its own, as methods={{name: estimator}}.")
+        estimators[str(name)] = make_estimator(method, random_state, exact_kernel=False, keep_source_rows=True)
+    return estimators
+
+
+def totals_settings(sizes: Any, epsilons: Any, has_groups: bool) -> list[Setting]:
+    """Exact totals, then each epsilon; for each, the sizes in order and then the user's own groups."""
+    for size in as_list(sizes):
+        check_count("Each group size", size)
+    for epsilon in as_list(epsilons):
+        check_epsilon(epsilon)
+    groupings = [*sorted(set(map(int, as_list(sizes)))), *([None] if has_groups else [])]
+    noises = [None, *sorted(set(map(float, as_list(epsilons))), reverse=True)]
+    return [Setting("totals", size, epsilon) for epsilon in noises for size in groupings]
+
+
+def within_reach(settings: Sequence[Setting], most_seen: int) -> list[Setting]:
+    """Without sizes that no domain can fill, but for the smallest, which stands for one group."""
+    sizes = sorted({setting.size for setting in settings if setting.size})
+    if too_large := [size for size in sizes[1:] if size > most_seen]:
+        note(f"Left out groups of {too_large[0]:,} or more, as a model sees at most {most_seen:,} rows of a domain.")
+    return [setting for setting in settings if setting.size not in too_large]
+
+
+def planned_trials(estimators: Mapping[str, Any], with_totals: Sequence[Setting]) -> list[Trial]:
+    """The floor, each method in each setting that it can use, and the ceiling."""
+    uses = {name: usable(estimator) for name, estimator in estimators.items()}
+    settings = [NOTHING, ROWS, *with_totals, LABELS]
+    trials = [Trial(name, setting) for setting in settings for name in estimators if setting.told in uses[name]]
+    return list(dict.fromkeys([FLOOR, *trials, CEILING]))
+
+
+def held_out_domains(domains: Array | None, named: Any) -> dict[str, Array]:
+    """The rows of each domain to hold out: those named, or else the largest few."""
+    codes, names = distinct_names([] if domains is None else domains)
+    if len(names) < 2:
+        raise InputError(
+            "Comparing holds out each domain in turn, so it needs at least two. Name a column that says where each "
+            "row comes from, such as its site or year, with --domain; or give a file for each domain."
+        )
+    sizes = np.bincount(codes)
+    chosen = match_names(as_list(named), names)
+    if unknown := [name for name, position in zip(as_list(named), chosen, strict=True) if position < 0]:
+        raise InputError(f"There is no domain {listing(unknown)} to hold out. The domains are {listing(names, 12)}.")
+    if small := [names[position] for position in chosen if sizes[position] < FEWEST_ROWS]:
+        raise InputError(f"Domain {listing(small)} has under {FEWEST_ROWS} labelled rows. Hold out another.")
+    if not len(chosen):
+        chosen = np.argsort(-sizes, kind="stable")[: min(MOST_DOMAINS, np.count_nonzero(sizes >= FEWEST_ROWS))]
+        if not len(chosen):
+            raise InputError(f"No domain has {FEWEST_ROWS} labelled rows. Give --domain a column with fewer values.")
+        if len(chosen) < len(names):
+            note(f"Holding out the largest {len(chosen)} of {len(names):,} domains. Choose others with --hold-out.")
+    return {names[position]: np.flatnonzero(codes == position) for position in np.unique(chosen)}
+
+
+def domain_folds(
+    rows: Source,
+    held_out: Mapping[str, Array],
+    trials: Sequence[Trial],
+    group: Array | None,
+    max_rows: int | None,
+    random_state: int,
+) -> Iterator[Fold]:
+    """Half of a domain scores fits that saw the other half, or none of it. In a small one the halves then swap."""
+    codes = distinct_names(rows.labels)[0]
+    blind = [trial for trial in trials if trial.setting == NOTHING]
+    told = [trial for trial in trials if trial.setting != NOTHING]
+    for name, positions in held_out.items():
+        rng = np.random.default_rng([random_state, positions[0]])
+        source = proportional_sample(np.delete(np.arange(len(codes)), positions), codes, max_rows, rng)
+        target = rng.permutation(positions)[:max_rows]
+        first, second = np.array_split(target, 2)
+        turns = [(first, second)] if len(second) >= ENOUGH_TO_SCORE else [(first, second), (second, first)]
+        for seen, scored in turns:
+            yield Fold.of(name, rows, source, seen, scored, told, group=group, seed=int(rng.integers(2**32)))
+        yield Fold.of(name, rows, source, None, np.concatenate([scored for _, scored in turns]), blind)
+
+
+def as_list(values: Any) -> list[Any]:
+    """None, one value or several, as a list."""
+    is_one = isinstance(values, str) or hasattr(values, "fit") or not np.iterable(values)
+    return [] if values is None else [values] if is_one else list(values)
+
+
+def _name(method: Any) -> str:
+    return method if isinstance(method, str) else type(method).__name__

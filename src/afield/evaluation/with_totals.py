@@ -1,0 +1,88 @@
+"""A model's predicted shares against totals that it never saw."""
+
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+
+from afield.arrays import Array
+from afield.evaluation.intervals import Estimate, of_mean
+from afield.evaluation.text import aligned, wrapped
+from afield.numerics.matrices import group_sums
+from afield.problem.groups import Groups
+from afield.problem.names import name_text
+from afield.report.phrases import counted
+
+SIMULATED_GROUPS = 5000
+MOST_SIMULATED_ROWS = 2_000_000
+
+
+@dataclass(frozen=True)
+class ClassShare:
+    label: Any
+    predicted: float
+    released: float
+
+
+@dataclass(frozen=True, repr=False)
+class TotalsEvaluation:
+    """An error is the share of a group's rows that would have to change class, averaged over rows."""
+
+    rows: int
+    groups: int
+    share_error: Estimate  # of the model, with a 95% interval over groups
+    flat_error: float  # of giving every group the overall shares of these totals
+    chance_error: float  # that chance and the totals' noise would leave if the model's probabilities were right
+    classes: tuple[ClassShare, ...]
+
+    def to_dict(self) -> dict[str, Any]:
+        return asdict(self)
+
+    def __repr__(self) -> str:
+        error = self.share_error
+        opening = (
+            f"In {counted(self.groups, 'group')} with {counted(self.rows, 'row')}, the predicted shares miss the "
+            f"totals by {error.value:.1%} of a group's rows on average."
+        )
+        if self.groups > 1:
+            opening += (
+                f" The 95% interval is {error.low:.1%} to {error.high:.1%}. Giving every group the overall shares "
+                f"would miss by {self.flat_error:.1%}."
+            )
+        chance = f"Were the model's probabilities exactly right, chance would still leave {self.chance_error:.1%}"
+        chance += ", so they are off here." if error.low > self.chance_error else "."
+        shares = [[name_text(one.label), f"{one.predicted:.1%}", f"{one.released:.1%}"] for one in self.classes]
+        closing = "Totals cannot show which rows are right. For accuracy, label a sample and give its label column."
+        return "\n\n".join([wrapped(opening, chance), aligned(["Class", "Predicted", "Totals"], shares), closing])
+
+
+def score_on_totals(proba: Array, classes: Array, groups: Groups) -> TotalsEvaluation:
+    proba, index, sizes = proba[groups.index >= 0], groups.index[groups.index >= 0], groups.sizes
+    predicted, rows = group_sums(proba, index, len(sizes)), int(sizes.sum())
+    ours, theirs = predicted.sum(axis=0) / rows, groups.counts.sum(axis=0) / rows
+    errors = _misplaced(predicted, groups.counts) / sizes
+    return TotalsEvaluation(
+        rows=rows,
+        groups=len(sizes),
+        share_error=of_mean(errors, most=max(1, errors.max()), weights=sizes),
+        flat_error=float(_misplaced(sizes[:, None] * theirs, groups.counts).sum() / rows),
+        chance_error=_misplaced_by_chance(proba, index, predicted, groups.variance) / rows,
+        classes=tuple(map(ClassShare, classes.tolist(), ours.tolist(), theirs.tolist())),
+    )
+
+
+def _misplaced(predicted: Array, counts: Array) -> Array:
+    return np.abs(predicted - counts).sum(axis=1) / 2
+
+
+def _misplaced_by_chance(proba: Array, index: Array, predicted: Array, variance: Array) -> float:
+    """The mean rows misplaced, when labels are drawn from `proba` and their totals are given noise like these."""
+    rng, (groups, classes) = np.random.default_rng(0), predicted.shape
+    bounds, misplaced = proba.cumsum(axis=1)[:, :-1], []
+    for _ in range(max(1, min(SIMULATED_GROUPS // groups, MOST_SIMULATED_ROWS // len(index)))):
+        drawn = (bounds < rng.random((len(index), 1))).sum(axis=1)
+        counts = np.bincount(index * classes + drawn, minlength=groups * classes).reshape(groups, classes)
+        noise = rng.laplace(scale=np.sqrt(variance / 2))
+        noise = noise[:, :1] * [1, -1] if classes == 2 else noise - noise.mean(axis=1, keepdims=True)
+        misplaced.append(_misplaced(predicted, counts + noise).sum())
+    return float(np.mean(misplaced))
