@@ -51,7 +51,9 @@ def test_few_or_identical_rows_make_one_group():
 
 
 def test_more_noise_gives_larger_groups(rows):
-    assert form_groups(rows, label="disease", epsilon=0.25).max() < form_groups(rows, label="disease").max()
+    assert (
+        8 <= form_groups(rows, label="disease", epsilon=0.1).max() < form_groups(rows, label="disease", epsilon=4).max()
+    )
 
 
 def test_the_assignment_is_written_beside_the_rows(rows, tmp_path):

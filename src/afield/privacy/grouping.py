@@ -25,9 +25,9 @@ from afield.tables.writing import check_table_path, write_batches
 GROUPINGS = {"similarity": similar_groups, "random": random_groups}
 
 
-def default_size(epsilon: float) -> int:
-    """The group size that taught most in benchmarks/privacy.py."""
-    return max(10, round(20 / epsilon))
+def default_size(epsilon: float, rows: int) -> int:
+    """A size in step with the noise (see benchmarks/privacy.py) that leaves a dozen groups, as few prove little."""
+    return max(10, min(round(30 / epsilon), rows // 12))
 
 
 def form_groups(
@@ -60,8 +60,7 @@ def form_groups(
     kinds, unknown, reading : as in `afield.fit`.
     """
     check_epsilon(epsilon)
-    size = default_size(epsilon) if size is None else size
-    for name, value, least in (("size", size, 2), ("random_state", random_state, 0)):
+    for name, value, least in (("size", 2 if size is None else size, 2), ("random_state", random_state, 0)):
         if not isinstance(value, Integral) or value < least:
             raise InputError(f"{name} must be a whole number of at least {least}, not {value!r}.")
     if by not in GROUPINGS:
@@ -78,6 +77,7 @@ def form_groups(
 
     features, order = _sorted_by_content(table.without(private))
     X = fit_encoding([features], options=ColumnOptions(kinds or {}, unknown or {})).transform(features)
+    size = size or default_size(epsilon, len(table))
     groups = np.empty(len(table), dtype=np.int64)
     groups[order] = GROUPINGS[by](X, size, np.random.default_rng(random_state)) + 1
     if output is not None:
