@@ -10,6 +10,7 @@ from afield.arrays import Array
 
 MEMORY = 6
 HALVINGS = 25
+MOST_TIGHTENING = 10
 SUFFICIENT_DECREASE = 1e-4
 
 
@@ -49,13 +50,15 @@ def minimise(
     problems take about as many steps as one does. On coupled rows such pairs mislead.
     `first_tol` replaces `tol` at the start.
     """
-    dots = row_dots if by_row else _whole_dot
+    dots: Callable[[Array, Array], Array] = row_dots if by_row else np.vdot
     argument, point, trials = start, objective(start), 0
     history: deque[tuple[Array, Array, Array]] = deque(maxlen=MEMORY)
-    for _ in range(max_steps):
+    for steps in range(max_steps):
         step = _descent(point, history, dots)
-        slope = float(_whole_dot(step, point.gradient))
-        if -slope <= (tol if history or first_tol is None else first_tol) * point.value:
+        slope = float(np.vdot(step, point.gradient))
+        # A solve that needs many steps converges slowly, and has more to gain than one step promises.
+        share = tol / min(steps, MOST_TIGHTENING) if steps else (first_tol or tol)
+        if -slope <= share * point.value:
             return Minimum(argument, point.value, trials, True)
         for _ in range(HALVINGS):
             moved = argument + step
@@ -73,13 +76,9 @@ def minimise(
         curvature = dots(step, change)
         # A step that met no clear upward curvature teaches nothing.
         is_convex = curvature > 1e-6 * np.abs(dots(step, point.gradient)) + 1e-20
-        history.append((step, change, np.divide(1, curvature, out=np.zeros_like(curvature), where=is_convex)))
+        history.append((step, change, is_convex / np.maximum(curvature, 1e-20)))
         argument, point = moved, trial
     return Minimum(argument, point.value, trials, False)
-
-
-def _whole_dot(A: Array, B: Array) -> Array:
-    return np.asarray(row_dots(A, B).sum())
 
 
 def _descent(point: Point, history: deque[tuple[Array, Array, Array]], dots: Callable[[Array, Array], Array]) -> Array:

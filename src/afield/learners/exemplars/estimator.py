@@ -37,8 +37,8 @@ class LowRankExemplarClassifier(Learner):
     loss : "logistic", or "squared" with targets +1 and -1, for which G holds scores.
     solver : "lbfgs" eliminates F and converges. "alternating" is the paper's Algorithm 1.
     max_rounds : the most rounds of the alternating solver.
-    tol : stop when a step promises less than this share of the objective. None is 1e-3, or with `preprocess=None`
-        3e-4 (1e-5 for plain exemplars, 1e-11 on small input). Below 1e-5 the solver works in double precision.
+    tol : stop when a step promises less than this share of the objective. None is 1e-3, but with `preprocess=None`
+        3e-5 for plain exemplars and 1e-10 on small input. Below 1e-5 the solver works in double precision.
     max_exemplars : the most source rows used, as exemplars and as negatives. None uses all. "auto" is 6,000, rising
         to 20,000 on a large source with few features.
     random_state : seeds the choice of rows.

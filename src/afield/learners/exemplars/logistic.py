@@ -123,7 +123,7 @@ class LogisticLoss(Loss):
             value = float(weights[0] @ weights[0] + costs @ np.logaddexp(0, errors))
             return Point(value, 2 * weights + (signs * costs * proba) @ along, precondition)
 
-        return minimise(objective, np.zeros_like(along[:1]), 1e-2, 30).argument[0]
+        return minimise(objective, np.zeros_like(along[:1]), 5e-2, 30).argument[0]
 
 
 def _sigmoid(scores: Array) -> Array:

@@ -110,7 +110,7 @@ def _numerics(problem: Problem, settings: Settings, blocks: list[Block], constan
     rows = len(blocks[0].rows)
     # The passes over the scores cost about as much as 30 more features.
     work = len(blocks) * rows**2 * (min(rows, problem.source.shape[1]) + 30)
-    exact_tol = 1e-11 if work <= SMALL_WORK else 3e-4 if settings.low_rank else 1e-5
+    exact_tol = 1e-10 if work <= SMALL_WORK else 1e-3 if settings.low_rank else 3e-5
     tol = settings.tol or (exact_tol if settings.preprocess is None else 1e-3)
     is_double = work <= SMALL_WORK or tol < 1e-5 or settings.loss == "squared"
     shares_classes = len(blocks) == 1 and work / len(problem.classes) > THREAD_WORK
@@ -130,7 +130,8 @@ def _fit_blocks(
     class_weights = np.bincount(problem.labels, weights)
 
     def scaled(rows: Array) -> Matrix:
-        return problem.source[rows] if scaling is None else scaling.apply(problem.source[rows])
+        X = problem.source if len(rows) == len(weights) else problem.source[rows]
+        return X if scaling is None else scaling.apply(X)
 
     def examples_of(block: Block) -> Examples:
         rows, labels, own = block.rows, problem.labels[block.rows], weights[block.rows]
