@@ -92,7 +92,7 @@ class TotalsScorer:
         totals: Any = None,
     ) -> float:
         is_target, names = _target_groups(X, sample_domain, sample_group, totals)
-        groups = match_groups(names, as_totals(totals).for_folds(), np.asarray(estimator.classes_))
+        groups = match_groups(names, as_totals(totals).for_folds(), _classes(estimator))
         grouped = groups.index >= 0
         log_proba = np.log(np.maximum(estimator.predict_proba(X)[is_target][grouped], TINY))
         return count_log_likelihood(log_proba, groups.index[grouped], groups.counts, groups.variance) / len(log_proba)
@@ -128,6 +128,11 @@ def search_on_totals(
     search = GridSearchCV(estimator, param_grid, cv=folds, scoring=TotalsScorer(), n_jobs=n_jobs, error_score="raise")
     with config_context(enable_metadata_routing=True):
         return search.fit(X, y, sample_domain=sample_domain, sample_group=sample_group, totals=totals.for_folds())
+
+
+def _classes(estimator: Any) -> Array:
+    """The last step of a skada pipeline wraps the classifier, and does not pass on its classes."""
+    return np.asarray((estimator if hasattr(estimator, "classes_") else estimator[-1].get_estimator()).classes_)
 
 
 def _target_groups(X: Any, sample_domain: Any, sample_group: Any, totals: Any) -> tuple[Array, Array]:

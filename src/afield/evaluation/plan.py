@@ -28,7 +28,8 @@ def named_estimators(methods: Any, random_state: int) -> dict[str, Any]:
         raise InputError("There is no method to compare. Name at least one, such as 'auto'.")
     estimators: dict[str, Any] = {}
     for name, method in named:
-        if not isinstance(method, str) and (name in estimators or name in (FLOOR.method, CEILING.method)):
+        is_builtin = isinstance(method, str) and method == name
+        if not is_builtin and name in (*estimators, FLOOR.method, CEILING.method):
             raise InputError(f"The name {name!r} is taken. Give each method its own, as methods={{name: estimator}}.")
         estimators[str(name)] = make_estimator(method, random_state, exact_kernel=False, keep_source_rows=True)
     return estimators
