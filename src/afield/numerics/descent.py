@@ -139,6 +139,8 @@ def _descend(
                 _add(values, columns, starts[j], starts[j + 1], sums, a, shared[a], own[a], by_row[j, 7] - c)
                 totals[a] += by_row[j, 7] - c
             i += 1
+        # With no row left to move, only one that sits out can bring a block's sum to 0.
+        is_stuck = worst == 0
         for a in range(len(intercepts)):
             intercepts[a] += penalties[a] * totals[a]
             worst = max(worst, abs(penalties[a] * totals[a]))
@@ -147,7 +149,7 @@ def _descend(
         slack = worst
         if whole:
             goal = max(tol, 0.1 * worst)
-        elif worst <= goal:
+        elif worst <= goal or is_stuck:
             active = playing
     return False
 
