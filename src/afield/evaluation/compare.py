@@ -28,6 +28,7 @@ DEFAULT_METHODS = ("auto", "exemplars", "dam", "multistlp")
 DEFAULT_SIZES = (10, 30, 100)
 DEFAULT_EPSILONS = (DEFAULT_EPSILON,)
 MOST_MESSAGES = 8
+LOPSIDED = 0.8
 
 
 def compare(
@@ -43,7 +44,7 @@ def compare(
     hold_out: Any = None,
     metric: str = "accuracy",
     positive: Any = None,
-    max_rows: int | None = 5000,
+    max_rows: int | None = 3000,
     ignore: str | Sequence[Any] | None = None,
     kinds: Mapping[Any, str] | None = None,
     unknown: Mapping[Any, Any] | None = None,
@@ -86,6 +87,8 @@ def compare(
         classes, class_sizes = _classes(rows.labels)
         judged = positive_class(classes, class_sizes, positive)
         held_out = plan.held_out_domains(rows.domains, hold_out)
+        if metric == "accuracy" and (commonest := class_sizes.max() / class_sizes.sum()) >= LOPSIDED:
+            note(f"One class has {commonest:.0%} of the rows. If the others matter, use --metric balanced_accuracy.")
         counts = [len(positions) for positions in held_out.values()]
         if max_rows is not None and max(max(counts), len(rows.labels) - min(counts)) > max_rows:
             note(f"Each fit takes at most {max_rows:,} source rows, and half as many of the target. See --max-rows.")

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from afield.evaluation.results import Result, Standing
+from afield.evaluation.results import LEAST_CLEAR_GAIN, Result, Standing
 from afield.evaluation.settings import CEILING, FLOOR, Setting, Trial
 from afield.report.phrases import counted, joined
 
@@ -83,16 +83,17 @@ class Conclusions:
         standings, method = self.by_method(told), self.chosen(told)
         assert method is not None
         own, opening = standings.pop(method), OPENINGS[told]
+        default = f" The default, {DEFAULT}, gave {standings[DEFAULT].score:.1%}." if DEFAULT in standings else ""
         if self._floor.clearly_beats(own):
-            return f"{opening}, use source: {method} fell to {own.score:.1%}."
+            return f"{opening}, use source: {method} fell to {own.score:.1%}.{default}"
         ahead = f"ahead of the sources alone on {own.wins(self._floor)} of {counted(len(own.credits), 'domain')}"
         if not own.clearly_beats(self._floor):
-            return f"{opening}, there was no clear gain: {method} came to {own.score:.1%}, {ahead}."
+            return f"{opening}, there was no clear gain: {method} came to {own.score:.1%}, {ahead}.{default}"
         if method == DEFAULT:
-            higher = [f"{name} ({other.score:.1%})" for name, other in standings.items() if other.score > own.score]
+            level = own.score + LEAST_CLEAR_GAIN
+            higher = [f"{name} ({other.score:.1%})" for name, other in standings.items() if other.score > level]
             rivals = f" It was not clearly beaten by {joined(higher, conjunction='or')}." if higher else ""
             return f"{opening}, keep the default, {DEFAULT}: {own.score:.1%}, {ahead}.{rivals}"
-        default = f" The default, {DEFAULT}, gave {standings[DEFAULT].score:.1%}." if DEFAULT in standings else ""
         return f"{opening}, use {method}: {own.score:.1%}, {ahead}.{default}"
 
     def _exact(self, method: str, tried: dict[Setting, Standing], without: Standing) -> str:

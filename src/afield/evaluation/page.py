@@ -1,6 +1,7 @@
 """A comparison as an HTML page."""
 
 import os
+import re
 from functools import partial
 
 from afield.evaluation.comparison import HEADER, Comparison
@@ -14,6 +15,7 @@ def write_comparison(path: str | os.PathLike[str], comparison: Comparison) -> No
     found, metric = comparison.conclusions, comparison.metric
     floor, *by_setting = comparison.which_method
     verdict, *details = comparison.whether_totals
+    results = [[re.sub("(?<!,) ", "\N{NO-BREAK SPACE}", first), *rest] for first, *rest in comparison.cells()]
     sections = [
         Section(
             "Is it worth asking for totals, and how fine?",
@@ -32,7 +34,7 @@ def write_comparison(path: str | os.PathLike[str], comparison: Comparison) -> No
             partial(draw_methods, found, metric) if by_setting else None,
         ),
         Section("Domain by domain", "A real target may be like any of these, or none.", table=_domains(comparison)),
-        Section("Every result", comparison.legend(), table=Table(HEADER, comparison.cells())),
+        Section("Every result", comparison.legend(), table=Table(HEADER, results)),
     ]
     label = "the label" if comparison.label is None else quoted(comparison.label)
     page = Page(

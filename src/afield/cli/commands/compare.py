@@ -42,7 +42,7 @@ def run(
     ] = None,
     max_rows: Annotated[
         int, typer.Option(help="The most source rows, and target rows, in a fold.", rich_help_panel=TRIED)
-    ] = 5000,
+    ] = 3000,
     seed: Annotated[int, typer.Option(help="The same files and seed give the same scores.")] = 0,
     jobs: Annotated[int, typer.Option(help="How many processes to run; -1 is one a core.")] = -1,
     ignore: options.Ignore = None,
