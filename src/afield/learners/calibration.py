@@ -31,3 +31,7 @@ def fit_slope(scores: Array, labels: Array, weights: Array | None = None) -> flo
         return -float(np.average((truth * log_softmax(np.exp(log_slope) / size * scores)).sum(axis=1), weights=weights))
 
     return float(np.exp(minimize_scalar(loss, bounds=(-4, 4), method="bounded").x)) / size
+
+
+def log_loss(logits: Array, labels: Array, weights: Array) -> float:
+    return -float(np.average(log_softmax(logits)[np.arange(len(labels)), labels], weights=weights))

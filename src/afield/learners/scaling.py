@@ -4,12 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from afield.arrays import Array, Matrix
-from afield.numerics.matrices import is_sparse, squared_norms
+from afield.arrays import Matrix
+from afield.numerics.matrices import is_sparse, squared_norms, typical_sizes
 from afield.predictors.scaled import Scaling
+from afield.problem.rows import is_histogram
 
 SAMPLE_ROWS = 4000
-HISTOGRAM_COLUMNS = 32
 
 
 def fit_scaling(X: Matrix, unit_length: bool = False) -> Scaling:
@@ -23,9 +23,9 @@ def fit_scaling(X: Matrix, unit_length: bool = False) -> Scaling:
     if is_sparse(X):
         return _normalised(Scaling(None, np.ones(X.shape[1]), unit_length), sample)
     medians = np.median(sample, axis=0)
-    sizes = _typical_sizes(sample - medians)
+    sizes = typical_sizes(sample - medians)
     if len(sample) < len(X) and not sizes.all():  # a rare value that the sample missed
-        sizes[sizes == 0] = _typical_sizes(X[:, sizes == 0] - medians[sizes == 0])
+        sizes[sizes == 0] = typical_sizes(X[:, sizes == 0] - medians[sizes == 0])
     factors = np.divide(1, sizes, out=np.zeros(len(sizes)), where=sizes > 0)
     return _normalised(Scaling(sample.mean(axis=0), factors, unit_length), sample)
 
@@ -51,25 +51,11 @@ def fit_round_scaling(X: Matrix) -> Scaling:
     return _normalised(centred, sample)
 
 
-def is_histogram(X: Matrix) -> bool:
-    """Whether dense rows look like counts, pixels or activations: many columns, none negative, all in one unit."""
-    if is_sparse(X) or X.shape[1] < HISTOGRAM_COLUMNS or X.min() < 0:
-        return False
-    sizes = _typical_sizes(X)
-    sizes = sizes[sizes > 0]
-    return len(sizes) > 0 and bool((np.quantile(sizes, [0.95, 1]) <= np.median(sizes) * np.array([8, 40])).all())
-
-
 def _sample(X: Matrix) -> Matrix:
     rows = X.shape[0]
     # Evenly spaced rows could fall in step with a pattern in their order.
     chosen = slice(None) if rows <= SAMPLE_ROWS else np.random.default_rng(0).choice(rows, SAMPLE_ROWS, replace=False)
     return X[chosen].astype(np.float64)
-
-
-def _typical_sizes(values: Array) -> Array:
-    sums = np.abs(values).sum(axis=0)
-    return np.divide(np.einsum("ij,ij->j", values, values), sums, out=np.zeros(len(sums)), where=sums > 0)
 
 
 def _normalised(scaling: Scaling, sample: Matrix) -> Scaling:

@@ -41,6 +41,12 @@ def column_means(X: Matrix) -> Array:
     return np.asarray(X.mean(axis=0, dtype=np.float64)).ravel()
 
 
+def typical_sizes(values: Array) -> Array:
+    """mean(x^2) / mean(|x|) of each dense column: the size of its values that are not zero."""
+    sums = np.abs(values).sum(axis=0)
+    return np.divide(np.einsum("ij,ij->j", values, values), sums, out=np.zeros(len(sums)), where=sums > 0)
+
+
 def scale_rows(X: Matrix, factors: Array) -> Matrix:
     if not is_sparse(X):
         return X * factors[:, None].astype(X.dtype)

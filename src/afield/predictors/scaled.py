@@ -18,7 +18,7 @@ class Scaling:
     factors: Array
     unit_length: bool = False
     slack: float = 0.0  # with unit_length, short rows stay short: x / sqrt((|x|^2 + slack) / (1 + slack))
-    root: bool = False  # first take signed square roots, at unit length, as suits histograms
+    root: bool = False  # first take signed square roots, as suits histograms
 
     @property
     def is_affine(self) -> bool:
@@ -27,7 +27,7 @@ class Scaling:
     def apply(self, X: Matrix) -> Matrix:
         if self.root:
             X = dense(X)
-            X = unit_rows(np.copysign(np.sqrt(np.abs(X)), X))
+            X = np.copysign(np.sqrt(np.abs(X)), X)
         if self.centre is not None:
             X = dense(X) - self.centre.astype(X.dtype)
             X *= self.factors.astype(X.dtype)

@@ -4,15 +4,19 @@ import numpy as np
 
 from afield.arrays import Matrix
 from afield.errors import InputError
-from afield.numerics.matrices import batches, dense, is_sparse
+from afield.numerics.matrices import batches, dense, is_sparse, typical_sizes
+from afield.problem.partitions import is_remote
 
 # Rows are kept sparse when they have more columns, and a smaller share of non-zeros, than these.
 SPARSE_COLUMNS = 256
 SPARSE_DENSITY = 0.06
+HISTOGRAM_COLUMNS = 32
 
 
 def checked_rows(X: Matrix, role: str) -> Matrix:
     """`X` as a finite float array or CSR matrix, copied only where it must change. `role` is such as "source"."""
+    if is_remote(X):  # only a table's encoding makes those, and it refuses what is not finite
+        return X
     if is_sparse(X):
         from scipy import sparse
 
@@ -36,6 +40,8 @@ def is_wide_and_sparse(width: int, filled_per_row: float) -> bool:
 def suits_sparse(X: Matrix) -> bool:
     """Whether these rows are best kept as CSR, whichever way they came."""
     rows, width = X.shape
+    if is_remote(X):
+        return is_wide_and_sparse(width, X.filled_per_row)
     if is_sparse(X):
         return is_wide_and_sparse(width, np.count_nonzero(X.data) / rows)
     filled = 0
@@ -44,6 +50,26 @@ def suits_sparse(X: Matrix) -> bool:
         if not is_wide_and_sparse(width, filled / rows):
             return False
     return True
+
+
+def stored(X: Matrix, as_sparse: bool) -> Matrix:
+    """The rows as CSR, or dense."""
+    if is_remote(X):
+        return X.stored(as_sparse)
+    if not as_sparse:
+        return dense(X)
+    from scipy import sparse
+
+    return sparse.csr_array(X)
+
+
+def is_histogram(X: Matrix) -> bool:
+    """Whether dense rows look like counts, pixels or activations: many columns, none negative, all in one unit."""
+    if is_sparse(X) or X.shape[1] < HISTOGRAM_COLUMNS or X.min() < 0:
+        return False
+    sizes = typical_sizes(X)
+    sizes = sizes[sizes > 0]
+    return len(sizes) > 0 and bool((np.quantile(sizes, [0.95, 1]) <= np.median(sizes) * np.array([8, 40])).all())
 
 
 def _has_finite_sum(values: Matrix) -> bool:

@@ -1,7 +1,7 @@
 """Fitting an encoding to the sources and the target."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -11,16 +11,17 @@ from afield.errors import InputError, listing
 from afield.messages import note
 from afield.numerics.matrices import batches, is_sparse
 from afield.problem.names import name_key, name_text
-from afield.problem.rows import is_wide_and_sparse
+from afield.problem.rows import HISTOGRAM_COLUMNS, is_histogram, is_wide_and_sparse
 from afield.tables.columns.category import CategoryColumn
 from afield.tables.columns.measured import Measured
 from afield.tables.columns.text import TextColumn
 from afield.tables.encoding import Encoding, MatrixEncoding, TableEncoding, table_matrix
 from afield.tables.kinds import KINDS, Form, column_form
 from afield.tables.limits import FEWEST_TARGET_ROWS
-from afield.tables.table import Table
+from afield.tables.table import Column, Table
 
 LARGE_ENTRIES = 2**23  # past this, features are single precision
+HISTOGRAM_ROWS = 4000
 
 
 @dataclass(frozen=True)
@@ -46,14 +47,33 @@ class ColumnOptions:
         }
 
 
+@dataclass(frozen=True, eq=False)
+class Unfitted:
+    """A form, with its column in each source and in the target."""
+
+    form: Form
+    sources: Sequence[Column]
+    target: Column | None
+
+
+def fit_each(columns: Sequence[Unfitted]) -> list[Form]:
+    return [column.form.fitted(column.sources, column.target) for column in columns]
+
+
 def fit_encoding(
-    sources: Sequence[Table], target: Table | None = None, options: ColumnOptions | None = None
+    sources: Sequence[Table],
+    target: Table | None = None,
+    options: ColumnOptions | None = None,
+    fit: Callable[[Sequence[Unfitted]], list[Form]] = fit_each,
 ) -> Encoding:
     """The encoding of every column of the sources. The target adds its common words and categories."""
     if any(table.matrix is not None for table in sources):
         return _fit_matrix(sources, target)
-    forms = _fit_forms(sources, target, options or ColumnOptions())
+    unfitted, identifiers = _settle_kinds(sources, target, options or ColumnOptions())
+    forms = _varying(fit(unfitted), identifiers, sources[0].title)
     measured = tuple(form for form in forms if isinstance(form, Measured))
+    if len(measured) == len(forms):
+        measured = _in_one_unit(measured, unfitted)
     categories = tuple(form for form in forms if isinstance(form, CategoryColumn))
     texts = tuple(form for form in forms if isinstance(form, TextColumn))
     parts = sum(len(form.parts) for form in measured)
@@ -64,7 +84,10 @@ def fit_encoding(
     return TableEncoding(measured, categories, texts, sparse, "float32" if is_large else "float64")
 
 
-def _fit_forms(sources: Sequence[Table], target: Table | None, options: ColumnOptions) -> list[Form]:
+def _settle_kinds(
+    sources: Sequence[Table], target: Table | None, options: ColumnOptions
+) -> tuple[list[Unfitted], list[str]]:
+    """The columns that may become features, and the names of the identifiers."""
     sources = [table.without(set(table.bystanders) - set(options.kinds_in(table))) for table in sources]
     first = sources[0]
     for table in sources[1:]:
@@ -76,7 +99,7 @@ def _fit_forms(sources: Sequence[Table], target: Table | None, options: ColumnOp
         raise InputError(f"The source is a table, whose columns match by name, but {target.title} is an array.")
     target_places = np.full(len(names), -1) if target is None else target.positions(names)
     kinds, unknown = options.kinds_in(first), options.unknown_in(first)
-    forms, identifiers, constant = [], [], []
+    unfitted, identifiers = [], []
     for place, name in enumerate(names):
         columns = [table.column_at(positions[place]) for table, positions in zip(sources, places, strict=True)]
         form = column_form(columns, kinds.get(name), unknown.get(name, ()))
@@ -84,19 +107,40 @@ def _fit_forms(sources: Sequence[Table], target: Table | None, options: ColumnOp
             identifiers.append(name)
             continue
         in_target = None if target is None or target_places[place] < 0 else target.column_at(target_places[place])
-        form = form.fitted(columns, in_target)
+        unfitted.append(Unfitted(form, columns, in_target))
+    return unfitted, identifiers
+
+
+def _varying(fitted: Sequence[Form], identifiers: Sequence[str], title: str) -> list[Form]:
+    """The forms that have features, with notes on the columns that are left out."""
+    forms, constant = [], []
+    for form in fitted:
         if form.feature_names():
             forms.append(form)
         else:
-            constant.append(name)
+            constant.append(form.name)
     if identifiers:
         note(f"Left out as identifiers: {listing(identifiers)}. To use one, give its kind with --kind COLUMN=KIND.")
     if constant:
         note(f"Left out, as they are empty or never vary in the source: {listing(constant)}.")
     if not forms:
+        names = sorted([*identifiers, *constant], key=name_key)
         left_out = f" Identifiers and columns that never vary do not count: {listing(names)}." if names else ""
-        raise InputError(f"There is no column to learn from in {first.title}.{left_out}")
+        raise InputError(f"There is no column to learn from in {title}.{left_out}")
     return forms
+
+
+def _in_one_unit(measured: tuple[Measured, ...], unfitted: Sequence[Unfitted]) -> tuple[Measured, ...]:
+    """Columns of counts or pixels keep their zeros and proportions, as they do in an array. Others are unchanged."""
+    if len(measured) < HISTOGRAM_COLUMNS or any([part.name for part in form.parts] != [""] for form in measured):
+        return measured
+    columns = {column.form.name: column.sources[0] for column in unfitted}
+    heads = [replace(columns[form.name], cells=columns[form.name].cells[:HISTOGRAM_ROWS]) for form in measured]
+    values = np.column_stack([form.values(head) for form, head in zip(measured, heads, strict=True)])
+    if not is_histogram(np.nan_to_num(values)):
+        return measured
+    scale = 4 * max(form.parts[0].scale for form in measured)  # so wide that next to nothing is squashed
+    return tuple(replace(form, parts=(replace(form.parts[0], centre=0.0, scale=scale),)) for form in measured)
 
 
 def _fit_matrix(sources: Sequence[Table], target: Table | None) -> MatrixEncoding:

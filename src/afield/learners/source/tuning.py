@@ -3,9 +3,8 @@
 import numpy as np
 
 from afield.arrays import Array, Matrix
-from afield.learners.calibration import fit_slope
+from afield.learners.calibration import fit_slope, log_loss
 from afield.learners.source.logistic import as_predictor, fit_logistic, refit_on_all_rows
-from afield.numerics.matrices import log_softmax
 from afield.predictors.base import Predictor
 from afield.predictors.scaled import Scaling, scaled
 from afield.problem.problem import Problem
@@ -27,7 +26,7 @@ def choose_C(X: Matrix, sample: Problem, folds: list[tuple[Array, Array]]) -> fl
     for C in track(CANDIDATES, "Choosing C"):
         fits = fit_folds(X, sample.labels, sample.weights, len(sample.classes), C, folds, fits)
         scores = held_out_scores(X, fits, folds)
-        loss = -weights @ log_softmax(fit_slope(scores, labels, weights) * scores)[np.arange(len(held)), labels]
+        loss = log_loss(fit_slope(scores, labels, weights) * scores, labels, weights)
         if loss > 0.995 * least:
             break
         best, least = C, loss

@@ -8,7 +8,7 @@ from scipy.special import logsumexp
 from afield.arrays import Array
 from afield.learners.calibration import spread
 from afield.numerics.counts import count_log_likelihood, share_offset
-from afield.numerics.matrices import log_softmax
+from afield.numerics.matrices import group_sums, log_softmax
 from afield.problem.groups import Groups
 
 # The logits' spread is tried at these multiples of the expected one, on a log scale.
@@ -17,6 +17,8 @@ LOG_FACTOR_DEVIATION = 0.5
 PARTNER_SHARES = np.linspace(0, 1, 5)
 PARTNER_SHARE_DEVIATION = 0.2
 LEAST_PARTNER_SHARE = 0.03
+# A group's logits are all off by about this much, for reasons that no feature shows.
+GROUP_EFFECT = 0.25
 # At this clarity, self-training and the partner are expected to be equally good.
 EVEN_CLARITY = 1.3
 
@@ -36,7 +38,9 @@ class HeldOut:
 
     def log_likelihood(self, partner_share: float, size: float) -> float:
         log_proba = log_softmax(self.logits(partner_share, size))
-        return count_log_likelihood(log_proba, self.groups.index, self.groups.counts, self.groups.variance)
+        groups, proba = self.groups, np.exp(log_proba)
+        by_group_effect = GROUP_EFFECT * group_sums(proba * (1 - proba), groups.index, len(groups.counts))
+        return count_log_likelihood(log_proba, groups.index, groups.counts, groups.variance + by_group_effect**2)
 
 
 @dataclass(frozen=True)

@@ -6,11 +6,11 @@ import numpy as np
 from scipy import linalg
 
 from afield.arrays import Array, Matrix
-from afield.learners.calibration import fit_slope, spread
+from afield.learners.calibration import fit_slope, log_loss, spread
 from afield.learners.tally.forms import centred_labels
 from afield.learners.tally.twins import find_twins, leave_twins_out
 from afield.numerics.kernels import inner_products
-from afield.numerics.matrices import is_sparse, log_softmax
+from afield.numerics.matrices import is_sparse
 
 PROBE_ROWS = 1000
 # A source row counts for this share of a target row.
@@ -46,5 +46,4 @@ def probe_source(features: Matrix, one_hot: Array) -> Probe:
     weights = 1 / shares[labels]
     scores = scores - np.average(scores, axis=0, weights=weights)
     slope = fit_slope(scores, labels, weights / weights.mean())
-    loss = -np.average(log_softmax(slope * scores)[np.arange(len(labels)), labels], weights=weights)
-    return Probe(ridge, slope * spread(scores), float(loss))
+    return Probe(ridge, slope * spread(scores), log_loss(slope * scores, labels, weights))

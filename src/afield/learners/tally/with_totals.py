@@ -45,11 +45,13 @@ def learn_with_totals(
     shares = groups.overall_shares(problem.source_shares)
     work = prepare(problem, raw, shares, groups.index if settings.group_effects else None, settings, rng)
     form = work.form(settings, rng)
-    if settings.estimator is None and target.shape[0] <= SAMPLE_ROWS:
+    if is_calibrated := settings.estimator is None and target.shape[0] <= SAMPLE_ROWS:
         source_model = fit_source_blend(problem, settings.keep_source_rows, rng).predictor
     else:
         source_model = scaled(work.scaling, form.predictor(None))
     reference = source_model.scores(raw)
+    if is_calibrated:  # on weak features, the probe's few rows understate what the whole source has learnt
+        work = replace(work, clarity=max(work.clarity, min(spread(reference), 1.0)))
     spreads_labels = suits_neighbours(len(rows), len(shares), work.clarity) and not settings.group_effects
     with_source = Candidate(
         form,

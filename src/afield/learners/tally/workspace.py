@@ -18,6 +18,7 @@ from afield.learners.tally.twins import find_twins
 from afield.numerics.matrices import column_means, is_sparse, stack_rows
 from afield.predictors.scaled import Scaling
 from afield.problem.problem import Problem
+from afield.problem.rows import is_histogram
 
 SOURCE_ROWS = 4000
 SPARSE_SOURCE_ROWS = 200_000
@@ -62,6 +63,8 @@ def prepare(
     seen = sample_rows(target, MOST_DUAL_ROWS, rng) if target.shape[0] >= FEWEST_CENTRED_ROWS else None
     both = sample.source if seen is None else stack_rows([sample_rows(sample.source, MOST_DUAL_ROWS, rng), seen])
 
+    is_small = target.shape[0] <= MOST_DUAL_ROWS
+
     def set_up(curved: bool) -> tuple[Scaling, Matrix, Matrix, Space, Probe]:
         fit = fit_scaling if is_sparse(target) else fit_round_scaling if curved else fit_plain_scaling
         scaling, aligned = _centred_apart(fit(both), sample, seen, shares)
@@ -73,11 +76,12 @@ def prepare(
 
     if is_sparse(target) or settings.kernel == "linear" or settings.estimator is not None:
         chosen = set_up(curved=False)
-    elif settings.kernel == "rbf" or target.shape[0] <= MOST_DUAL_ROWS:
+    elif settings.kernel == "rbf" or settings.exact_kernel or (is_small and is_histogram(both)):
         chosen = set_up(curved=True)
     else:
         straight, curved = set_up(curved=False), set_up(curved=True)
-        chosen = curved if curved[-1].loss < CURVE_MUST_EARN * straight[-1].loss - 0.01 else straight
+        limit = 0.98 * straight[-1].loss if is_small else CURVE_MUST_EARN * straight[-1].loss - 0.01
+        chosen = curved if curved[-1].loss < limit else straight
     scaling, source, rows, space, probe = chosen
     weights = sample.weights * SOURCE_WEIGHT * (1 if is_wide else min(1, SOURCE_SAY / len(one_hot)))
     kept = None if settings.exact_kernel and space.frequencies is not None else space
