@@ -10,7 +10,7 @@ from afield.problem.partitions import is_remote
 from afield.problem.problem import Problem
 
 FOLDS = 3
-LATENT_DOMAINS = 12  # in each class
+LATENT_DOMAINS = 50  # in each class
 
 
 def sample_source(problem: Problem, most: int, rng: np.random.Generator) -> Problem:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
+from scipy.optimize import minimize
 
 from afield.arrays import Array, Matrix
 from afield.learners.calibration import fit_slope, log_loss, spread
@@ -21,7 +22,7 @@ from afield.learners.source.members import (
     nearest_exemplars,
 )
 from afield.learners.source.tuning import USUAL_C, choose_C
-from afield.numerics.matrices import is_sparse
+from afield.numerics.matrices import is_sparse, log_softmax
 from afield.predictors.base import Predictor
 from afield.predictors.blend import blended
 from afield.predictors.scaled import Scaling
@@ -30,12 +31,14 @@ from afield.problem.problem import Problem
 from afield.problem.rows import is_histogram
 
 SAMPLE_ROWS = 8000
-# Kernel widths, for rows whose mean squared length is 1.
+# Kernel widths, for rows whose mean squared length is 1. Few columns leave room for a narrower one still.
 NARROW, WIDE = 0.5, 2.0
 # Classes are weighted equally, but no row counts for more than this many.
 MOST_CLASS_WEIGHT = 10.0
 # Held-out domains understate a model that learns from them all, so logits keep this share of logistic regression's.
 LEAST_SPREAD = 0.8
+# The next domain will not be like those held out, so however many their rows, they count as this many.
+HELD_OUT_SAY = 100
 # A held-out log loss must be under this share of another's to count as better.
 BETTER = 0.995
 
@@ -97,7 +100,7 @@ def _others(
     if is_sparse(X):
         return [partial(naive_bayes, lesson)] if X.min() >= 0 else []
     rounded, weights = fit_round_scaling(lesson.sample.source), lesson.weights
-    kernels = ((plain, NARROW), (rounded, WIDE))
+    kernels = ((plain, min(NARROW, X.shape[1] / 16)), (rounded, WIDE))
     if not keep_source_rows:
         return [partial(kernel_ridge, lesson, scaling, width, int(rng.integers(2**32))) for scaling, width in kernels]
     kept = np.sort(rng.choice(len(X), min(len(X), LANDMARKS), replace=False, p=weights / weights.sum()))
@@ -106,17 +109,24 @@ def _others(
 
 
 def _weigh(members: list[Member], lesson: Lesson, least_spread: float = 0.0) -> tuple[Array, float]:
-    """The members' weights, halfway between equal votes and what their held-out scores earn; and the held-out loss."""
+    """The members' weights, and the held-out loss. Votes stay near equal unless the held-out gaps are wide."""
     if not lesson.folds:
         return np.ones(len(members)), np.inf
     held = np.concatenate([rows for _, rows in lesson.folds])
     labels, weights = lesson.sample.labels[held], lesson.weights[held]
     sizes = np.array([spread(member.held_out) for member in members])
-    earned = sizes * [fit_slope(member.held_out, labels, weights) for member in members]
-    votes = (earned + earned.mean()) / sizes
-    scores = np.tensordot(votes, [member.held_out for member in members], 1)
+    votes = np.stack([member.held_out / size for member, size in zip(members, sizes, strict=True)])
+    truth, say = np.eye(votes.shape[2])[labels], (HELD_OUT_SAY * weights / weights.sum())[:, None]
+
+    def objective(logs: Array) -> tuple[float, Array]:
+        log_proba, gaps = log_softmax(np.tensordot(np.exp(logs), votes, 1)), logs - logs.mean()
+        gradient = np.exp(logs) * np.tensordot(votes, say * (np.exp(log_proba) - truth), 2)
+        return gaps @ gaps / 2 - np.vdot(say * truth, log_proba), gradient + gaps
+
+    shares = np.exp(minimize(objective, np.full(len(members), -1.0), jac=True, bounds=[(-8, 3)] * len(members)).x)
+    scores = np.tensordot(shares, votes, 1)
     slope = max(fit_slope(scores, labels, weights), least_spread / spread(scores))
-    return votes * slope, log_loss(slope * scores, labels, weights)
+    return slope * shares / sizes, log_loss(slope * scores, labels, weights)
 
 
 def _logistic_suffices(members: list[Member], lesson: Lesson) -> bool:

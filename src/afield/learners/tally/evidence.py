@@ -16,11 +16,14 @@ LOG_FACTORS = np.log(2) * np.arange(-2.5, 2.1, 0.5)
 LOG_FACTOR_DEVIATION = 0.5
 PARTNER_SHARES = np.linspace(0, 1, 5)
 PARTNER_SHARE_DEVIATION = 0.2
+SURPRISE = 0.003  # the prior weight that any share keeps
 LEAST_PARTNER_SHARE = 0.03
 # A group's logits are all off by about this much, for reasons that no feature shows.
 GROUP_EFFECT = 0.25
 # At this clarity, self-training and the partner are expected to be equally good.
 EVEN_CLARITY = 1.3
+# Labels that neighbours share less than this follow no clusters, and self-training has only drifted.
+AGREEMENT_RANGE = (0.25, 0.5)
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,16 +64,21 @@ def expected_spread(clarity: float) -> float:
     return clarity / (1 + clarity / 8)
 
 
-def expect(clarity: float, rows_per_class: float) -> Judgement:
-    """Before any held-out totals: self-training needs clear classes, and some rows of each."""
-    noisy = 1 / (1 + (clarity / EVEN_CLARITY) ** 3)
-    return Judgement(noisy + (1 - noisy) * 5 / (10 + rows_per_class), expected_spread(clarity))
+def expect(clarity: float, rows_per_class: float, agreement: float | None) -> Judgement:
+    """Before any held-out totals: self-training needs clear classes, some rows of each, and clusters to follow.
+
+    `agreement` is that of its labels between neighbouring rows, if known.
+    """
+    trust = (1 - 1 / (1 + (clarity / EVEN_CLARITY) ** 3)) * (1 - 5 / (10 + rows_per_class))
+    if agreement is not None:
+        trust *= np.interp(agreement, AGREEMENT_RANGE, (0.2, 1))
+    return Judgement(1 - trust, expected_spread(clarity))
 
 
 def judge(held: HeldOut, expected: Judgement, has_partner: bool = True) -> Judgement:
     """The posterior means of the partner's share and of the log spread, with priors round what was expected."""
     shares, sizes = PARTNER_SHARES if has_partner else np.zeros(1), expected.spread * np.exp(LOG_FACTORS)
-    share_prior = -(((shares - expected.partner_share) / PARTNER_SHARE_DEVIATION) ** 2) / 2
+    share_prior = np.log(np.exp(-(((shares - expected.partner_share) / PARTNER_SHARE_DEVIATION) ** 2) / 2) + SURPRISE)
     log_weights = (share_prior - logsumexp(share_prior))[:, None] - (LOG_FACTORS / LOG_FACTOR_DEVIATION) ** 2 / 2
     log_weights += [[held.log_likelihood(share, size) for size in sizes] for share in shares]
     evidence = float(logsumexp(log_weights))

@@ -52,6 +52,8 @@ def learn_with_totals(
     reference = source_model.scores(raw)
     if is_calibrated:  # on weak features, the probe's few rows understate what the whole source has learnt
         work = replace(work, clarity=max(work.clarity, min(spread(reference), 1.0)))
+    has_partner = settings.estimator is None and not settings.group_effects
+    neighbours = Neighbours(work.regression.target, work.regression.twins) if len(rows) <= MOST_DUAL_ROWS else None
     spreads_labels = suits_neighbours(len(rows), len(shares), work.clarity) and not settings.group_effects
     with_source = Candidate(
         form,
@@ -60,12 +62,16 @@ def learn_with_totals(
         groups,
         problem.source_shares,
         work.clarity,
-        Neighbours(work.regression.target, work.regression.twins) if spreads_labels else None,
+        neighbours if spreads_labels else None,
         settings.group_effects,
     )
-    candidate, held, judgement = _choose(with_source, work, settings, rng)
+    run = with_source.run(np.arange(len(rows)))
+    agreement = None if neighbours is None else neighbours.agreement(run.labels.argmax(axis=1), len(shares))
+    expected = expect(work.clarity, len(rows) / len(shares), agreement)
+    candidate, held, judgement = _choose(with_source, work, expected, has_partner, rng)
+    if candidate is not with_source:
+        run = candidate.run(np.arange(len(rows)))
 
-    run = candidate.run(np.arange(len(rows)))
     tally = candidate.form.predictor(run.labels)
     used_rows = len(rows)
     if used_rows < np.count_nonzero(all_groups.index >= 0):
@@ -96,12 +102,9 @@ def _most_rows(target: Matrix, settings: Settings) -> int:
 
 
 def _choose(
-    with_source: Candidate, work: Workspace, settings: Settings, rng: np.random.Generator
+    with_source: Candidate, work: Workspace, expected: Judgement, has_partner: bool, rng: np.random.Generator
 ) -> tuple[Candidate, HeldOut | None, Judgement]:
     """Keep the source, unless a challenger without it predicts the held-out totals clearly better."""
-    has_partner = settings.estimator is None and not settings.group_effects
-    rows, classes = with_source.reference.shape
-    expected = expect(work.clarity, rows / classes)
     expected = expected if has_partner else replace(expected, partner_share=0.0)
     folds = fold_groups(with_source.groups, with_source.form.most_folds, rng)
     if not folds:

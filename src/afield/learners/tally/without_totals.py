@@ -55,7 +55,7 @@ def learn_without_totals(problem: Problem, target: Matrix, settings: Settings, r
     form = work.form(settings, rng)
     spreads_labels = agreement >= LEAST_AGREEMENT and suits_neighbours(count, classes, work.clarity)
     labels, scores = self_train(form, neighbours if spreads_labels else None, np.arange(count), label, reference)
-    expected = expect(work.clarity, count / classes)
+    expected = expect(work.clarity, count / classes, neighbours.agreement(labels.argmax(axis=1), classes))
     source_share = LEAST_SOURCE_SHARE + (1 - LEAST_SOURCE_SHARE) * expected.partner_share
     weights = mixing_weights(scores, reference, replace(expected, partner_share=source_share))
     predictor = blended([scaled(work.scaling, form.predictor(labels)), blend.predictor], weights, np.zeros(classes))

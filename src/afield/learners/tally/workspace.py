@@ -25,8 +25,10 @@ SPARSE_SOURCE_ROWS = 200_000
 # However many rows a dense source has, they count as at most this many, so that the target can overrule them.
 SOURCE_SAY = 1000
 FEWEST_CENTRED_ROWS = 20  # a smaller target's mean is too uncertain, and says too much of single rows
-# On a large target, curved features must cut the source's log loss to this share to be worth their cost.
-CURVE_MUST_EARN = 0.9
+# Curved features are used if the source's log loss is under this multiple of the linear one. They cost more on a
+# large target, and on histograms they carry over to a new domain better than the source can show.
+CURVE, LARGE_CURVE, HISTOGRAM_CURVE = 0.98, 0.9, 1.25
+SURE_LOSS = 0.1  # added to both losses, as the ratio of two tiny ones means little
 
 
 @dataclass(frozen=True)
@@ -63,8 +65,6 @@ def prepare(
     seen = sample_rows(target, MOST_DUAL_ROWS, rng) if target.shape[0] >= FEWEST_CENTRED_ROWS else None
     both = sample.source if seen is None else stack_rows([sample_rows(sample.source, MOST_DUAL_ROWS, rng), seen])
 
-    is_small = target.shape[0] <= MOST_DUAL_ROWS
-
     def set_up(curved: bool) -> tuple[Scaling, Matrix, Matrix, Space, Probe]:
         fit = fit_scaling if is_sparse(target) else fit_round_scaling if curved else fit_plain_scaling
         scaling, aligned = _centred_apart(fit(both), sample, seen, shares)
@@ -76,12 +76,12 @@ def prepare(
 
     if is_sparse(target) or settings.kernel == "linear" or settings.estimator is not None:
         chosen = set_up(curved=False)
-    elif settings.kernel == "rbf" or settings.exact_kernel or (is_small and is_histogram(both)):
+    elif settings.kernel == "rbf" or settings.exact_kernel:
         chosen = set_up(curved=True)
     else:
         straight, curved = set_up(curved=False), set_up(curved=True)
-        limit = 0.98 * straight[-1].loss if is_small else CURVE_MUST_EARN * straight[-1].loss - 0.01
-        chosen = curved if curved[-1].loss < limit else straight
+        limit = LARGE_CURVE if target.shape[0] > MOST_DUAL_ROWS else HISTOGRAM_CURVE if is_histogram(both) else CURVE
+        chosen = curved if curved[-1].loss + SURE_LOSS < limit * (straight[-1].loss + SURE_LOSS) else straight
     scaling, source, rows, space, probe = chosen
     weights = sample.weights * SOURCE_WEIGHT * (1 if is_wide else min(1, SOURCE_SAY / len(one_hot)))
     kept = None if settings.exact_kernel and space.frequencies is not None else space
