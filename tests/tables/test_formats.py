@@ -12,7 +12,7 @@ from scipy import io, sparse
 from sklearn.datasets import dump_svmlight_file
 
 import afield
-from afield.tables import delimited, reading, text_files
+from afield.tables import delimited, parquet, text_files
 from afield.tables.options import Reading
 from afield.tables.reading import read_batches, read_table
 
@@ -111,7 +111,7 @@ def test_batches_add_up_to_the_file_and_name_the_right_row(clean, tmp_path, monk
     _, _, model, _ = clean
     rows = patients(2500, seed=2)
     monkeypatch.setattr(delimited, "BATCH_BYTES", 50_000)
-    monkeypatch.setattr(reading, "BATCH_CELLS", 1)
+    monkeypatch.setattr(parquet, "BATCH_CELLS", 1)
     for name in ("german.csv", "table.parquet"):
         path = saved(tmp_path, name, WRITERS[name](rows))
         assert len(list(read_batches(path))) > 2

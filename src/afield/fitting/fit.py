@@ -2,24 +2,32 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from pathlib import Path
+from functools import partial
 from typing import Any
 
+import numpy as np
+
+from afield.arrays import Array
 from afield.errors import InputError
 from afield.fitting.cautions import warn_of_columns
+from afield.fitting.engine import Features, engine_for, stacked_features
 from afield.fitting.inputs import Source, Target, as_sources, read_source, read_target
 from afield.fitting.learning import check_held_rows, learn, make_estimator
 from afield.messages import gather_messages, note
 from afield.model.model import Contents, Model
-from afield.numerics.matrices import stack_rows
+from afield.numerics.counts import sharpen
+from afield.numerics.matrices import softmax
 from afield.problem.building import build_problem
+from afield.problem.groups import Groups
+from afield.problem.partitions import is_remote
 from afield.problem.problem import Problem
 from afield.report.diagnosis import diagnose
 from afield.tables.encoding import Encoding, TableEncoding
-from afield.tables.features import ColumnOptions, fit_encoding
+from afield.tables.features import ColumnOptions
 from afield.tables.frames import is_path
 from afield.tables.options import Reading
-from afield.tables.roles import column_names_in, copied_column, loaded
+from afield.tables.parquet import input_files
+from afield.tables.roles import column_names_in, copied_column
 
 
 def fit(
@@ -39,12 +47,14 @@ def fit(
     exact_kernel: bool = False,
     keep_source_rows: bool = True,
     random_state: int = 0,
+    scheduler: Any = None,
 ) -> Model:
     """Fit a classifier for the target, from labelled source rows and whatever is known of the target.
 
     Parameters
     ----------
     source, target : a path, a pandas or Polars frame, an array or a sparse matrix. Sources in a list are domains.
+        A Dask frame, or a folder of Parquet files, stays on a Dask cluster and may be larger than memory.
     label, domain, group : a column's name, or one value a row. `group` goes with the target, and may name several
         columns. These columns are never features, and a label column in the target is never read.
     totals : each group's class totals: a path, a frame indexed by group, `{group: {class: number}}` or `Totals`.
@@ -57,14 +67,17 @@ def fit(
     exact_kernel : let the model, and its file, hold target rows.
     keep_source_rows : if False, the model holds no source rows either.
     random_state : the seed of a method given by name.
+    scheduler : a Dask scheduler's address, or a client. By default, rows for a cluster go to the active client, or
+        else to a cluster that afield starts on this machine and closes.
     """
     estimator = make_estimator(method, random_state, exact_kernel, keep_source_rows)
     name = method if isinstance(method, str) else type(estimator).__name__
     _check_arguments(name, estimator, target, group, totals, target_labels)
     options = ColumnOptions(kinds or {}, unknown or {})
-    files = tuple(Path(path).resolve() for path in (*as_sources(source), target, totals) if is_path(path))
-    label, domain, group = loaded(label), loaded(domain), loaded(group)
-    with gather_messages() as messages, _within_memory(name):
+    inputs = [*as_sources(source), target]
+    files = tuple(file.resolve() for path in (*inputs, totals) if is_path(path) for file in input_files(path))
+    with engine_for(inputs, scheduler, name, estimator) as engine, gather_messages() as messages, _within_memory(name):
+        label, domain, group = map(engine.values, (label, domain, group))
         labelled = read_source(
             source,
             label,
@@ -73,48 +86,65 @@ def fit(
             not_features=[*column_names_in(group), *column_names_in(target_labels)],
             options=options,
             reading=reading,
+            read=engine.reader(label, domain),
         )
         unlabelled = None
         if target is not None:
+            read = engine.reader(group)
             unlabelled = read_target(
-                target, labelled, group=group, totals=totals, target_labels=target_labels, reading=reading
+                target, labelled, group=group, totals=totals, target_labels=target_labels, reading=reading, read=read
             )
             labelled = labelled.without(copied_column(group, unlabelled.table))
         if group is not None and totals is None:
             note("The groups have no totals, so they are not used.")
-        encoding = fit_encoding(labelled.tables, None if unlabelled is None else unlabelled.table, options)
-        problem = encoded_problem(encoding, labelled, unlabelled)
-        fitted = learn(estimator, problem, None if unlabelled is None else unlabelled.labels)
+        encoding, features = engine.encode(labelled.tables, None if unlabelled is None else unlabelled.table, options)
+        problem = encoded_problem(encoding, labelled, unlabelled, features)
+        with engine.learning(problem):
+            fitted = learn(estimator, problem, None if unlabelled is None else unlabelled.labels)
         check_held_rows(fitted.predictor, name, keep_source_rows)
-    diagnostics = diagnose(
-        problem,
-        fitted.findings,
-        fitted.predictor,
-        encoding.feature_names(),
-        method=name,
-        label=labelled.label,
-        messages=messages,
-        feature_columns=encoding.feature_columns(),
-    )
+        diagnostics = diagnose(
+            problem,
+            fitted.findings,
+            fitted.predictor,
+            encoding.feature_names(),
+            method=name,
+            label=labelled.label,
+            messages=messages,
+            feature_columns=encoding.feature_columns(),
+        )
     exact_kernel = bool(exact_kernel or getattr(estimator, "exact_kernel", False))
     contents = Contents(problem.classes, encoding, fitted.predictor, diagnostics, exact_kernel)
-    return Model(contents, fitted.estimator, fitted.target_proba, files)
+    target_proba = fitted.target_proba
+    if is_remote(problem.target):
+        target_proba = partial(_read_and_score, Model(contents), target, reading, problem.groups)
+    return Model(contents, fitted.estimator, target_proba, files)
 
 
-def encoded_problem(encoding: Encoding, source: Source, target: Target | None = None) -> Problem:
+def encoded_problem(
+    encoding: Encoding, source: Source, target: Target | None = None, features: Features = stacked_features
+) -> Problem:
     """The problem that a learner sees, with warnings about columns that look wrong."""
-    parts = [encoding.transform(table) for table in source.tables]
     problem = build_problem(
-        parts[0] if len(parts) == 1 else stack_rows(parts),
+        features(encoding, source.tables),
         source.labels,
         domain=source.domains,
-        target=None if target is None else encoding.transform(target.table),
+        target=None if target is None else features(encoding, [target.table]),
         group=None if target is None else target.group,
         totals=None if target is None else target.totals,
     )
     if isinstance(encoding, TableEncoding):
         warn_of_columns(encoding, problem)
     return problem
+
+
+def _read_and_score(model: Model, target: Any, reading: Reading | None, groups: Groups | None) -> Array:
+    """The probabilities of a target that stayed on the cluster, from one more pass over it in this process."""
+    logits = np.concatenate([model.logits(table) for table in model.batches(target, reading)])
+    if groups is None:
+        return softmax(logits)
+    if len(logits) != model.diagnostics.target_rows:
+        raise InputError("The target has changed since the fit. Give its rows, groups and totals to predict_proba.")
+    return sharpen(logits, groups.index, groups.counts, groups.variance)
 
 
 @contextmanager

@@ -1,6 +1,6 @@
 """Reading what the user gave, and parting the features from the label, domain and group."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -25,6 +25,8 @@ from afield.tables.roles import (
     role_values,
 )
 from afield.tables.table import Column, Table, match_columns
+
+Reader = Callable[..., Table]  # as `read_table`
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,12 +66,13 @@ def read_source(
     not_features: Sequence[Any] = (),
     options: ColumnOptions | None = None,
     reading: Reading | None = None,
+    read: Reader = read_table,
 ) -> Source:
     """Read one source or several, each then a domain. Columns in `ignore` must exist; those in `not_features` may."""
     options, given = options or ColumnOptions(), as_sources(source)
     names = [*column_names_in(label), *column_names_in(domain), *ignore, *not_features]
     titles = ["the source"] if len(given) == 1 else [f"source {place + 1}" for place in range(len(given))]
-    tables = [read_table(rows, title, names=names, reading=reading) for rows, title in zip(given, titles, strict=True)]
+    tables = [read(rows, title, names=names, reading=reading) for rows, title in zip(given, titles, strict=True)]
     _check_named([*ignore, *options.kinds, *options.unknown], tables)
 
     columns = _label_columns(label, tables)
@@ -92,11 +95,12 @@ def read_target(
     totals: Any = None,
     target_labels: Any = None,
     reading: Reading | None = None,
+    read: Reader = read_table,
 ) -> Target:
     """Read the target's rows and totals. A column that is named as the label is dropped unread."""
     unread = [] if source.label is None else [source.label]
     names = [*source.tables[0].names, *column_names_in(group)]
-    table = read_table(target, "the target", names=names, unread=unread, reading=reading)
+    table = read(target, "the target", names=names, unread=unread, reading=reading)
     known = None if target_labels is None else _known_labels(role_values(target_labels, table, "target_labels"))
     group_columns = named_columns(group, table)
     if (match_columns(group_columns, unread) >= 0).any():

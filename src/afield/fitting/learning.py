@@ -1,6 +1,8 @@
 """Fitting the chosen method to a problem."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from numbers import Integral
 from typing import Any
 
@@ -22,7 +24,7 @@ class Fitted:
     estimator: Any
     predictor: Predictor
     findings: Findings
-    target_proba: Array | None
+    target_proba: Array | Callable[[], Array | None] | None  # a function, where it is costly and may not be wanted
 
 
 def make_estimator(method: Any, random_state: int, exact_kernel: bool, keep_source_rows: bool) -> Any:
@@ -48,7 +50,7 @@ def learn(estimator: Any, problem: Problem, target_labels: Array | None = None) 
         return Fitted(estimator, *fit_foreign(estimator, problem))
     extra = {} if target_labels is None else {"target_labels": target_labels}
     estimator.fit_problem(problem, **extra)
-    return Fitted(estimator, estimator.predictor_, estimator.findings_, estimator.target_proba_)
+    return Fitted(estimator, estimator.predictor_, estimator.findings_, partial(getattr, estimator, "target_proba_"))
 
 
 def check_held_rows(predictor: Predictor, method: str, keep_source_rows: bool) -> None:

@@ -42,7 +42,7 @@ def in_parallel(
     return [result for result, _ in outcomes]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class _Job(Generic[Item, Result]):
     """Work whose notes and warnings reach the caller: at once from a thread, and with the result from a process."""
 

@@ -31,8 +31,8 @@ class RowSums:
                 sums = add_sums(sums, work(self._rows[part], self._beside(part)))
             return sums
 
-        return add_sums(*in_parallel(add_batch, self._batches, description, n_jobs=-1))
+        return add_sums(*in_parallel(add_batch, self._batches, description, n_jobs=-1, threads_only=True))
 
 
 def add_sums(*sums: tuple[Array, ...]) -> tuple[Array, ...]:
-    return tuple(np.sum(terms, axis=0, dtype=np.float64) for terms in zip(*sums, strict=True))
+    return tuple(np.asarray(np.sum(terms, axis=0, dtype=np.float64)) for terms in zip(*sums, strict=True))

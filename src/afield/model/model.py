@@ -1,8 +1,9 @@
 """A fitted model: an encoding, a predictor and diagnostics."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from html import escape
 from typing import Any
 
@@ -44,7 +45,8 @@ class Model:
     Attributes
     ----------
     classes_ : the labels, sorted, in the order of `predict_proba`'s columns.
-    target_proba_ : the probabilities of the target rows given to `fit`, using their totals. None once loaded.
+    target_proba_ : the probabilities of the target rows given to `fit`, using their totals. They are worked out
+        when first read. None once loaded.
     estimator_ : the fitted estimator, which takes encoded rows. None once loaded.
     """
 
@@ -52,7 +54,7 @@ class Model:
         self,
         contents: Contents,
         estimator: Any = None,
-        target_proba: Array | None = None,
+        target_proba: Array | Callable[[], Array | None] | None = None,
         files: tuple[os.PathLike[str], ...] = (),
     ) -> None:
         self._contents = contents
@@ -62,7 +64,11 @@ class Model:
         self.predictor = contents.predictor
         self.diagnostics = contents.diagnostics
         self.estimator_ = estimator
-        self.target_proba_ = target_proba
+        self._target_proba = target_proba
+
+    @cached_property
+    def target_proba_(self) -> Array | None:
+        return self._target_proba() if callable(self._target_proba) else self._target_proba
 
     def predict(
         self,

@@ -4,14 +4,12 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
 from afield.arrays import Array, Matrix
 from afield.errors import InputError, listing
-from afield.numerics.matrices import dense
 from afield.problem.groups import match_groups, new_classes
 from afield.problem.problem import Problem
-from afield.problem.rows import checked_rows, suits_sparse
+from afield.problem.rows import checked_rows, stored_as, suits_sparse
 from afield.problem.totals import as_totals
 
 
@@ -51,10 +49,10 @@ def build_problem(
         classes, codes = _with_classes(new_classes(group, totals, classes), classes, codes)
         groups = match_groups(group, totals, classes)
 
-    store = sparse.csr_array if suits_sparse(source) else dense
-    target = None if target is None else store(target)
+    as_sparse = suits_sparse(source)
+    target = None if target is None else stored_as(target, as_sparse)
     names = tuple(str(name) for name in domain_names)
-    return Problem(classes, store(source), codes, weights, domains, names, positions, target, groups)
+    return Problem(classes, stored_as(source, as_sparse), codes, weights, domains, names, positions, target, groups)
 
 
 def one_per_row(values: Any, rows: int, name: str) -> Array:

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from itertools import pairwise
-from typing import Any, TypeAlias
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 
@@ -19,6 +19,12 @@ class RemoteRows(ABC):
     """Rows of features that are too many to hold. A learner may sample them, and sum over them."""
 
     shape: tuple[int, int]
+    sparse: bool  # do its samples and parts come as CSR?
+    filled_per_row: float  # about how many features of a row are not zero
+
+    @abstractmethod
+    def stored(self, sparse: bool) -> Self:
+        """The same rows, to come as CSR or dense."""
 
     @abstractmethod
     def __getitem__(self, positions: Array) -> Matrix:

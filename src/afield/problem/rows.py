@@ -52,7 +52,7 @@ def suits_sparse(X: Matrix) -> bool:
     return True
 
 
-def stored(X: Matrix, as_sparse: bool) -> Matrix:
+def stored_as(X: Matrix, as_sparse: bool) -> Matrix:
     """The rows as CSR, or dense."""
     if is_remote(X):
         return X.stored(as_sparse)

@@ -1,6 +1,7 @@
 """How far the target lies from each source, and which features moved."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 
 import numpy as np
 
@@ -21,16 +22,16 @@ def describe_sources(problem: Problem, pooled: Moments, target: Moments | None, 
     sizes = np.bincount(problem.domains, minlength=len(problem.domain_names))
     shown = np.sort(np.argsort(-sizes, kind="stable")[:MOST_SOURCES])
     rows_each = max(20, affordable_rows(problem.source, SAMPLE_ROWS) // len(shown))
+    members = (np.flatnonzero(problem.domains == domain) for domain in shown)
+    sampled = [rows[spread_out(len(rows), rows_each)] for rows in members]
+    sample = take(problem.source, np.concatenate(sampled))  # at once, as rows on a cluster cost a pass each time
     variance = pooled.variance if target is None else _shared_variance(pooled, target)
-    if is_sparse(problem.source):
+    if is_sparse(sample):
         # Sparse features share their units, as words do: scaled one by one, the rarest would decide the distance.
         variance = np.where(variance > 0, variance.sum() / max(1, np.count_nonzero(variance)), 0)
     precision = ratio(np.ones(len(variance)), variance) / max(1, np.count_nonzero(variance))
 
-    parts = []
-    for domain in shown:
-        rows = np.flatnonzero(problem.domains == domain)
-        parts.append(moments(take(problem.source, rows[spread_out(len(rows), rows_each)])))
+    parts = [moments(sample[start:stop]) for start, stop in pairwise(np.cumsum([0, *map(len, sampled)]))]
     to_others = None if len(parts) == 1 else _distances_to_others(parts, sizes[shown], precision)
     return Sources(
         count=len(sizes),

@@ -42,14 +42,16 @@ class TableEncoding:
         """The column behind each feature."""
         return [form.name for form in self._forms() for _ in form.feature_names()]
 
+    def positions_in(self, table: Table) -> Array:
+        return table.require(self.columns, "The model was fitted with it; to do without, fit with --ignore.")
+
     def transform(self, table: Table) -> Matrix:
         if table.matrix is not None:
             raise InputError(
                 f"The model was fitted on a table, whose columns match by name, but {table.title} is an array. "
                 "Pass a frame or a file with the same column names."
             )
-        positions = table.require(self.columns, "The model was fitted with it; to do without, fit with --ignore.")
-        columns = dict(zip(self.columns, map(table.column_at, positions), strict=True))
+        columns = dict(zip(self.columns, map(table.column_at, self.positions_in(table)), strict=True))
         parts = [part for form in self.measured for part in form.parts]
         one_hot_width = 0 if self.sparse else sum(len(form.levels) for form in self.categories)
         features = np.zeros((len(table), len(parts) + one_hot_width), self.dtype)

@@ -16,12 +16,11 @@ from afield.tables.columns.category import CategoryColumn
 from afield.tables.columns.measured import Measured
 from afield.tables.columns.text import TextColumn
 from afield.tables.encoding import Encoding, MatrixEncoding, TableEncoding, table_matrix
-from afield.tables.kinds import KINDS, Form, column_form
+from afield.tables.kinds import KINDS, Form, column_form, telling_cells
 from afield.tables.limits import FEWEST_TARGET_ROWS
 from afield.tables.table import Column, Table
 
 LARGE_ENTRIES = 2**23  # past this, features are single precision
-HISTOGRAM_ROWS = 4000
 
 
 @dataclass(frozen=True)
@@ -71,7 +70,7 @@ def fit_encoding(
         return _fit_matrix(sources, target)
     unfitted, identifiers = _settle_kinds(sources, target, options or ColumnOptions())
     forms = _varying(fit(unfitted), identifiers, sources[0].title)
-    measured = tuple(form for form in forms if isinstance(form, Measured))
+    measured: tuple[Measured, ...] = tuple(form for form in forms if isinstance(form, Measured))
     if len(measured) == len(forms):
         measured = _in_one_unit(measured, unfitted)
     categories = tuple(form for form in forms if isinstance(form, CategoryColumn))
@@ -135,8 +134,8 @@ def _in_one_unit(measured: tuple[Measured, ...], unfitted: Sequence[Unfitted]) -
     if len(measured) < HISTOGRAM_COLUMNS or any([part.name for part in form.parts] != [""] for form in measured):
         return measured
     columns = {column.form.name: column.sources[0] for column in unfitted}
-    heads = [replace(columns[form.name], cells=columns[form.name].cells[:HISTOGRAM_ROWS]) for form in measured]
-    values = np.column_stack([form.values(head) for form, head in zip(measured, heads, strict=True)])
+    samples = [replace(columns[form.name], cells=telling_cells(columns[form.name].cells)) for form in measured]
+    values = np.column_stack([form.values(sample) for form, sample in zip(measured, samples, strict=True)])
     if not is_histogram(np.nan_to_num(values)):
         return measured
     scale = 4 * max(form.parts[0].scale for form in measured)  # so wide that next to nothing is squashed

@@ -22,6 +22,10 @@ def is_path(rows: Any) -> bool:
     return isinstance(rows, str | os.PathLike)
 
 
+def is_dask_frame(rows: Any) -> bool:
+    return hasattr(type(rows), "__dask_graph__") and hasattr(type(rows), "columns") and rows.ndim == 2
+
+
 def memory_table(rows: Any, title: str, reading: Reading, unread: Sequence[Any] = ()) -> Table:
     """A frame of any library, a mapping of columns, a list of records, an array or a sparse matrix, as a table."""
     is_records = isinstance(rows, list) and bool(rows) and isinstance(rows[0], Mapping)

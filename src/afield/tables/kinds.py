@@ -61,7 +61,7 @@ def column_form(columns: Sequence[Column], kind: str | None, unknown: tuple[str,
 
 def _kind_and_unit(columns: Sequence[Column], kind: str | None, unknown: tuple[str, ...]) -> tuple[str, str]:
     """For a column of strings. A `kind` that the user gave stands."""
-    sample = pa.concat_arrays([as_text(_sample(column.cells)) for column in columns])
+    sample = pa.concat_arrays([as_text(_sample(column)) for column in columns])
     with contextlib.suppress(pa.ArrowInvalid):  # a wide table of plain decimals needs none of the patterns below
         numbers = as_floats(sample)
         if np.isfinite(numbers).all() and (numbers != np.round(numbers)).any():
@@ -74,19 +74,26 @@ def _kind_and_unit(columns: Sequence[Column], kind: str | None, unknown: tuple[s
     return "number" if unit else kind or _written_kind(columns, text, sizes, numbers), unit
 
 
-def _sample(cells: Cells) -> Cells:
+def telling_rows(count: int) -> Array:
+    """The positions of the rows that settle a column's kind."""
+    return np.arange(count) if count <= SAMPLE_ROWS else np.linspace(0, count - 1, SAMPLE_ROWS).astype(np.intp)
+
+
+def _sample(column: Column) -> Cells:
     """Rows spread over the column, or over its filled cells where those are few."""
-    if len(cells) <= SAMPLE_ROWS:
-        return cells
-    sample = cells.take(np.linspace(0, len(cells) - 1, SAMPLE_ROWS).astype(np.intp))
-    if is_numeric(cells) or not is_among(as_text(sample), NO_NUMBER).mean() > 0.95:
+    sample = telling_cells(column.cells)
+    if len(column.table) <= SAMPLE_ROWS or is_numeric(sample) or is_among(as_text(sample), NO_NUMBER).mean() <= 0.95:
         return sample
-    text = as_text(cells)
-    return _sample(text.filter(pa.array(~is_among(text, NO_NUMBER))))
+    text = as_text(column.table.all_cells(column))
+    return telling_cells(text.filter(pa.array(~is_among(text, NO_NUMBER))))
+
+
+def telling_cells(cells: Cells) -> Cells:
+    return cells if len(cells) <= SAMPLE_ROWS else cells.take(telling_rows(len(cells)))
 
 
 def _sampled_numbers(column: Column) -> Array:
-    numbers = as_floats(_sample(column.cells))
+    numbers = as_floats(_sample(column))
     return numbers[np.isfinite(numbers)]
 
 
@@ -99,12 +106,13 @@ def _numeric_kind(columns: Sequence[Column], numbers: Array) -> str:
     distinct = len(np.unique(numbers))
     if _IDENTIFYING.fullmatch(name):
         return "identifier" if distinct > max(FEW_VALUES, len(numbers) / 5) else "category"
-    rows = sum(len(column.cells) for column in columns)
+    rows = sum(len(column.table) for column in columns)
     is_serial = _NUMBERING.fullmatch(name) or (np.ptp(numbers) < 1.5 * rows and len(table.names) > 1)
     if not is_serial or not distinct == len(numbers) >= 2 * FEWEST_IDENTIFIERS:
         return "number"
     # A sample of a large table may have no repeats where the whole has many.
-    is_unique = all(pc.count_distinct(column.cells).as_py() == len(column.cells) for column in columns)
+    whole = (column.table.all_cells(column) for column in columns)
+    is_unique = all(pc.count_distinct(cells).as_py() == len(cells) for cells in whole)
     return "identifier" if is_unique else "number"
 
 

@@ -1,7 +1,7 @@
 """The one way in for tables: any supported file, frame or array."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -13,17 +13,16 @@ from afield.errors import InputError
 from afield.tables.cells import as_text
 from afield.tables.delimited import delimited_rows, read_delimited
 from afield.tables.escaping import unescape
-from afield.tables.frames import is_path, memory_table
+from afield.tables.frames import is_dask_frame, is_path, memory_table
 from afield.tables.header import HeaderTest, holding
 from afield.tables.matrix_files import MATRIX_SUFFIXES, read_matrix_file
 from afield.tables.options import Reading
+from afield.tables.parquet import PARQUET, parquet_parts
 from afield.tables.table import Table
 from afield.tables.text_files import open_bytes
 
-PARQUET = (".parquet", ".pq")
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 OTHER_FORMATS = (".json", ".jsonl", ".pkl", ".pickle", ".zip", ".h5", ".feather", ".sav", ".dta", ".rds", ".afield")
-BATCH_CELLS = 2**21
 _SVMLIGHT_LINE = re.compile(rb"(?:#.*\n)*[+-]?[\d.]+(?: +(?:qid|\d+):[\d.eE+-]+)+ *(?:#.*)?\r?\n")
 
 
@@ -54,13 +53,13 @@ def read_batches(
     unread: Sequence[Any] = (),
     reading: Reading | None = None,
 ) -> Iterator[Table]:
-    """As `read_table`, but CSV and Parquet files come in batches that take bounded memory. No batch is empty."""
-    reading = reading or Reading()
-    if not isinstance(reading, Reading):
-        raise InputError(f"reading must be made by afield.Reading(...), not {reading!r}.")
+    """As `read_table`, but CSV, Parquet and Dask frames come in batches that take bounded memory. None is empty."""
+    reading = checked_reading(reading)
     if is_path(rows):
         title = str(rows)
         tables = _file_batches(Path(rows), reading, holding(names if reading.header else ()), unread)
+    elif is_dask_frame(rows):
+        tables = _in_sequence((partition.compute() for partition in rows.to_delayed()), title, reading, unread)
     else:
         tables = iter([rows if isinstance(rows, Table) else memory_table(rows, title, reading, unread)])
     is_empty = True
@@ -71,13 +70,20 @@ def read_batches(
         raise InputError(f"There are no rows in {title}.")
 
 
+def checked_reading(reading: Any) -> Reading:
+    reading = reading or Reading()
+    if not isinstance(reading, Reading):
+        raise InputError(f"reading must be made by afield.Reading(...), not {reading!r}.")
+    return reading
+
+
 def read_rows(path: Any, test: HeaderTest, reading: Reading | None = None) -> list[list[str]]:
     """Every row of a small file as trimmed text, titles and footnotes too, padded to one length.
 
     `test` scores a row as the header, which picks the separator or the sheet.
     """
     path, reading = Path(path), reading or Reading()
-    with _opening(path):
+    with opening(path):
         suffix = _format(path)
         if suffix in WORKBOOKS:
             from afield.tables.workbooks import sheet_rows
@@ -96,10 +102,11 @@ def read_rows(path: Any, test: HeaderTest, reading: Reading | None = None) -> li
 
 
 def _file_batches(path: Path, reading: Reading, test: HeaderTest, unread: Sequence[Any]) -> Iterator[Table]:
-    with _opening(path):
-        suffix = _format(path)
+    with opening(path, may_be_folder=True):
+        suffix = PARQUET[0] if path.is_dir() else _format(path)
         if suffix in PARQUET:
-            yield from _read_parquet(path, reading, unread)
+            batches = (batch for part in parquet_parts(path) for batch in part.batches())
+            yield from _in_sequence(batches, str(path), reading, unread)
         elif suffix in MATRIX_SUFFIXES:
             yield read_matrix_file(path, suffix)
         elif suffix in WORKBOOKS:
@@ -111,10 +118,11 @@ def _file_batches(path: Path, reading: Reading, test: HeaderTest, unread: Sequen
 
 
 @contextmanager
-def _opening(path: Path) -> Iterator[None]:
+def opening(path: Path, may_be_folder: bool = False) -> Iterator[None]:
+    """Refuse a path that cannot be read, before the block or within it."""
     if not path.exists():
         raise InputError(f"There is no file {path}.")
-    if not path.is_file():
+    if not (path.is_file() or (may_be_folder and path.is_dir())):
         raise InputError(f"{path} is {'a folder' if path.is_dir() else 'a pipe or a device'}. Name a file.")
     try:
         yield
@@ -134,13 +142,10 @@ def _format(path: Path) -> str:
         return ".svm" if _SVMLIGHT_LINE.match(file.read(2**20)) else suffix
 
 
-def _read_parquet(path: Path, reading: Reading, unread: Sequence[Any]) -> Iterator[Table]:
-    from pyarrow import parquet
-
-    with parquet.ParquetFile(path, pre_buffer=False, buffer_size=2**20) as file:
-        names = [name for name in file.schema_arrow.names if not name.startswith("__index_level_")]
-        rows = 0
-        for batch in file.iter_batches(max(1000, BATCH_CELLS // max(1, len(names))), columns=names):
-            table = memory_table(pa.table(batch), str(path), reading, unread)
-            yield replace(table, row_numbers=range(rows, rows + len(table)))
-            reading, rows = table.reading, rows + len(table)
+def _in_sequence(frames: Iterable[Any], title: str, reading: Reading, unread: Sequence[Any]) -> Iterator[Table]:
+    """Frames as batches of one table: rows are numbered through, and the first batch shows the decimal mark."""
+    rows = 0
+    for frame in filter(len, frames):
+        table = memory_table(frame, title, reading, unread)
+        yield replace(table, row_numbers=range(rows, rows + len(table)))
+        reading, rows = table.reading, rows + len(table)

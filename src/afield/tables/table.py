@@ -35,7 +35,7 @@ class Table:
     bystanders: tuple[str, ...] = ()  # columns that it declares to be no features: see IGNORE_ATTRIBUTE
     matrix: Matrix | None = None
     open_ended: bool = False  # may the matrix lack its last columns, where they are all zero?
-    row_numbers: Sequence[int] | Array | None = None  # where rows stood, from 0, once some are left out
+    row_numbers: range | Array | None = None  # where rows stood, from 0, once some are left out
 
     @property
     def names(self) -> list[str]:
@@ -68,6 +68,10 @@ class Table:
     def column_at(self, position: int) -> "Column":
         return Column(self.cells.field(int(position)).name, self.cells.column(int(position)), self)
 
+    def all_cells(self, column: "Column") -> Cells:
+        """The column in full. It differs from `column.cells` only in a table that holds a sample of its rows."""
+        return column.cells
+
     def without(self, names: Iterable[Any]) -> Self:
         """The table less those of these columns that it has."""
         unwanted = {self.names[position] for position in match_columns(list(names), self.names) if position >= 0}
@@ -77,11 +81,18 @@ class Table:
         """The rows that a boolean mask keeps."""
         if keep.all():
             return self
-        numbers = np.flatnonzero(keep) if self.row_numbers is None else np.asarray(self.row_numbers)[keep]
-        cells = self.cells.filter(pa.array(keep)) if self.cells.num_columns else self.cells
-        return replace(
-            self, cells=cells, matrix=None if self.matrix is None else self.matrix[keep], row_numbers=numbers
-        )
+        return self.take(np.flatnonzero(keep))
+
+    def take(self, rows: Array) -> Self:
+        """The rows at these positions."""
+        cells = self.cells.take(rows) if self.cells.num_columns else self.cells
+        matrix = None if self.matrix is None else self.matrix[rows]
+        return replace(self, cells=cells, matrix=matrix, row_numbers=self.numbers_of(rows))
+
+    def numbers_of(self, rows: Array) -> Array:
+        """Where these rows stood before any were left out."""
+        numbers = range(len(self)) if self.row_numbers is None else self.row_numbers
+        return numbers.start + rows if isinstance(numbers, range) else numbers[rows]
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,11 +11,14 @@ PRIVACY = "What the model may hold"
 
 
 def run(
-    source: Annotated[list[Path], typer.Argument(help="Labelled rows. Each of several files is a domain.")],
+    source: Annotated[
+        list[Path],
+        typer.Argument(help="Labelled rows: a file, or a folder of Parquet files. Each of several is a domain."),
+    ],
     label: Annotated[str, typer.Option(metavar="COLUMN", help="The column to predict.")],
     output: Annotated[Path, typer.Option("--output", "-o", metavar="FILE", help="Where to save the model.")],
     domain: Annotated[str | None, typer.Option(metavar="COLUMN", help="Where each source row comes from.")] = None,
-    target: Annotated[Path | None, typer.Option(metavar="FILE", help="Unlabelled rows of the new population.")] = None,
+    target: Annotated[Path | None, typer.Option(metavar="PATH", help="Unlabelled rows of the new population.")] = None,
     group: options.Group = None,
     totals: options.TotalsFile = None,
     method: Annotated[str, typer.Option(help="auto, source, tally, exemplars, dam, multistlp or a baseline.")] = "auto",
@@ -29,6 +32,9 @@ def run(
         str | None, typer.Option(metavar="COLUMN", help="A few of the target's labels, for --method stl-svm only.")
     ] = None,
     seed: Annotated[int, typer.Option(help="The same files and seed give the same model.")] = 0,
+    scheduler: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="A Dask scheduler. By default, folders use a local cluster.")
+    ] = None,
     ignore: options.Ignore = None,
     kind: options.Kinds = None,
     unknown: options.Unknown = None,
@@ -55,10 +61,12 @@ def run(
         from afield.model.scoring import scored_batches
         from afield.outputs import check_outputs
         from afield.tables.options import Reading
+        from afield.tables.parquet import input_files
         from afield.tables.writing import check_table_path, write_batches
 
         value_files = [name for name in (label, domain, *(group or ())) if name and name.lower().endswith(".npy")]
-        check_outputs([output, target_out, report], [*source, target, totals, *value_files])
+        row_files = [file for path in (*source, target) if path is not None for file in input_files(path)]
+        check_outputs([output, target_out, report], [*row_files, totals, *value_files])
         check_table_path(target_out)
         if target_out is not None and target is None:
             raise InputError("--target-out writes the target's rows. Give them with --target.")
@@ -81,6 +89,7 @@ def run(
             exact_kernel=exact_kernel,
             keep_source_rows=keep_source_rows,
             random_state=seed,
+            scheduler=scheduler,
         )
         if target_out is not None:
             decision = Decision.of(model.classes_, positive, threshold)

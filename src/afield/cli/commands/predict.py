@@ -10,7 +10,7 @@ from afield.cli.console import Quiet, print_result, talking
 
 def run(
     model_file: Annotated[Path, typer.Argument(metavar="MODEL", help="A file that afield fit wrote.")],
-    rows: Annotated[Path, typer.Argument(help="The rows to classify.")],
+    rows: Annotated[Path, typer.Argument(help="The rows to classify: a file, or a folder of Parquet files.")],
     output: Annotated[
         Path | None,
         typer.Option("--output", "-o", metavar="FILE", help="A .csv, .tsv or .parquet file, not standard output."),
@@ -42,9 +42,10 @@ def run(
         from afield.outputs import check_outputs
         from afield.progress import track
         from afield.tables.options import Reading
+        from afield.tables.parquet import input_files
         from afield.tables.writing import check_table_path, write_batches, write_csv, write_json
 
-        check_outputs([output], [model_file, rows, totals])
+        check_outputs([output], [model_file, *input_files(rows), totals])
         check_table_path(output)
         reading = Reading(encoding, separator, decimal, day_first, header, sheet)
         model = load(model_file)

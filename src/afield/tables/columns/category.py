@@ -1,9 +1,9 @@
 """Category columns: one feature a category."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -29,8 +29,8 @@ class CategoryColumn:
 
     def codes(self, column: Column) -> Array:
         """Each row's position in `levels`, or -1 for a category that has no feature."""
-        rows, keys, _ = self._keys(column)
-        positions = np.array([self._positions.get(key, -1) for key in keys], dtype=np.int32)
+        rows, values = distinct_values(column.cells)
+        positions = np.array([self._positions.get(key, -1) for key in self._keys(values)], dtype=np.int32)
         if len(rows) >= TELLING_ROWS and len(self.levels) <= FEW_CATEGORIES and (positions < 0).all():
             warn(f"No category of {self.name!r} in {column.table.title} is one that the model knows. Check its coding.")
         return positions[rows]
@@ -39,13 +39,22 @@ class CategoryColumn:
         return [f"{self.name} = {spelling}" if spelling else f"{self.name} (blank)" for spelling in self.spellings]
 
     def fitted(self, sources: Sequence[Column], target: Column | None) -> Self:
+        return self.fitted_to([self.count(column) for column in sources], {} if target is None else self.count(target))
+
+    def count(self, column: Column) -> dict[Any, int]:
+        """How many rows hold each value, in the order in which they first appear."""
+        rows, values = distinct_values(column.cells)
+        return dict(zip(values, np.bincount(rows, minlength=len(values)).tolist(), strict=True))
+
+    def fitted_to(self, sources: Sequence[Mapping[Any, int]], target: Mapping[Any, int]) -> Self:
+        """The same column with the levels that these counts earn."""
         counts: dict[str, list[int]] = {}
         spellings = {"": ""}
-        for column in [*sources, *([] if target is None else [target])]:
-            rows, keys, values = self._keys(column)
-            sizes = np.bincount(rows, minlength=len(keys))
+        for counted in [*sources, target]:
+            values, sizes = list(counted), np.fromiter(counted.values(), np.intp)
+            keys = self._keys(values)
             for place in np.argsort(-sizes, kind="stable"):
-                counts.setdefault(keys[place], [0, 0])[column is target] += sizes[place]
+                counts.setdefault(keys[place], [0, 0])[counted is target] += sizes[place]
                 spellings.setdefault(keys[place], str(values[place]).strip())
         keys = sorted(counts)
         in_source, in_target = np.array([counts[key] for key in keys]).T
@@ -64,8 +73,7 @@ class CategoryColumn:
     def _positions(self) -> dict[str, int]:
         return {key: place for place, key in enumerate(self.levels)}
 
-    def _keys(self, column: Column) -> tuple[Array, list[str], list[object]]:
-        rows, values = distinct_values(column.cells)
+    def _keys(self, values: Sequence[Any]) -> list[str]:
         unknown = set(map(name_key, self.unknown or UNKNOWN))
         keys = (name_key(value).strip('"') for value in values)
-        return rows, ["" if key in unknown else key for key in keys], values
+        return ["" if key in unknown else key for key in keys]

@@ -1,7 +1,7 @@
 """Number and date columns: series of values, each filled in and standardised."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -30,6 +30,15 @@ class Part:
 
 
 @dataclass(frozen=True, eq=False)
+class Observed:
+    """What the rows of the sources, or of the target, show of one column."""
+
+    rows: int
+    blanks: int
+    known: Callable[[str], Array]  # a series' `known_sample`, by its name
+
+
+@dataclass(frozen=True, eq=False)
 class Measured(ABC):
     name: str
     unknown: tuple[str, ...]
@@ -53,18 +62,24 @@ class Measured(ABC):
         return [f"{self.name} ({part.name})" if part.name else self.name for part in self.parts]
 
     def fitted(self, sources: Sequence[Column], target: Column | None) -> Self:
-        """The same column with a part for each series that varies."""
         each = [self.values(column) for column in sources]
         values = each[0] if len(each) == 1 else np.concatenate(each)
-        blank = np.isnan(values)
-        if blank.all():
+        source = self._observe(values)
+        others = values[:0] if target is None or source.blanks == source.rows else self.values(target)
+        return self.fitted_to(source, self._observe(others))
+
+    def fitted_to(self, source: Observed, target: Observed) -> Self:
+        """The same column with a part for each series that varies."""
+        if source.blanks == source.rows:
             return self
-        others = values[:0] if target is None else self.values(target)
-        in_target = self.derived(others)
-        parts = [_fit_part(name, series, in_target[name]) for name, series in self.derived(values).items()]
-        if blank.any() or np.isnan(others).sum() >= FEWEST_TARGET_ROWS:
+        parts = [_fit_part(name, source, target) for name in self.derived(np.empty(0))]
+        if source.blanks or target.blanks >= FEWEST_TARGET_ROWS:
             parts.append(Part("blank", 0.0, 0.0, 1.0))
         return replace(self, parts=tuple(part for part in parts if part is not None))
+
+    def _observe(self, values: Array) -> Observed:
+        series = self.derived(values)
+        return Observed(len(values), int(np.count_nonzero(np.isnan(values))), lambda name: known_sample(series[name]))
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,9 +108,9 @@ class DateColumn(Measured):
             series |= {f"{name}, sine": np.sin(2 * np.pi * turns), f"{name}, cosine": np.cos(2 * np.pi * turns)}
         return series
 
-    def fitted(self, sources: Sequence[Column], target: Column | None) -> Self:
+    def fitted_to(self, source: Observed, target: Observed) -> Self:
         """Over a few months the season only repeats the date, and would mislead for the rest of the year."""
-        form = super().fitted(sources, target)
+        form = super().fitted_to(source, target)
         has_seasons = any(part.name == "" and part.scale >= SEASONAL_SPREAD for part in form.parts)
         return replace(form, parts=tuple(part for part in form.parts if has_seasons or "season" not in part.name))
 
@@ -121,26 +136,34 @@ def restore(features: Array, part: Part) -> Array:
     return np.copysign(np.abs(features) - beyond + np.expm1(beyond), features) * part.scale + part.centre
 
 
-def _fit_part(name: str, source: Array, target: Array) -> Part | None:
-    known = _known_sample(source)
+def _fit_part(name: str, source: Observed, target: Observed) -> Part | None:
+    known = source.known(name)
     if known[0] < known[-1]:
         return Part(name, float(known[len(known) // 2]), *_centre_and_scale(known))
     # The source shows no scale. The target's will do, unless a few rows alone would set it.
-    others = _known_sample(target)
+    others = target.known(name)
     if (others != known[0]).sum() < FEWEST_TARGET_ROWS or others[0] == others[-1]:
         return None
     return Part(name, float(known[0]), float(known[0]), float(f"{_centre_and_scale(others)[1]:.1g}"))
 
 
-def _known_sample(values: Array) -> Array:
+def known_sample(values: Array) -> Array:
     """Some of the values that are not NaN, sorted; all of them if the sample would hide that they vary."""
-    if len(values) > SAMPLE_ROWS:
-        # The golden ratio spreads the sample evenly, and keeps step with no pattern in the rows.
-        rows = (np.arange(SAMPLE_ROWS) * 0.6180339887498949 % 1 * len(values)).astype(np.intp)
-        known = _known_sample(values[rows])
-        if len(known) >= 100 and known[0] < known[-1]:
-            return known
+    if len(values) > SAMPLE_ROWS and shows_scale(known := known_sample(values[scaling_rows(len(values))])):
+        return known
     return np.sort(values[~np.isnan(values)]).astype(np.float64, copy=False)
+
+
+def scaling_rows(count: int) -> Array:
+    """The positions of the rows that set a series' scale, in no order, and perhaps repeated."""
+    if count <= SAMPLE_ROWS:
+        return np.arange(count)
+    # The golden ratio spreads the sample evenly, and keeps step with no pattern in the rows.
+    return (np.arange(SAMPLE_ROWS) * 0.6180339887498949 % 1 * count).astype(np.intp)
+
+
+def shows_scale(known: Array) -> bool:
+    return bool(len(known) >= 100 and known[0] < known[-1])
 
 
 def _centre_and_scale(ordered: Array) -> tuple[float, float]:

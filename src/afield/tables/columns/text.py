@@ -26,6 +26,13 @@ _RUNS = re.compile(f"([{UNSPACED}]+)")
 
 
 @dataclass(frozen=True, eq=False)
+class WordCounts:
+    words: Cells  # one may be listed again, with more rows
+    holding: Array  # (words,) how many rows hold each
+    rows: int
+
+
+@dataclass(frozen=True, eq=False)
 class TextColumn:
     name: str
     unknown: tuple[str, ...]
@@ -46,21 +53,27 @@ class TextColumn:
         return [f"{self.name}: {word}" for word in self.words.split()]
 
     def fitted(self, sources: Sequence[Column], target: Column | None) -> Self:
-        found, rows, is_target = [], [], []
-        columns = [*sources, *([] if target is None else [target])]
-        for column in columns:
-            for batch in self._batches(column):
-                counts, words = _count(batch, None)
-                found.append(words)
-                rows.append(np.bincount(counts.indices, minlength=len(words)))
-                is_target.append(np.full(len(words), column is target))
-        encoded = pc.dictionary_encode(pa.concat_arrays(found))
+        return self.fitted_to(
+            [self.count(column) for column in sources], None if target is None else self.count(target)
+        )
+
+    def count(self, column: Column) -> WordCounts:
+        counted = (_count(batch, None) for batch in self._batches(column))
+        parts = [(words, np.bincount(counts.indices, minlength=len(words))) for counts, words in counted]
+        words, holding = zip(*parts, strict=True)
+        return WordCounts(pa.concat_arrays(words), np.concatenate(holding), len(column.cells))
+
+    def fitted_to(self, sources: Sequence[WordCounts], target: WordCounts | None) -> Self:
+        """The same column with the words that these counts earn."""
+        counted = [*sources, *([] if target is None else [target])]
+        encoded = pc.dictionary_encode(pa.concat_arrays([each.words for each in counted]))
         order = pc.sort_indices(encoded.dictionary).to_numpy()
-        holding, in_target = np.concatenate(rows), np.concatenate(is_target)
+        holding = np.concatenate([each.holding for each in counted])
+        in_target = np.concatenate([np.full(len(each.words), each is target) for each in counted])
         sides = [np.bincount(encoded.indices, holding * side, len(order))[order] for side in (~in_target, in_target)]
-        fewest = 1 if sum(len(column.cells) for column in sources) <= FEW_ROWS else 2
+        fewest = 1 if sum(each.rows for each in sources) <= FEW_ROWS else 2
         kept, frequencies = choose_terms(sides[0], sides[1], fewest, MOST_WORDS)
-        weights = 1 + np.log((1 + sum(len(column.cells) for column in columns)) / (1 + frequencies))
+        weights = 1 + np.log((1 + sum(each.rows for each in counted)) / (1 + frequencies))
         return replace(self, words=" ".join(encoded.dictionary.take(order[kept]).to_pylist()), weights=weights)
 
     @cached_property

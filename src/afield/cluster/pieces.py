@@ -1,0 +1,90 @@
+"""One task's share of a table: some row groups of a Parquet file, or a partition of a Dask frame."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+from dask.delayed import Delayed
+
+from afield.errors import InputError
+from afield.tables.frames import is_path, memory_table
+from afield.tables.options import Reading
+from afield.tables.parquet import ParquetPart, parquet_parts
+from afield.tables.reading import opening
+from afield.tables.table import Table, column_names
+
+PIECE_CELLS = 2**22
+STAMPED_ROWS = 64
+
+# A piece's number of rows, then whatever else would show that they have changed.
+Stamp = tuple[int, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Piece:
+    part: ParquetPart | None  # None for a frame's partition, which Dask hands to the task
+    title: str
+    reading: Reading
+    start: int = 0  # its first row's number in the table
+    stamp: Stamp | None = None  # once it has been read
+
+    def read(self, partition: Any, names: Collection[str] | None, unread: Sequence[Any] = ()) -> tuple[Table, Stamp]:
+        """These columns, or all. Labels and groups are matched to rows by position, so a change is refused."""
+        if self.part is None:
+            frame, stamp = _read_partition(partition, names, self.title)
+        else:
+            frame, stamp = _read_part(self.part, names, self.title)
+        if self.stamp not in (None, stamp):
+            raise InputError(
+                f"The rows of {self.title}, or their order, changed between two passes over them. "
+                "Write them to Parquet files first, and leave those as they are during the fit."
+            )
+        table = memory_table(frame, self.title, self.reading, unread)
+        return replace(table, row_numbers=range(self.start, self.start + stamp[0])), stamp
+
+
+def cut_into_pieces(rows: Any, title: str, reading: Reading) -> list[tuple[Piece, Delayed | None]]:
+    """The pieces of a Dask frame, each with its partition; or those of a Parquet file or folder."""
+    if not is_path(rows):
+        return [(Piece(None, title, reading), partition) for partition in rows.to_delayed()]
+    with opening(Path(rows), may_be_folder=True):
+        parts = parquet_parts(Path(rows).absolute())
+    return [(Piece(run, title, reading), None) for part in parts for run in part.split(PIECE_CELLS)]
+
+
+def joined(parts: Sequence[pa.Table], title: str) -> pa.Table:
+    try:
+        return pa.concat_tables(parts, promote_options="permissive")
+    except pa.ArrowException as error:
+        raise InputError(f"The partitions of {title} disagree on a column's type. {error}. Cast it to one.") from error
+
+
+def _read_partition(frame: pd.DataFrame, names: Collection[str] | None, title: str) -> tuple[pd.DataFrame, Stamp]:
+    spread = frame.iloc[np.linspace(0, len(frame) - 1, min(len(frame), STAMPED_ROWS)).astype(np.intp)]
+    stamp = (len(frame), *pd.util.hash_pandas_object(spread, index=False, categorize=False).tolist())
+    places, own = _chosen(list(frame.columns), names, title)
+    return frame.iloc[:, places].set_axis(own, axis=1), stamp
+
+
+def _read_part(part: ParquetPart, names: Collection[str] | None, title: str) -> tuple[pa.Table, Stamp]:
+    if not part.path.is_file():
+        raise InputError(f"A Dask worker cannot see {part.path}. Every worker needs the files at that same path.")
+    places, own = _chosen(part.schema.names, names, title)
+    with opening(part.path):
+        facts = part.path.stat()
+        stored = [part.schema.field(place).name for place in places]
+        cells = pa.concat_tables(part.batches(stored)) if places else pa.table({})
+    cells = cells.rename_columns(own).replace_schema_metadata(part.schema.metadata)
+    return cells, (sum(part.group_rows.values()), facts.st_size, int(facts.st_mtime))
+
+
+def _chosen(header: Sequence[Any], names: Collection[str] | None, title: str) -> tuple[list[int], list[str]]:
+    """Where the wanted columns are, and their names as a table has them."""
+    own = column_names(header, title)
+    wanted = set(own if names is None else names)
+    places = [place for place, name in enumerate(own) if name in wanted]
+    return places, [own[place] for place in places]

@@ -1,0 +1,90 @@
+"""The features of rows on the cluster. They are encoded afresh in each pass, and never kept."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial, reduce
+from itertools import chain
+from typing import Any, Self
+
+import numpy as np
+
+from afield.arrays import Array, Matrix
+from afield.cluster.outline import Outline
+from afield.cluster.passes import Pass, share_out
+from afield.cluster.shuffle import check_room, straddling_rows, work_on_shuffled
+from afield.learners.sums import add_sums
+from afield.numerics.matrices import stack_rows
+from afield.problem.partitions import RemoteRows, Work
+from afield.problem.rows import stored_as
+from afield.tables.encoding import TableEncoding
+from afield.tables.table import Table
+
+
+@dataclass(frozen=True, eq=False)
+class DaskRows(RemoteRows):
+    tables: Sequence[Table]  # laid end to end; some may be in memory
+    encoding: TableEncoding
+    shape: tuple[int, int]
+    filled_per_row: float
+    sparse: bool = False
+    # A solver sums many times with the same labels and weights, which are then sent only once.
+    _last_passes: dict[Any, list[Pass]] = field(default_factory=dict, init=False)
+
+    def stored(self, sparse: bool) -> Self:
+        return replace(self, sparse=sparse)
+
+    def __getitem__(self, positions: Array) -> Matrix:
+        distinct, order = np.unique(positions, return_inverse=True)
+        parts = self._run(self._passes(distinct, lambda _: None), lambda rows, _: rows, "Sampling rows")
+        return stack_rows(list(parts))[order]
+
+    def total(self, work: Work, beside: Callable[[Array], Any], together: Array | None) -> tuple[Array, ...]:
+        if together is not None:
+            return reduce(add_sums, self._by_whole_groups(work, beside, together))
+        if beside not in self._last_passes:
+            self._last_passes.clear()
+            self._last_passes[beside] = self._passes(np.arange(self.shape[0]), beside)
+        return reduce(add_sums, self._run(self._last_passes[beside], work, "Summing over rows"))
+
+    def _by_whole_groups(self, work: Work, beside: Callable[[Array], Any], together: Array) -> Iterator[Any]:
+        (table,) = self.tables  # only the target has groups
+        assert isinstance(table, Outline)
+        straddles = straddling_rows(table, together)
+        if straddles.any():
+            width = self.filled_per_row if self.sparse else self.shape[1]
+            check_room(
+                table.client, np.bincount(together[straddles]).max(), width * np.dtype(self.encoding.dtype).itemsize
+            )
+        in_one_piece = np.flatnonzero((together >= 0) & ~straddles)
+        yield from self._run(self._passes(in_one_piece, beside), work, "Summing over groups")
+        if straddles.any():
+            encode = partial(_encode, self.encoding, self.sparse)
+            yield from work_on_shuffled(table, np.flatnonzero(straddles), together, encode, work, beside)
+
+    def _passes(self, rows: Array, beside: Callable[[Array], Any]) -> list[Pass]:
+        return [
+            Pass(table, own, lambda part, start=start: beside(start + part))  # type: ignore[misc]
+            for table, own, start in share_out(self.tables, rows)
+        ]
+
+    def _run(self, passes: list[Pass], work: Callable[[Matrix, Any], Any], description: str) -> Iterator[Any]:
+        step = partial(_encode_and_work, partial(_encode, self.encoding, self.sparse), work)
+        return chain.from_iterable(each.run(step, description) for each in passes)
+
+
+def remote_features(encoding: TableEncoding, tables: Sequence[Table], filled_per_row: float) -> DaskRows:
+    shape = (sum(map(len, tables)), len(encoding.feature_names()))
+    return DaskRows([_only_encoded(table, encoding) for table in tables], encoding, shape, filled_per_row)
+
+
+def _only_encoded(table: Table, encoding: TableEncoding) -> Table:
+    """So that a missing column is refused at once, and a pass reads no column in vain."""
+    return replace(table, cells=table.cells.select(encoding.positions_in(table).tolist()))
+
+
+def _encode(encoding: TableEncoding, sparse: bool, table: Table) -> Matrix:
+    return stored_as(encoding.transform(table), sparse)
+
+
+def _encode_and_work(encode: Callable[[Table], Matrix], work: Work, table: Table, beside: Any) -> Any:
+    return work(encode(table), beside)

@@ -1,0 +1,72 @@
+"""Where a fit reads and encodes its rows: in this process, or on a Dask cluster."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from pathlib import Path
+from typing import Any
+
+from afield.arrays import Matrix
+from afield.errors import InputError
+from afield.fitting.inputs import Reader
+from afield.numerics.matrices import stack_rows
+from afield.problem.problem import Problem
+from afield.tables.encoding import Encoding
+from afield.tables.features import ColumnOptions, fit_encoding
+from afield.tables.frames import is_dask_frame, is_path
+from afield.tables.parquet import PARQUET
+from afield.tables.reading import read_table
+from afield.tables.roles import loaded
+from afield.tables.table import Table
+
+# Gives the features of some tables, laid end to end.
+Features = Callable[[Encoding, Sequence[Table]], Matrix]
+
+
+class Engine:
+    """All in memory. `afield.cluster.engine` has the other."""
+
+    def values(self, role: Any) -> Any:
+        """A label, domain or group argument, as columns' names or as values in memory."""
+        return loaded(role)
+
+    def reader(self, *roles: Any) -> Reader:
+        """What reads a table, with at least the cells of the columns that these arguments name."""
+        return read_table
+
+    def encode(
+        self, sources: Sequence[Table], target: Table | None, options: ColumnOptions
+    ) -> tuple[Encoding, Features]:
+        return fit_encoding(sources, target, options), stacked_features
+
+    def learning(self, problem: Problem) -> AbstractContextManager[Any]:
+        """The context in which the learner runs."""
+        return nullcontext()
+
+
+def stacked_features(encoding: Encoding, tables: Sequence[Table]) -> Matrix:
+    parts = [encoding.transform(table) for table in tables]
+    return parts[0] if len(parts) == 1 else stack_rows(parts)
+
+
+def is_partitioned(rows: Any, single_files: bool = False) -> bool:
+    """Whether these rows are for a cluster to read: a Dask frame, a folder, or if wanted, one Parquet file."""
+    if not is_path(rows):
+        return is_dask_frame(rows)
+    return Path(rows).is_dir() or (single_files and Path(rows).suffix.lower() in PARQUET)
+
+
+@contextmanager
+def engine_for(inputs: Sequence[Any], scheduler: Any, method: str, estimator: Any) -> Iterator[Engine]:
+    if scheduler is None and not any(map(is_partitioned, inputs)):
+        yield Engine()
+        return
+    try:
+        from afield.cluster.connection import connected
+        from afield.cluster.engine import ClusterEngine
+    except ImportError as error:
+        raise InputError(
+            f"Fitting to a folder or a Dask frame, or on a scheduler, needs Dask ({error}). "
+            "Install it with: pip install 'afield[dask]'"
+        ) from error
+    with connected(scheduler) as client:
+        yield ClusterEngine(client, scheduler is not None, method, getattr(estimator, "takes_remote_rows", False))
