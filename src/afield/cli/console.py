@@ -23,11 +23,11 @@ class _NotePrinter(logging.Handler):
 
 
 @contextmanager
-def talking(quiet: bool) -> Iterator[None]:
+def talking(quiet: bool, notes: bool = True) -> Iterator[None]:
     """Run a command's work: show its notes, warnings and progress, and turn bad input into exit code 2."""
     printer, level = _NotePrinter(), LOGGER.level
     LOGGER.addHandler(printer)
-    LOGGER.setLevel(logging.WARNING if quiet else logging.INFO)
+    LOGGER.setLevel(logging.INFO if notes and not quiet else logging.WARNING)
     try:
         with warnings.catch_warnings(), show_progress(not quiet):
             warnings.showwarning = lambda message, *_, **__: typer.echo(f"Warning: {message}", err=True)

@@ -22,23 +22,32 @@ from afield.predictors.scaled import Scaling
 from afield.problem.groups import Groups
 
 SWEEPS = 8
+# As with the rounds on the sample, stopping early is part of the method.
+MOST_PASSES = 5
+SETTLED = 0.1  # a change in the scores, relative to their spread
 
 
 def relearn_from_all_rows(
-    rows: Matrix, groups: Groups, work: Workspace, start: Linear, shares: Array, source: Regression | None
+    rows: Matrix, groups: Groups, work: Workspace, model: Linear, shares: Array, source: Regression | None
 ) -> Linear:
-    """Label every grouped row by `start` and its group's totals, and fit the ridge regression to those labels."""
-    scores = start.score_batch(work.regression.target)
-    slope = SHARPNESS / spread(scores)
-    labeller = Linear(slope * start.weights, slope * start.intercept + share_offset(slope * scores, shares))
+    """Label every grouped row by the model and its group's totals, and refit; again, if that changed much."""
     sums = RowSums(rows, lambda positions: groups_of(groups, positions)[0], together=groups.index)
-    gram, moments = sums.total(partial(_normal_equations, work.scaling, labeller), "Learning from all rows")
+    from_source: tuple[Array | float, ...] = (0.0, 0.0)
     if source is not None:
         features = Space().features(source.source)
         weighted = features.T * source.weights
-        gram, moments = gram + weighted @ features, moments + weighted @ centred_labels(source.one_hot)
-    weights = solve(factor(gram, work.regression.ridge), moments)
-    return Linear(weights[:-1], weights[-1])
+        from_source = weighted @ features, weighted @ centred_labels(source.one_hot)
+    scores = model.score_batch(work.regression.target)
+    for _ in range(MOST_PASSES):
+        slope = SHARPNESS / spread(scores)
+        labeller = Linear(slope * model.weights, slope * model.intercept + share_offset(slope * scores, shares))
+        gram, moments = sums.total(partial(_normal_equations, work.scaling, labeller), "Learning from all rows")
+        weights = solve(factor(gram + from_source[0], work.regression.ridge), moments + from_source[1])
+        model, before = Linear(weights[:-1], weights[-1]), scores
+        scores = model.score_batch(work.regression.target)
+        if spread(scores - before) < SETTLED * spread(scores):
+            break
+    return model
 
 
 def _normal_equations(scaling: Scaling, labeller: Linear, rows: Matrix, groups: Groups) -> tuple[Array, Array]:

@@ -21,7 +21,7 @@ from afield.problem.groups import Groups
 # Stopping here is part of the method: later steps only fit the counts' noise.
 STEPS = 25
 SLOPE_DEVIATION = 0.35  # of the prior on log a
-WEIGHT_DEVIATION = 1.5  # of the prior on W, in units of the source's clarity
+LEAST_DEVIATION, DEVIATION_GROWTH = 0.6, 0.45  # of the prior on W, which grows as the clarity squared
 # Rows of a real group are alike in ways that no feature shows, so a large group says less than its size suggests.
 ROW_CORRELATION = 0.01
 
@@ -37,7 +37,7 @@ class GroupMeans:
 
 
 def fit_group_means(X: Matrix, reference: Array, groups: Groups, shares: Array, clarity: float) -> GroupMeans:
-    """The target's weights may differ from the source's by about as much as the source's are large."""
+    """The clearer the classes, the more the counts can say, and the further the weights may move from the source's."""
     objective = GroupMeansLoss(X, reference, groups, shares, clarity)
     start = np.zeros((X.shape[1] + 1) * len(shares) + 1)
     options = {"maxiter": STEPS, "maxcor": 5, "ftol": 1e-5}
@@ -56,7 +56,7 @@ class GroupMeansLoss:
         self._floor = groups.variance + 1e-6
         self._counts = np.maximum(groups.counts + groups.variance, 0)
         self._say = self._counts / (1 + ROW_CORRELATION * (groups.sizes - 1))[:, None]
-        self._deviation, self._slope = WEIGHT_DEVIATION * clarity, expected_spread(clarity)
+        self._deviation, self._slope = LEAST_DEVIATION + DEVIATION_GROWTH * clarity**2, expected_spread(clarity)
         self._intercept = share_offset(self._slope * reference, shares)
 
     def model(self, variables: Array) -> GroupMeans:

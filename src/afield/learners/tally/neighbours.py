@@ -6,7 +6,7 @@ from scipy import sparse
 from afield.arrays import Array, Matrix
 from afield.learners.tally.ridges import MOST_DUAL_ROWS
 from afield.numerics.kernels import inner_products
-from afield.numerics.matrices import batches, column_means, group_sums, is_sparse, scale_rows, unit_rows
+from afield.numerics.matrices import batches, group_sums, is_sparse, scale_rows, squared_norms, unit_rows
 
 NEIGHBOURS = 5
 LEAST_CLARITY, LEAST_ROWS_A_CLASS = 2.0, 30
@@ -18,15 +18,16 @@ def suits_neighbours(rows: int, classes: int, clarity: float) -> bool:
 
 
 class Neighbours:
-    """Links each distinct row to those nearest in angle. Twins share one node, so they are not neighbours."""
+    """Links each distinct row to the nearest others. Twins share one node, so they are not neighbours."""
 
     def __init__(self, X: Matrix, twins: Array) -> None:
         self._twins = twins
         nodes = X[np.unique(twins, return_index=True)[1]]
-        nodes = unit_rows(nodes if is_sparse(nodes) else nodes - column_means(nodes).astype(nodes.dtype))
+        nodes = unit_rows(nodes) if is_sparse(nodes) else nodes
         count = nodes.shape[0]
         links = min(NEIGHBOURS, count - 1)
         likeness = inner_products(nodes, nodes)
+        likeness -= np.maximum(squared_norms(nodes), is_sparse(nodes)) / 2  # an empty text is near nothing
         np.fill_diagonal(likeness, -np.inf)
         nearest = np.concatenate(
             [np.argpartition(likeness[part], -links)[:, count - links :] for part in batches(count, count)]

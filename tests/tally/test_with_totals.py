@@ -1,0 +1,209 @@
+import numpy as np
+import pandas as pd
+import pytest
+from samples import shifted_blobs
+from scipy import sparse
+from sklearn.ensemble import HistGradientBoostingClassifier
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import roc_auc_score
+from sklearn.neighbors import KNeighborsClassifier
+
+import afield
+from afield import AutoClassifier, InputError, TallyClassifier
+from afield.learners.tally import ridges, with_totals
+from afield.predictors.base import TARGET_ROWS
+from afield.privacy.noise import simulate_release
+
+
+@pytest.fixture(scope="module")
+def sample():
+    return shifted_blobs(classes=4, shift=1.3, target_rows=400, seed=2)
+
+
+def floor_and_ceiling(sample):
+    floor = LogisticRegression().fit(*sample.source)
+    ceiling = LogisticRegression().fit(sample.target, sample.y[sample.domain < 0])
+    return sample.accuracy(floor), sample.accuracy(ceiling)
+
+
+def brier(proba, y):
+    return ((proba - np.eye(proba.shape[1])[y]) ** 2).sum(axis=1).mean()
+
+
+@pytest.mark.parametrize(
+    "learner",
+    [
+        AutoClassifier(),
+        TallyClassifier(kernel="linear"),
+        TallyClassifier(kernel="rbf"),
+        TallyClassifier(exact_kernel=True),
+        TallyClassifier(HistGradientBoostingClassifier(max_iter=8, learning_rate=0.5, max_depth=3, max_bins=16)),
+    ],
+    ids=repr,
+)
+def test_totals_are_nearly_as_good_as_labels(sample, learner):
+    floor, ceiling = floor_and_ceiling(sample)
+    learner.fit(sample.X, sample.y, **sample.with_totals)
+    assert sample.accuracy(learner) > floor + 0.7 * (ceiling - floor) > floor + 0.1
+    assert (TARGET_ROWS in learner.predictor_.holds()) == learner.get_params().get("exact_kernel", False)
+
+
+def test_probabilities_mean_what_they_say_on_noisy_classes():
+    sample = shifted_blobs(features=2, rows=400, target_rows=1000, shift=0.3, seed=0)
+    proba = AutoClassifier().fit(sample.X, sample.y, **sample.with_totals).predict_proba(sample.new_X)
+    right = np.mean(proba.argmax(axis=1) == sample.new_y)
+    assert right < 0.8
+    assert proba.max(axis=1).mean() == pytest.approx(right, abs=0.04)
+
+
+def test_the_targets_own_probabilities_meet_their_totals_and_beat_plain_ones(sample):
+    learner = TallyClassifier().fit(sample.X, sample.y, **sample.with_totals)
+    truth, proba = sample.y[sample.domain < 0], learner.target_proba_
+    np.testing.assert_allclose(proba.reshape(-1, 10, 4).sum(axis=1), sample.totals, atol=0.05)
+    assert brier(proba, truth) < brier(learner.predict_proba(sample.new_X), sample.new_y)
+    assert np.abs(learner.findings_.held_out_counts - sample.totals.to_numpy()).mean() < 0.5
+
+
+@pytest.mark.parametrize("has_totals", [True, False])
+def test_the_targets_labels_change_nothing(sample, has_totals):
+    known = sample.with_totals if has_totals else {"sample_domain": sample.domain}
+    masks = [sample.y, np.where(sample.domain < 0, -1, sample.y), np.where(sample.domain < 0, 7 - sample.y, sample.y)]
+    first, *others = (AutoClassifier().fit(sample.X, y, **known).predict_proba(sample.new_X) for y in masks)
+    for proba in others:
+        np.testing.assert_array_equal(proba, first)
+
+
+def test_a_label_column_in_the_target_changes_nothing(sample):
+    frame = pd.DataFrame(sample.X).add_prefix("x").assign(kind=sample.y)
+    source, target = frame[sample.domain >= 0], frame[sample.domain < 0].assign(ward=sample.group[sample.domain < 0])
+    first, *others = (
+        afield.fit(source, "kind", target=rows, group="ward", totals=sample.totals).target_proba_
+        for rows in (target.drop(columns="kind"), target, target.assign(kind="anything"))
+    )
+    for proba in others:
+        np.testing.assert_array_equal(proba, first)
+
+
+def test_a_source_with_swapped_labels_is_set_aside():
+    sample = shifted_blobs(classes=3, features=20, rows=400, shift=0.3, target_rows=200)
+    learner = AutoClassifier().fit(sample.X, (sample.y + 1) % 3, **sample.with_totals)
+    assert sample.accuracy(learner) > floor_and_ceiling(sample)[1] - 0.04
+    assert "set the source aside" in learner.findings_.summary
+    assert "aside" not in AutoClassifier().fit(sample.X, sample.y, **sample.with_totals).findings_.summary
+
+
+def test_a_class_that_the_source_lacks_is_learnt_from_the_totals():
+    sample = shifted_blobs(classes=3, shift=0.3, target_rows=400)
+    kept = (sample.domain < 0) | (sample.y != 1)
+    known = {"sample_domain": sample.domain[kept], "sample_group": sample.group[kept], "totals": sample.totals}
+    learner = AutoClassifier().fit(sample.X[kept], sample.y[kept], **known)
+    assert np.mean(learner.predict(sample.new_X[sample.new_y == 1]) == 1) > 0.85
+
+
+def test_a_class_that_the_target_lacks_is_never_predicted(sample):
+    kept = (sample.domain >= 0) | (sample.y != 2)
+    known = {"sample_domain": sample.domain[kept], "sample_group": sample.group[kept]}
+    learner = AutoClassifier().fit(sample.X[kept], sample.y[kept], **known, totals=sample.totals.drop(columns=2))
+    assert 2 not in learner.predict(sample.new_X[sample.new_y != 2])
+
+
+def test_one_group_fixes_the_class_shares_and_warns():
+    sample = shifted_blobs(features=2, rows=300, target_rows=2000, shift=0.0)
+    kept = (sample.domain >= 0) | (sample.y == 0) | (np.arange(len(sample.y)) % 5 == 0)
+    X, y, domain = sample.X[kept], sample.y[kept], sample.domain[kept]
+    totals = {"all": dict(enumerate(np.bincount(y[domain < 0])))}
+    with pytest.warns(afield.AfieldWarning, match="fewer than 10 groups"):
+        learner = AutoClassifier().fit(X, y, domain, np.full(len(y), "all"), totals)
+    assert learner.predict_proba(X[domain < 0])[:, 1].mean() == pytest.approx(y[domain < 0].mean(), abs=0.02)
+
+
+@pytest.mark.parametrize("blur", ["noise", "rounding", "part"])
+def test_inexact_or_partial_totals_keep_most_of_the_gain(blur):
+    sample = shifted_blobs(classes=3, shift=1.3, target_rows=900, group_size=15, seed=2)
+    totals = sample.totals
+    if blur == "noise":
+        counts, variance = simulate_release(totals.to_numpy(), 1.0, np.random.default_rng(0))
+        assert counts.min() < 0
+        totals = afield.Totals(tuple(totals.index), tuple(totals.columns), counts, noise=variance)
+    else:
+        totals = (totals / 15).round(1) if blur == "rounding" else totals[:15]
+    floor, ceiling = floor_and_ceiling(sample)
+    learner = AutoClassifier().fit(sample.X, sample.y, sample.domain, sample.group, totals)
+    assert sample.accuracy(learner) > floor + 0.7 * (ceiling - floor) > floor + 0.05
+
+
+def test_group_effects_keep_the_ranking_within_groups():
+    rng = np.random.default_rng(0)
+    group = np.arange(1200) // 30
+    level = rng.normal(size=40)[group]
+    own, noise = rng.normal(size=(2, 1200)), rng.logistic(size=(2, 1200))
+    # Within a group the feature raises the outcome, but groups where it is high have less of it.
+    X, y = np.append(own[0], own[1] + level)[:, None], np.append(own[0], own[1] - 2 * level) + noise.ravel() > 0
+    known = np.repeat([0, -1], 1200), np.tile(group, 2), pd.crosstab(group, y[1200:])
+
+    def within_groups(learner):
+        return roc_auc_score(own[1] + noise[1] > 0, learner.fit(X, y, *known).decision_function(own[1][:, None]))
+
+    assert within_groups(TallyClassifier(group_effects=True)) > 0.7 > 0.5 > within_groups(TallyClassifier())
+
+
+def words(rows, classes, first_word, rng):
+    """Each class has 10 words that all domains use, and 20 from `first_word` on."""
+    y = np.arange(rows) % classes
+    shared = np.where(rng.random((rows, 2)) < 0.7, y[:, None], rng.integers(classes, size=(rows, 2))) * 10
+    columns = [
+        shared + rng.integers(10, size=(rows, 2)),
+        first_word + 20 * y[:, None] + rng.integers(20, size=(rows, 4)),
+    ]
+    columns = np.hstack([*columns, rng.integers(300, 1000, size=(rows, 4))])
+    return sparse.csr_array((np.ones(columns.size), (np.repeat(np.arange(rows), 10), columns.ravel())), (rows, 1000)), y
+
+
+@pytest.mark.parametrize("form", ["dual", "wide"])
+def test_sparse_rows_learn_the_targets_own_words(form, monkeypatch):
+    if form == "wide":
+        monkeypatch.setattr(ridges, "MOST_DUAL_ROWS", 100)
+    rng = np.random.default_rng(0)
+    (source, labels), (target, truth), (new, new_y) = (words(600, 3, first, rng) for first in (100, 200, 200))
+    group = rng.permutation(600) // 10
+    known = np.repeat([0, -1], 600), np.tile(group, 2), pd.crosstab(group, truth)
+    X, y = sparse.vstack([source, target]), np.tile(labels, 2)
+    learner = TallyClassifier().fit(X, y, *known)
+    assert learner.score(new, new_y) > 0.97 > 0.85 > LogisticRegression().fit(source, labels).score(new, new_y)
+    np.testing.assert_allclose(
+        TallyClassifier().fit(X.toarray(), y, *known).predict_proba(new), learner.predict_proba(new)
+    )
+
+
+def test_a_large_target_is_sampled_and_then_learnt_from_whole(monkeypatch):
+    monkeypatch.setattr(with_totals, "SAMPLE_ROWS", 1000)
+    sample = shifted_blobs(classes=3, features=40, shift=0.3, target_rows=20_000, group_size=5)
+    sample.X[:, :] += 3 * np.random.default_rng(0).normal(size=sample.X.shape)
+    sample.new_X[:, :] += 3 * np.random.default_rng(1).normal(size=sample.new_X.shape)
+    learner = TallyClassifier(kernel="linear").fit(sample.X, sample.y, **sample.with_totals)
+    assert "20,000 target rows" in learner.findings_.summary
+    floor, ceiling = floor_and_ceiling(sample)
+    assert sample.accuracy(learner) > ceiling - 0.02 > floor + 0.02
+    assert learner.target_proba_.shape == (20_000, 3)
+
+
+@pytest.mark.parametrize(("rows", "group_size"), [(1, 1), (2, 1), (3, 2), (12, 12), (30, 1)])
+@pytest.mark.filterwarnings("ignore::afield.AfieldWarning")
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+def test_a_tiny_target_gives_finite_probabilities(rows, group_size):
+    sample = shifted_blobs(target_rows=rows, group_size=group_size, shift=0.2)
+    proba = AutoClassifier().fit(sample.X, sample.y, **sample.with_totals).predict_proba(sample.new_X)
+    np.testing.assert_allclose(proba.sum(axis=1), 1)
+
+
+@pytest.mark.parametrize(
+    ("learner", "cause"),
+    [
+        (TallyClassifier(kernel="poly"), "kernel"),
+        (TallyClassifier(KNeighborsClassifier()), "sample_weight"),
+        (TallyClassifier(LogisticRegression(), group_effects=True), "group_effects"),
+    ],
+)
+def test_bad_parameters_are_named(sample, learner, cause):
+    with pytest.raises(InputError, match=cause):
+        learner.fit(sample.X, sample.y, **sample.with_totals)

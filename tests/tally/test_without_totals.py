@@ -1,0 +1,53 @@
+import numpy as np
+import pytest
+from samples import shifted_blobs
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+from afield import AutoClassifier, SourceOnlyClassifier, TallyClassifier
+
+
+def with_and_without_rows(X, y, domain):
+    is_source = domain >= 0
+    return AutoClassifier().fit(X, y, domain), AutoClassifier().fit(X[is_source], y[is_source], domain[is_source])
+
+
+def test_unlabelled_rows_help_where_classes_are_clusters():
+    sample = shifted_blobs(classes=4, features=20, shift=2.5, target_rows=400)
+    adapted, blind = with_and_without_rows(sample.X, sample.y, sample.domain)
+    assert sample.accuracy(adapted) > sample.accuracy(blind) + 0.05
+
+
+@pytest.mark.parametrize("features", [3, 8])
+def test_a_shift_in_class_shares_is_followed(features):
+    sample = shifted_blobs(classes=3, features=features, shift=0.1, target_rows=1500)
+    kept = (sample.domain >= 0) | (sample.y == 0) | (np.arange(len(sample.y)) % 8 == 0)
+    X, y, domain = sample.X[kept], sample.y[kept], sample.domain[kept]
+    adapted, blind = (model.score(X[domain < 0], y[domain < 0]) for model in with_and_without_rows(X, y, domain))
+    assert adapted > blind + 0.01
+
+
+def test_self_training_does_not_drift_where_there_are_no_clusters():
+    X = np.random.default_rng(0).random((3000, 50))
+    y = X.sum(axis=1) > 25
+    adapted, blind = with_and_without_rows(X[:2000], y[:2000], np.repeat([0, -1], 1000))
+    assert adapted.score(X[2000:], y[2000:]) > blind.score(X[2000:], y[2000:]) - 0.025
+
+
+@pytest.mark.parametrize(("features", "target_rows", "reason"), [(2, 200, "overlap too much"), (8, 5, "too few rows")])
+def test_the_source_model_stands_when_rows_cannot_help(features, target_rows, reason):
+    sample = shifted_blobs(features=features, target_rows=target_rows, shift=2)
+    adapted, blind = with_and_without_rows(sample.X, sample.y, sample.domain)
+    assert reason in adapted.findings_.summary
+    np.testing.assert_allclose(adapted.predict_proba(sample.new_X), blind.predict_proba(sample.new_X), atol=0.01)
+
+
+def expected_failures(_):
+    reason = "Repeating a row changes the scaling and the held-out rows."
+    return {f"check_sample_weight_equivalence_on_{form}_data": reason for form in ("dense", "sparse")}
+
+
+@parametrize_with_checks(
+    [AutoClassifier(), SourceOnlyClassifier(), TallyClassifier()], expected_failed_checks=expected_failures
+)
+def test_estimator_checks(estimator, check):
+    check(estimator)
