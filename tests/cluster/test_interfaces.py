@@ -88,6 +88,12 @@ def test_rows_that_move_between_passes_are_refused(client):
         afield.fit(restless, "disease", scheduler=client)
 
 
+def test_a_frame_that_dask_shuffles_keeps_its_order(client):
+    shuffled = dd.from_pandas(SOURCE, 2).shuffle("city")
+    model = afield.fit(shuffled, "disease", method="exemplars", scheduler=client)
+    assert np.mean(model.predict(SOURCE) == SOURCE["disease"]) > 0.7
+
+
 def test_other_refusals_name_the_cause(client, folder):
     cases = {
         "no column 'illness'": {"source": folder, "label": "illness"},

@@ -41,7 +41,8 @@ def read_outline(
 ) -> Outline:
     """One pass over a Dask frame or Parquet files, which brings those of the `fetched` columns that they have."""
     title = str(rows) if is_path(rows) else title
-    pieces = cut_into_pieces(rows, title, reading)
+    with client.as_current():  # or Dask plans a frame's own shuffles for one machine, and they give rows in any order
+        pieces = cut_into_pieces(rows, title, reading)
     head, bytes_per_row = _first_rows(client, pieces, title, unread)
     read = head.without(unread)
     names = {read.names[place] for place in read.positions(fetched) if place >= 0}

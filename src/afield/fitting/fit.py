@@ -1,26 +1,23 @@
 """`afield.fit`: read, encode, learn."""
 
+import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
-import numpy as np
-
 from afield.arrays import Array
-from afield.errors import InputError
+from afield.errors import AfieldWarning, InputError
 from afield.fitting.cautions import warn_of_columns
 from afield.fitting.engine import Features, engine_for, stacked_features
 from afield.fitting.inputs import Source, Target, as_sources, read_source, read_target
 from afield.fitting.learning import check_held_rows, learn, make_estimator
 from afield.messages import gather_messages, note
 from afield.model.model import Contents, Model
-from afield.numerics.counts import sharpen
-from afield.numerics.matrices import softmax
 from afield.problem.building import build_problem
-from afield.problem.groups import Groups
 from afield.problem.partitions import is_remote
 from afield.problem.problem import Problem
+from afield.problem.totals import Totals
 from afield.report.diagnosis import diagnose
 from afield.tables.encoding import Encoding, TableEncoding
 from afield.tables.features import ColumnOptions
@@ -115,8 +112,8 @@ def fit(
     exact_kernel = bool(exact_kernel or getattr(estimator, "exact_kernel", False))
     contents = Contents(problem.classes, encoding, fitted.predictor, diagnostics, exact_kernel)
     target_proba = fitted.target_proba
-    if is_remote(problem.target):
-        target_proba = partial(_read_and_score, Model(contents), target, reading, problem.groups)
+    if unlabelled is not None and is_remote(problem.target):
+        target_proba = partial(_read_and_score, Model(contents), target, group, unlabelled.totals, reading)
     return Model(contents, fitted.estimator, target_proba, files)
 
 
@@ -137,14 +134,10 @@ def encoded_problem(
     return problem
 
 
-def _read_and_score(model: Model, target: Any, reading: Reading | None, groups: Groups | None) -> Array:
+def _read_and_score(model: Model, target: Any, group: Any, totals: Totals | None, reading: Reading | None) -> Array:
     """The probabilities of a target that stayed on the cluster, from one more pass over it in this process."""
-    logits = np.concatenate([model.logits(table) for table in model.batches(target, reading)])
-    if groups is None:
-        return softmax(logits)
-    if len(logits) != model.diagnostics.target_rows:
-        raise InputError("The target has changed since the fit. Give its rows, groups and totals to predict_proba.")
-    return sharpen(logits, groups.index, groups.counts, groups.variance)
+    with warnings.catch_warnings(action="ignore", category=AfieldWarning):  # the fit gave them already
+        return model.predict_proba(target, None if totals is None else group, totals, reading=reading)
 
 
 @contextmanager
