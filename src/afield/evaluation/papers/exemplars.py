@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from sklearn import config_context
 from sklearn.base import clone
+from sklearn.multiclass import OneVsRestClassifier
 from sklearn.svm import SVC
 
 from afield.arrays import Array
@@ -52,6 +53,7 @@ def _svm() -> SVC:
 def _generalising(task: Task, source: Array) -> Methods:
     methods: Methods = {
         "SVM": (_svm(), NOTHING),
+        "SVM, one against the rest": (OneVsRestClassifier(_svm()), NOTHING),
         "Sub-C": (SubcategorySVM(), NOTHING),
         "Undo-Bias": (UndoBiasSVM(), NOTHING),
     }
