@@ -9,7 +9,6 @@ from sklearn.linear_model import LogisticRegression
 from afield import AutoClassifier, SourceOnlyClassifier
 from afield.learners.sampling import domain_folds, sample_source
 from afield.learners.source import estimator
-from afield.learners.source.blend import expected_shares
 from afield.learners.source.logistic import as_predictor, fit_logistic
 from afield.predictors.base import SOURCE_ROWS
 from afield.problem.building import build_problem
@@ -66,13 +65,10 @@ def test_a_rare_linear_outcome_gets_a_plain_calibrated_model():
     assert learner.predict_proba(X)[:, 1].mean() == pytest.approx(y.mean(), abs=0.01)
 
 
-def test_expected_shares_near_equal_only_as_domains_differ():
-    def expected(*positives):
-        y = np.concatenate([np.arange(1000) < count for count in positives])
-        return expected_shares(build_problem(np.ones((len(y), 1)), y, domain=np.arange(len(y)) // 1000))[1]
-
-    assert expected(200) == pytest.approx(0.2) == expected(200, 200)
-    assert 0.35 < expected(20, 380) < 0.5
+def test_domains_that_share_no_rule_do_not_hide_a_curved_one():
+    X = np.random.default_rng(0).uniform(-1, 1, (1200, 2))
+    y, domain = X[:, 0] * X[:, 1] > 0, (X[:, 0] > 0).astype(int)
+    assert AutoClassifier().fit(X[:600], y[:600], domain[:600]).score(X[600:], y[600:]) > 0.93
 
 
 def test_folds_hold_out_whole_domains_or_else_whole_neighbourhoods():

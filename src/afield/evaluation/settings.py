@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from afield.fitting.foreign import _metadata_taken
+from afield.fitting.foreign import metadata_taken
 from afield.fitting.methods import METHODS
 from afield.learners.base import Learner
 
@@ -49,7 +49,7 @@ def usable(estimator: Any) -> tuple[str, ...]:
     if getattr(estimator, "needs_totals", False):
         return ("totals",)
     if not isinstance(estimator, Learner):
-        taken = _metadata_taken(estimator)
+        taken = metadata_taken(estimator)
         return ("totals",) if "totals" in taken else ("rows",) if taken else ("nothing",)
     if _is_one_of(estimator, IGNORE_THE_TARGET):
         return ("nothing",)

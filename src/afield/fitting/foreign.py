@@ -27,7 +27,7 @@ def fit_foreign(estimator: Any, problem: Problem) -> tuple[Foreign, Findings, Ar
     if tags is not None and tags.estimator_type not in ("classifier", None):
         raise InputError(f"method must be a classifier, but {name} is a {tags.estimator_type}.")
     sparse = is_sparse(problem.source) and (tags is None or tags.input_tags.sparse)
-    taken = _metadata_taken(estimator)
+    taken = metadata_taken(estimator)
     # Stacked rows get their classes' positions as labels, so that -1 can mask the target's.
     labels = np.arange(len(problem.classes)) if "sample_domain" in taken else problem.classes
     try:
@@ -53,7 +53,7 @@ def fit_foreign(estimator: Any, problem: Problem) -> tuple[Foreign, Findings, Ar
     return predictor, findings, proba
 
 
-def _metadata_taken(estimator: Any) -> set[str]:
+def metadata_taken(estimator: Any) -> set[str]:
     names = ("sample_domain", "totals")
     taken = {name for name in names if has_fit_parameter(estimator, name)}
     with config_context(enable_metadata_routing=True), suppress(NotImplementedError):  # AdaBoost routes nothing

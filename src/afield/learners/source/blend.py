@@ -25,6 +25,7 @@ from afield.learners.source.tuning import USUAL_C, choose_C
 from afield.numerics.matrices import is_sparse, log_softmax
 from afield.predictors.base import Predictor
 from afield.predictors.blend import blended
+from afield.predictors.foreign import IMPOSSIBLE
 from afield.predictors.scaled import Scaling
 from afield.problem.partitions import is_remote
 from afield.problem.problem import Problem
@@ -36,17 +37,17 @@ NARROW, WIDE = 0.5, 2.0
 # Classes are weighted equally, but no row counts for more than this many.
 MOST_CLASS_WEIGHT = 10.0
 # Held-out domains understate a model that learns from them all, so logits keep this share of logistic regression's.
-LEAST_SPREAD = 0.8
+LEAST_SPREAD = 0.9
 # The next domain will not be like those held out, so however many their rows, they count as this many.
 HELD_OUT_SAY = 100
 # A held-out log loss must be under this share of another's to count as better.
 BETTER = 0.995
+CARRIES_OVER = 0.98  # the same, against chance
 
 
 @dataclass(frozen=True, eq=False)
 class SourceBlend:
-    predictor: Predictor  # its scores are logits for a new domain
-    shares: Array  # (k,) the class shares that it expects there
+    predictor: Predictor  # its scores are logits for a new domain with the sources' class shares
     members: tuple[str, ...]
 
     @property
@@ -63,35 +64,26 @@ def fit_source_blend(problem: Problem, keep_source_rows: bool, rng: np.random.Ge
     class_weights = np.minimum(1 / np.maximum(np.count_nonzero(shares) * shares, 1e-9), MOST_CLASS_WEIGHT)
     plain = fit_plain_scaling(sample.source)
     X = plain.apply(sample.source).astype(np.float32, copy=False)
-    lesson = Lesson(sample, class_weights, domain_folds(X, sample.labels, sample.domains, rng))
     # On a table logistic regression may stand alone, so there it is worth tuning.
     is_table = not is_sparse(X) and not is_histogram(sample.source)
-    C = choose_C(X, replace(sample, weights=lesson.weights), lesson.folds) if is_table else USUAL_C
-    fits = [partial(logistic, lesson, problem, plain, X, C), *_others(lesson, plain, X, keep_source_rows, rng)]
-    # Sums over remote rows must start from the caller's own thread.
-    members = in_parallel(lambda fit: fit(), fits, "Source models", n_jobs=1 if is_remote(problem.source) else -1)
+    for domains in (sample.domains, 0 * sample.domains):
+        lesson = Lesson(sample, class_weights, domain_folds(X, sample.labels, domains, rng))
+        C = choose_C(X, replace(sample, weights=lesson.weights), lesson.folds) if is_table else USUAL_C
+        fits = [partial(logistic, lesson, problem, plain, X, C), *_others(lesson, plain, X, keep_source_rows, rng)]
+        # Sums over remote rows must start from the caller's own thread.
+        members = in_parallel(lambda fit: fit(), fits, "Source models", n_jobs=1 if is_remote(problem.source) else -1)
+        loss = _weigh(members, lesson)[1]
+        # Domains so unlike that nothing carries over cannot rank the members, and then latent ones must.
+        if loss < CARRIES_OVER * np.log(np.count_nonzero(shares)) or not domains.any():
+            break
 
-    least_spread = LEAST_SPREAD * spread(members[0].predictor.scores(sample.source))
-    if is_table and _logistic_suffices(members, lesson):
-        members, weights = members[:1], np.ones(1)
+    if is_table and loss >= BETTER * _weigh(members[:1], lesson)[1]:
+        members, weights = members[:1], np.ones(1)  # as good, and it is fast and holds no rows
     else:
-        weights = _weigh(members, lesson, least_spread)[0]
-    expected = expected_shares(problem)
-    offset = np.log(expected + 1e-12) - np.log(np.where(shares > 0, shares * class_weights, 1))
+        weights = _weigh(members, lesson, LEAST_SPREAD * spread(members[0].predictor.scores(sample.source)))[0]
+    offset = np.where(shares > 0, -np.log(class_weights), IMPOSSIBLE)
     predictor = blended([member.predictor for member in members], weights, offset)
-    return SourceBlend(predictor, expected, tuple(dict.fromkeys(member.name for member in members)))
-
-
-def expected_shares(problem: Problem) -> Array:
-    """The class shares to expect of a new domain: the sources', nearer to equal the more they vary between them."""
-    pooled, domains = problem.source_shares, len(problem.domain_names)
-    counts = np.bincount(problem.domains * len(pooled) + problem.labels, minlength=domains * len(pooled))
-    # Twenty rows at the pooled shares keep a small domain's chance variation from counting.
-    logs = np.log((counts.reshape(domains, -1) + 20 * pooled)[:, pooled > 0])
-    logs -= logs.mean(axis=1, keepdims=True)
-    variation = 4 * logs.var(axis=0, ddof=1).mean() if domains > 1 else 0.0
-    tempered = pooled ** (1 / (1 + variation))
-    return tempered / tempered.sum()
+    return SourceBlend(predictor, tuple(dict.fromkeys(member.name for member in members)))
 
 
 def _others(
@@ -127,9 +119,3 @@ def _weigh(members: list[Member], lesson: Lesson, least_spread: float = 0.0) -> 
     scores = np.tensordot(shares, votes, 1)
     slope = max(fit_slope(scores, labels, weights), least_spread / spread(scores))
     return slope * shares / sizes, log_loss(slope * scores, labels, weights)
-
-
-def _logistic_suffices(members: list[Member], lesson: Lesson) -> bool:
-    """Whether it beats chance, and the blend does not beat it. It is then the better model: fast, and without rows."""
-    alone, chance = _weigh(members[:1], lesson)[1], np.log(len(np.unique(lesson.sample.labels)))
-    return bool(alone < BETTER * chance and _weigh(members, lesson)[1] >= BETTER * alone)

@@ -39,5 +39,5 @@ class SourceOnlyClassifier(Learner):
         scaling = fit_plain_scaling(sample.source)
         X = scaling.apply(sample.source).astype(np.float32, copy=False)
         self.C_ = self.C or choose_C(X, sample, domain_folds(X, sample.labels, sample.domains, rng))
-        predictor = fit_on_source(problem, sample, scaling, X, self.C_, np.ones(len(problem.classes)))
+        predictor = fit_on_source(problem, sample, scaling, X, self.C_)
         return Learned(predictor, Findings("Logistic regression was fitted on the sources alone."))

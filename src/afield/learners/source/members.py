@@ -11,6 +11,7 @@ from afield.numerics.cholesky import factor, invert_factor, ridge_weights
 from afield.numerics.kernels import draw_frequencies, random_features, rbf
 from afield.numerics.matrices import squared_norms
 from afield.predictors.base import SOURCE_ROWS, Predictor
+from afield.predictors.blend import blended
 from afield.predictors.exemplars import Bank, Exemplars
 from afield.predictors.kernel import Kernel
 from afield.predictors.linear import Linear, RandomFeatures
@@ -58,7 +59,8 @@ def logistic(lesson: Lesson, problem: Problem, scaling: Scaling, X: Matrix, C: f
         folds = [(rows, held)]
         return held_out_scores(X, fit_folds(X, labels, weights, classes, C, folds), folds)
 
-    predictor = fit_on_source(problem, lesson.sample, scaling, X, C, lesson.class_weights)
+    # Fitted just as source only is, which is the floor; the offset then weighs the classes as the other members do.
+    predictor = blended([fit_on_source(problem, lesson.sample, scaling, X, C)], [1], np.log(lesson.class_weights))
     return lesson.member("logistic regression", predictor, score)
 
 

@@ -54,13 +54,10 @@ def held_out_scores(X: Matrix, fits: list[Array], folds: list[tuple[Array, Array
     return np.concatenate([as_predictor(fit).score_batch(X[held]) for fit, (_, held) in zip(fits, folds, strict=True)])
 
 
-def fit_on_source(
-    problem: Problem, sample: Problem, scaling: Scaling, X: Matrix, C: float, class_weights: Array
-) -> Predictor:
+def fit_on_source(problem: Problem, sample: Problem, scaling: Scaling, X: Matrix, C: float) -> Predictor:
     """Logistic regression on all source rows. `X` is the sample's rows, scaled."""
-    weights = sample.weights * class_weights[sample.labels]
-    parameters = fit_logistic(X, sample.labels, weights, len(class_weights), C)
+    parameters = fit_logistic(X, sample.labels, sample.weights, len(problem.classes), C)
     if len(sample.labels) < len(problem.labels):
-        weights = problem.weights / problem.weights.mean() * class_weights[problem.labels]
+        weights = problem.weights / problem.weights.mean()
         parameters = refit_on_all_rows(problem.source, scaling, problem.labels, weights, C, X, parameters)
     return scaled(scaling, as_predictor(parameters))

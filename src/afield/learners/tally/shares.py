@@ -11,7 +11,7 @@ from afield.numerics.matrices import column_means, is_sparse, softmax, stack_row
 BY_DISAGREEMENT, BY_UNCERTAINTY = 2.5, 4.0
 EM_STEPS = 30
 # A change of shares is trusted not at all, up to fully, as it explains these parts of the target's move.
-EXPLAINED_RANGE = (0.5, 0.9)
+EXPLAINED_RANGE = (0.75, 0.95)
 
 
 def predicted_shares(scores: Array) -> Array:

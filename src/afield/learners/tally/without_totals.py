@@ -37,17 +37,17 @@ def learn_without_totals(problem: Problem, target: Matrix, settings: Settings, r
     if target.shape[0] < FEWEST_CENTRED_ROWS:
         return Learned(blend.predictor, Findings(f"The target has too few rows to learn from. {blend.summary}"))
     rows = target[np.sort(rng.permutation(target.shape[0])[:MOST_DUAL_ROWS])]
-    count, classes = rows.shape[0], len(problem.classes)
+    count, classes, source_shares = rows.shape[0], len(problem.classes), problem.source_shares
     sample = sample_source(problem, SOURCE_ROWS, rng)
     scaled_source, scaled_rows = _scaled_together(sample.source, rows)
     neighbours = Neighbours(scaled_rows, find_twins(rows))
 
     reference = blend.predictor.scores(rows)
     agreement = neighbours.agreement(reference.argmax(axis=1), classes)
-    shifted = shifted_shares(reference, blend.shares)
-    trust = trust_in_shift(scaled_source, sample.labels, scaled_rows, blend.shares, shifted, rng)
-    shares = trust * shifted + (1 - trust) * cautious_shares(reference, blend.shares, agreement)
-    offset = trust * np.log((shifted + 1e-12) / (blend.shares + 1e-12))
+    shifted = shifted_shares(reference, source_shares)
+    trust = trust_in_shift(scaled_source, sample.labels, scaled_rows, source_shares, shifted, rng)
+    shares = trust * shifted + (1 - trust) * cautious_shares(reference, source_shares, agreement)
+    offset = trust * np.log((shifted + 1e-12) / (source_shares + 1e-12))
     source_model, reference = blended([blend.predictor], [1], offset), reference + offset
 
     work = prepare(problem, rows, shares, None, settings, rng)
@@ -64,8 +64,8 @@ def learn_without_totals(problem: Problem, target: Matrix, settings: Settings, r
     spreads_labels = agreement >= LEAST_AGREEMENT and suits_neighbours(count, classes, work.clarity)
     labels, scores = self_train(form, neighbours if spreads_labels else None, np.arange(count), label, reference)
     expected = expect(work.clarity, count / classes, neighbours.agreement(labels.argmax(axis=1), classes))
-    source_share = LEAST_SOURCE_SHARE + (1 - LEAST_SOURCE_SHARE) * expected.partner_share
-    weights = mixing_weights(scores, reference, replace(expected, partner_share=source_share))
+    source_say = LEAST_SOURCE_SHARE + (1 - LEAST_SOURCE_SHARE) * expected.partner_share
+    weights = mixing_weights(scores, reference, replace(expected, partner_share=source_say))
     predictor = blended([scaled(work.scaling, form.predictor(labels)), source_model], weights, np.zeros(classes))
     summary = (
         f"With no totals, tally estimated the target's class shares, labelled {count:,} of its rows to fit them, "
