@@ -19,10 +19,11 @@ def sample_source(problem: Problem, most: int, rng: np.random.Generator) -> Prob
     Large classes are thinned first, so that a rare one keeps its rows; the weights restore the class shares.
     """
     sizes = np.bincount(problem.labels, minlength=len(problem.classes))
-    if sizes.sum() <= most and not is_remote(problem.source):
-        return replace(problem, weights=problem.weights / problem.weights.mean())
+    if sizes.sum() <= most:
+        source = problem.source[np.arange(sizes.sum())] if is_remote(problem.source) else problem.source
+        return replace(problem, source=source, weights=problem.weights / problem.weights.mean())
     quotas = np.minimum(sizes, np.ceil(most * (sizes / sizes.sum() + (sizes > 0) / np.count_nonzero(sizes)) / 2))
-    quotas = sizes if sizes.sum() <= most else quotas.astype(int)
+    quotas = quotas.astype(int)
     members = np.split(np.argsort(problem.labels, kind="stable"), np.cumsum(sizes)[:-1])
     rows = np.sort(np.concatenate([rng.choice(*pair, replace=False) for pair in zip(members, quotas, strict=True)]))
     labels = problem.labels[rows]

@@ -69,7 +69,8 @@ def fit_source_blend(problem: Problem, keep_source_rows: bool, rng: np.random.Ge
     for domains in (sample.domains, 0 * sample.domains):
         lesson = Lesson(sample, class_weights, domain_folds(X, sample.labels, domains, rng))
         C = choose_C(X, replace(sample, weights=lesson.weights), lesson.folds) if is_table else USUAL_C
-        fits = [partial(logistic, lesson, problem, plain, X, C), *_others(lesson, plain, X, keep_source_rows, rng)]
+        fits = _others(lesson, plain, X, keep_source_rows, rng)
+        fits.insert(0, partial(logistic, lesson, problem, plain, X, C))
         # Sums over remote rows must start from the caller's own thread.
         members = in_parallel(lambda fit: fit(), fits, "Source models", n_jobs=1 if is_remote(problem.source) else -1)
         loss = _weigh(members, lesson)[1]

@@ -1,6 +1,6 @@
 """One way to learn from the totals, with the source or without: run on all groups, or with folds of them held out."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from afield.problem.groups import Groups
 FOLDS = 5
 ENOUGH_HELD_OUT_ROWS = 800
 MOST_HELD_OUT_ROWS = 2000
+PLENTIFUL_ROWS = 5000
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,9 +37,38 @@ class Candidate:
     clarity: float
     neighbours: Neighbours | None
     group_effects: bool
-    _held: dict[int, tuple[Array, Array]] = field(default_factory=dict, init=False)
+    _runs: dict[int, Run] = field(default_factory=dict, init=False)
 
-    def run(self, active: Array) -> Run:
+    @property
+    def is_plentiful(self) -> bool:
+        """Whether there are so many rows that one fold more or less makes no difference."""
+        return len(self.reference) > PLENTIFUL_ROWS
+
+    def run_on_all(self, folds: list[Array]) -> Run:
+        if not (self.is_plentiful and len(folds) == 1 and FOLDS * len(folds[0]) < 1.5 * len(self.reference)):
+            return self._run(np.arange(len(self.reference)))
+        run, shares = self._run_without(0, folds[0]), self.groups.overall_shares(self.source_shares)
+        return replace(run, labels=Labeller(self.groups, shares)(run.scores))
+
+    def hold_out(self, folds: list[Array]) -> HeldOut:
+        """Refit from the start without each fold: its totals would otherwise have shaped the others' labels."""
+        shares = self.groups.overall_shares(self.source_shares)
+        parts = []
+        for number, held in enumerate(folds):
+            run = self._run_without(number, held)
+            parts.append([as_logits(scores, 2, shares)[held] / 2 for scores in (run.scores, run.partner_scores)])
+        rows = np.concatenate(folds)
+        order = np.argsort(rows)
+        tally, partner = np.concatenate(parts, axis=1)[:, order]
+        groups = groups_of(self.groups, rows[order])[0]
+        return HeldOut(rows[order], groups, groups.overall_shares(self.source_shares), tally, partner)
+
+    def _run_without(self, number: int, held: Array) -> Run:
+        if number not in self._runs:
+            self._runs[number] = self._run(np.delete(np.arange(len(self.reference)), held))
+        return self._runs[number]
+
+    def _run(self, active: Array) -> Run:
         groups = groups_of(self.groups, active)[0]
         shares = groups.overall_shares(self.source_shares)
         partner = fit_group_means(self.rows[active], self.reference[active], groups, shares, self.clarity)
@@ -47,20 +77,6 @@ class Candidate:
         start = self.reference if self.group_effects else partner_scores
         labels, scores = self_train(self.form, self.neighbours, active, Labeller(groups, shares), start)
         return Run(labels, scores, partner, partner_scores)
-
-    def hold_out(self, folds: list[Array]) -> HeldOut:
-        """Refit from the start without each fold: its totals would otherwise have shaped the others' labels."""
-        shares = self.groups.overall_shares(self.source_shares)
-        for number, held in enumerate(folds):
-            if number not in self._held:
-                run = self.run(np.delete(np.arange(len(self.reference)), held))
-                tally, partner = (as_logits(scores, 2, shares)[held] / 2 for scores in (run.scores, run.partner_scores))
-                self._held[number] = tally, partner
-        rows = np.concatenate(folds)
-        order = np.argsort(rows)
-        tally, partner = (np.concatenate([self._held[n][part] for n in range(len(folds))])[order] for part in (0, 1))
-        groups = groups_of(self.groups, rows[order])[0]
-        return HeldOut(rows[order], groups, groups.overall_shares(self.source_shares), tally, partner)
 
 
 def fold_groups(groups: Groups, most_folds: int, rng: np.random.Generator) -> list[Array]:

@@ -38,8 +38,11 @@ class CrossFit(Form):
     data: Regression
     seed: int
 
-    rounds: ClassVar[int] = 4
     most_folds: ClassVar[int] = 1
+
+    @property
+    def rounds(self) -> int:
+        return 4
 
     def smoother(self, active: Array) -> Smoother:
         target, fold = self.data.target, self.data.twins % ROW_FOLDS

@@ -23,8 +23,12 @@ ROWS_AT_HALF_DISTRUST = 300
 class Form(ABC):
     """Works on scaled rows. Labels are (rows, k) probabilities."""
 
-    rounds: ClassVar[int] = 18  # of self-training; many more drift where the totals say little
     most_folds: ClassVar[int] = 5  # of the groups, each held out in turn
+
+    @property
+    @abstractmethod
+    def rounds(self) -> int:
+        """How many rounds of self-training to run."""
 
     @abstractmethod
     def smoother(self, active: Array) -> Smoother:
@@ -42,6 +46,10 @@ class RidgeForm(Form):
     prior: Array  # (n, k)
     ridge: Ridge
     finish: Callable[[Array], Predictor]  # makes the whole model from that regression's weights
+
+    @property
+    def rounds(self) -> int:
+        return self.ridge.rounds
 
     def smoother(self, active: Array) -> Smoother:
         smooth = self.ridge.smoother(active)

@@ -20,6 +20,7 @@ from afield.problem.groups import Groups
 
 # Stopping here is part of the method: later steps only fit the counts' noise.
 STEPS = 25
+MANY_GROUPS = 2000  # so many need only a rough start
 SLOPE_DEVIATION = 0.35  # of the prior on log a
 LEAST_DEVIATION, DEVIATION_GROWTH = 0.6, 0.45  # of the prior on W, which grows as the clarity squared
 # Rows of a real group are alike in ways that no feature shows, so a large group says less than its size suggests.
@@ -40,7 +41,7 @@ def fit_group_means(X: Matrix, reference: Array, groups: Groups, shares: Array, 
     """The clearer the classes, the more the counts can say, and the further the weights may move from the source's."""
     objective = GroupMeansLoss(X, reference, groups, shares, clarity)
     start = np.zeros((X.shape[1] + 1) * len(shares) + 1)
-    options = {"maxiter": STEPS, "maxcor": 5, "ftol": 1e-5}
+    options = {"maxiter": STEPS if len(groups.counts) <= MANY_GROUPS else STEPS // 2, "maxcor": 5, "ftol": 1e-5}
     return objective.model(minimize(objective, start, jac=True, method="L-BFGS-B", options=options).x)
 
 

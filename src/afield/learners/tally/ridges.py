@@ -23,6 +23,8 @@ ROW_FOLDS = 5
 class Ridge(ABC):
     """`X` is (n, features), float32. Targets sum to 0 along each row."""
 
+    rounds = 18  # of self-training; many more drift where the totals say little
+
     def __init__(self, X: Matrix, ridge: float, twins: Array) -> None:
         self.X, self.ridge, self.twins = X, ridge, twins
 
@@ -98,6 +100,8 @@ class PrimalRidge(Ridge):
 
 class WideRidge(Ridge):
     """For many sparse rows: one solution without each fold of the rows, each a few steps better at every call."""
+
+    rounds = 10
 
     def smoother(self, active: Array) -> Smoother:
         rows, fold = self.X.shape[0], self.twins % ROW_FOLDS

@@ -27,7 +27,7 @@ from afield.problem.groups import Groups
 from afield.problem.partitions import is_remote
 from afield.problem.problem import Problem
 
-SAMPLE_ROWS = 20_000
+SAMPLE_ROWS = 10_000
 FEW_GROUPS = 10
 CHALLENGER_LEAD = 3.0  # in log probability of the held-out totals
 
@@ -65,12 +65,13 @@ def learn_with_totals(
         neighbours if spreads_labels else None,
         settings.group_effects,
     )
-    run = with_source.run(np.arange(len(rows)))
+    folds = fold_groups(groups, form.most_folds, rng)
+    run = with_source.run_on_all(folds)
     agreement = None if neighbours is None else neighbours.agreement(run.labels.argmax(axis=1), len(shares))
     expected = expect(work.clarity, len(rows) / len(shares), agreement)
-    candidate, held, judgement = _choose(with_source, work, expected, has_partner, rng)
+    candidate, held, judgement = _choose(with_source, work, folds, expected, has_partner)
     if candidate is not with_source:
-        run = candidate.run(np.arange(len(rows)))
+        run = candidate.run_on_all(folds)
 
     tally = candidate.form.predictor(run.labels)
     used_rows = len(rows)
@@ -102,16 +103,15 @@ def _most_rows(target: Matrix, settings: Settings) -> int:
 
 
 def _choose(
-    with_source: Candidate, work: Workspace, expected: Judgement, has_partner: bool, rng: np.random.Generator
+    with_source: Candidate, work: Workspace, folds: list[Array], expected: Judgement, has_partner: bool
 ) -> tuple[Candidate, HeldOut | None, Judgement]:
     """Keep the source, unless a challenger without it predicts the held-out totals clearly better."""
     expected = expected if has_partner else replace(expected, partner_share=0.0)
-    folds = fold_groups(with_source.groups, with_source.form.most_folds, rng)
     if not folds:
         return with_source, None, expected
     held = with_source.hold_out(folds)
     judgement = judge(held, expected, has_partner)
-    if not has_partner:
+    if not has_partner or (with_source.is_plentiful and _source_helps(with_source, held, expected)):
         return with_source, held, judgement
     form, nothing = work.regression.without_source(), np.zeros(with_source.reference.shape)
     challenger = replace(with_source, form=form, reference=nothing)
@@ -123,6 +123,13 @@ def _choose(
         if challenger_judgement.evidence > judgement.evidence + CHALLENGER_LEAD:
             return challenger, challenger_held, challenger_judgement
     return with_source, held, judgement
+
+
+def _source_helps(with_source: Candidate, held: HeldOut, expected: Judgement) -> bool:
+    """Whether the source's model alone predicts the totals clearly better than a constant does."""
+    reference = with_source.reference[held.rows]
+    alone, constant = (replace(held, tally=scores) for scores in (reference, 0 * reference))
+    return judge(alone, expected, False).evidence > judge(constant, expected, False).evidence + CHALLENGER_LEAD
 
 
 def _held_out_counts(
