@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test
+.PHONY: demo test test-wheel with-torch
 
 demo: $(VENV)/.core
 	$(BIN)/afield demo
@@ -12,6 +12,20 @@ test: $(VENV)/.test
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/pytest -q -n 2
+
+# The wheel alone, in a clean environment outside the checkout, must run the demo and write a report.
+test-wheel: $(VENV)/.test
+	set -e; scratch=$$(mktemp -d); trap 'rm -rf "$$scratch"' EXIT; \
+	$(BIN)/python -m build --wheel --outdir "$$scratch" . > /dev/null; \
+	$(PYTHON) -m venv "$$scratch/env"; cd "$$scratch"; \
+	env/bin/python -m pip install -q ./*.whl; \
+	test -f env/lib/python*/site-packages/afield/py.typed; \
+	env/bin/afield demo; \
+	env/bin/afield fit afield-demo/source.csv --label digit --quiet -o digits.afield --report digits.html
+
+# Large, so `make test` does without it, and then skips the tests of pretrained models.
+with-torch: | $(BIN)/python
+	$(BIN)/python -m pip install -q torch==2.13.0 -e ".[embed]"
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

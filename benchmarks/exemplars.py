@@ -11,7 +11,8 @@ import numpy as np
 from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import normalize
-from timing import best_time, peak_megabytes, print_row
+from threadpoolctl import threadpool_limits
+from timing import at_its_best, best_time, peak_megabytes, print_row
 
 from afield import LowRankExemplarClassifier
 
@@ -24,6 +25,7 @@ def exemplars(**others):
     )
 
 
+@threadpool_limits.wrap(1, user_api="blas")  # on more threads, these small fits are many times slower
 def loop_of_fits(X, y):
     """Eq. 2, with no low-rank term, by one scikit-learn fit for each row. The last column is the intercept."""
     X = np.column_stack([X, np.ones(len(X), dtype=X.dtype)])
@@ -107,7 +109,7 @@ def shifted_classes(rows, features=256, classes=10, domains=5):
 def large(_folder):
     X, y, target, target_y = shifted_classes(100_000)
     seconds, model = best_time(lambda: LowRankExemplarClassifier().fit(X, y), 2)
-    other_seconds, other = best_time(lambda: LogisticRegression(max_iter=1000).fit(X, y), 2)
+    other_seconds, other = at_its_best(lambda: LogisticRegression(max_iter=1000).fit(X, y))
     megabytes = peak_megabytes(lambda: LowRankExemplarClassifier().fit(X, y))
     print_row(
         "Defaults, 100,000 x 256",

@@ -11,7 +11,7 @@ import pandas as pd
 from scipy import sparse
 from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import normalize
-from timing import best_time, peak_megabytes, print_row
+from timing import at_its_best, best_time, peak_megabytes, print_row
 
 import afield
 
@@ -55,7 +55,7 @@ def race(title, X, y, through_fit=False, learner=afield.TallyClassifier):
         ours = partial(afield.fit, X[:half], y[:half], target=X[half:], group=group, totals=totals)
     else:
         ours = partial(learner().fit, X, np.where(domain < 0, -1, y), domain, np.tile(group, 2), totals)
-    sides = [best_time(work, 2) for work in (ours, partial(LogisticRegression(max_iter=1000).fit, X, y))]
+    sides = [best_time(ours), at_its_best(partial(LogisticRegression(max_iter=1000).fit, X, y))]
     scored = [(seconds, np.mean(model.predict(new_X) == new_y)) for seconds, model in sides]
     ceiling = LogisticRegression(max_iter=1000).fit(X[half:][:100_000], y[half:][:100_000]).score(new_X, new_y)
     size = (X.data.nbytes + X.indices.nbytes if sparse.issparse(X) else X.nbytes) / 1e6

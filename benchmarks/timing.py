@@ -5,6 +5,8 @@ import tracemalloc
 from collections.abc import Callable
 from typing import Any
 
+from threadpoolctl import threadpool_limits
+
 
 def best_time(work: Callable[[], Any], repeats: int = 3) -> tuple[float, Any]:
     """The least seconds that `work` took, and its result. With several repeats, the first is the warm-up."""
@@ -14,6 +16,13 @@ def best_time(work: Callable[[], Any], repeats: int = 3) -> tuple[float, Any]:
         result = work()
         times.append(time.perf_counter() - started)
     return min(times), result
+
+
+def at_its_best(work: Callable[[], Any], repeats: int = 2) -> tuple[float, Any]:
+    """`best_time` on one BLAS thread or on all, whichever suits `work`: scikit-learn is often faster on one."""
+    with threadpool_limits(1, user_api="blas"):
+        on_one = best_time(work, repeats)
+    return min(on_one, best_time(work, repeats), key=lambda outcome: outcome[0])
 
 
 def peak_megabytes(work: Callable[[], Any]) -> float:

@@ -9,6 +9,8 @@ from pathlib import Path
 
 from afield.errors import InputError
 
+PARQUET = (".parquet", ".pq")
+
 
 @contextmanager
 def written_whole(path: str | os.PathLike[str]) -> Iterator[Path]:
@@ -42,6 +44,8 @@ def check_outputs(outputs: Iterable[object], inputs: Iterable[object]) -> None:
         if not output.resolve().parent.is_dir():
             raise InputError(f"Cannot write {output}: there is no folder {output.parent}.")
         for other, role in taken:
+            if output.suffix.lower() in PARQUET and output.exists() and other.resolve() in output.resolve().parents:
+                raise InputError(f"{output} is also an input, as part of {other}. Choose another output path.")
             both_exist = output.exists() and other.exists()
             if output.resolve() == other.resolve() or (both_exist and output.samefile(other)):
                 raise InputError(f"{output} is also {role}. Choose another output path.")

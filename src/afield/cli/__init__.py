@@ -1,18 +1,16 @@
 """Arguments and printing. Commands import the library only when they run."""
 
-import pkgutil
-from importlib import import_module
 from typing import Annotated
 
 import typer
 
 import afield
-from afield.cli import commands
+from afield.cli.commands import compare, demo, embed, evaluate, fit, group, inspect, papers, predict, release
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
-for module in pkgutil.iter_modules(commands.__path__):
-    app.command(module.name)(import_module(f"afield.cli.commands.{module.name}").run)
+for command in (demo, fit, predict, evaluate, inspect, compare, group, release, embed, papers):
+    app.command(command.__name__.rpartition(".")[2])(command.run)
 
 
 def _print_version(asked: bool) -> None:

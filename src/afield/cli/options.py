@@ -64,3 +64,8 @@ def kinds_by_column(pairs: Sequence[str] | None) -> dict[str, str]:
 def one_or_several(columns: list[str] | None) -> str | list[str] | None:
     """A repeatable column option, as the library takes it."""
     return None if not columns else columns[0] if len(columns) == 1 else columns
+
+
+def value_files(*names: str | None) -> list[str]:
+    """Those of these column options that name a file of one value a row."""
+    return [name for name in names if name and name.lower().endswith(".npy")]

@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from afield.arrays import Array
@@ -23,7 +24,6 @@ from afield.tables.encoding import Encoding, TableEncoding
 from afield.tables.features import ColumnOptions
 from afield.tables.frames import is_path
 from afield.tables.options import Reading
-from afield.tables.parquet import input_files
 from afield.tables.roles import column_names_in, copied_column
 
 
@@ -72,7 +72,7 @@ def fit(
     _check_arguments(name, estimator, target, group, totals, target_labels)
     options = ColumnOptions(kinds or {}, unknown or {})
     inputs = [*as_sources(source), target]
-    files = tuple(file.resolve() for path in (*inputs, totals) if is_path(path) for file in input_files(path))
+    files = tuple(Path(path).resolve() for path in (*inputs, totals) if is_path(path))
     with engine_for(inputs, scheduler, name, estimator) as engine, gather_messages() as messages, _within_memory(name):
         label, domain, group = map(engine.values, (label, domain, group))
         labelled = read_source(

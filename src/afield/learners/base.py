@@ -12,6 +12,7 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_dat
 
 from afield.arrays import Array, Matrix
 from afield.errors import InputError
+from afield.learners.parallel import one_blas_thread
 from afield.numerics.counts import sharpen
 from afield.numerics.matrices import softmax
 from afield.predictors.base import Predictor
@@ -93,7 +94,8 @@ class Learner(ClassifierMixin, BaseEstimator, ABC):
             )
         if self.needs_target and problem.target is None:
             raise InputError(f"{name} needs the target's rows, but has none.")
-        learned = self._learn(problem)
+        with one_blas_thread():  # classes, models and folds use the cores instead
+            learned = self._learn(problem)
         self.classes_, self.n_features_in_ = problem.classes, problem.source.shape[1]
         self.predictor_, self.findings_ = learned.predictor, learned.findings
         self._target_logits, self._groups = learned.target_logits, problem.groups

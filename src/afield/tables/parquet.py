@@ -10,8 +10,8 @@ from urllib.parse import unquote
 import pyarrow as pa
 
 from afield.errors import InputError, listing
+from afield.outputs import PARQUET
 
-PARQUET = (".parquet", ".pq")
 BATCH_CELLS = 2**21
 _NO_VALUE = "__HIVE_DEFAULT_PARTITION__"
 

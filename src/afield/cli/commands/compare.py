@@ -67,8 +67,7 @@ def run(
         from afield.tables.options import Reading
         from afield.tables.writing import check_table_path, write_table
 
-        value_files = [name for name in (label, domain, *(group or ())) if name and name.lower().endswith(".npy")]
-        check_outputs([report, output], [*source, *value_files])
+        check_outputs([report, output], [*source, *options.value_files(label, domain, *(group or ()))])
         check_table_path(output)
         if exact and epsilon:
             raise InputError("--exact tries no noisy totals, so it takes no --epsilon. Exact totals are always tried.")

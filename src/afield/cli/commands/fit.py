@@ -61,12 +61,10 @@ def run(
         from afield.model.scoring import scored_batches
         from afield.outputs import check_outputs
         from afield.tables.options import Reading
-        from afield.tables.parquet import input_files
         from afield.tables.writing import check_table_path, write_batches
 
-        value_files = [name for name in (label, domain, *(group or ())) if name and name.lower().endswith(".npy")]
-        row_files = [file for path in (*source, target) if path is not None for file in input_files(path)]
-        check_outputs([output, target_out, report], [*row_files, totals, *value_files])
+        value_files = options.value_files(label, domain, *(group or ()))
+        check_outputs([output, target_out, report], [*source, target, totals, *value_files])
         check_table_path(target_out)
         if target_out is not None and target is None:
             raise InputError("--target-out writes the target's rows. Give them with --target.")

@@ -42,10 +42,9 @@ def run(
         from afield.outputs import check_outputs
         from afield.progress import track
         from afield.tables.options import Reading
-        from afield.tables.parquet import input_files
         from afield.tables.writing import check_table_path, write_batches, write_csv, write_json
 
-        check_outputs([output], [model_file, *input_files(rows), totals])
+        check_outputs([output], [model_file, rows, totals])
         check_table_path(output)
         reading = Reading(encoding, separator, decimal, day_first, header, sheet)
         model = load(model_file)

@@ -15,7 +15,7 @@ from afield.learners.exemplars.blocks import Block, deal_blocks, even_sample
 from afield.learners.exemplars.logits import ABSENT_LOGIT, assumed_shares, fit_slope_and_offsets
 from afield.learners.exemplars.settings import Settings
 from afield.learners.exemplars.sphere import fit_sphere
-from afield.learners.parallel import in_parallel, one_blas_thread
+from afield.learners.parallel import in_parallel
 from afield.learners.parameters import generator
 from afield.messages import note, warn
 from afield.numerics.matrices import is_sparse
@@ -74,8 +74,7 @@ def fit_ensemble(problem: Problem, settings: Settings) -> Ensemble:
     sample = even_sample(problem.labels[chosen], SLOPE_PROBES if scaling is None else PROBES, rng)
     probes = np.sort(chosen[np.concatenate(sample)])
     numerics = _numerics(problem, settings, blocks, constant * settings.intercept)
-    with one_blas_thread():
-        banks, fits, probe_scores = _fit_blocks(problem, settings, numerics, scaling, blocks, probes)
+    banks, fits, probe_scores = _fit_blocks(problem, settings, numerics, scaling, blocks, probes)
     _warn_of_failures(problem, fits)
 
     rows = np.concatenate([fit.rows for fit in fits])

@@ -70,7 +70,7 @@ class MultiSourceTransferSVM(Learner):
         preprocess: str | None = "auto",
         representatives: bool = False,
         mean_matching: str | None = "cost",
-        matching_ridge: float = 10.0,
+        matching_ridge: float = 100.0,
         source_weighting: str | Sequence[float] = "agreement",
         coupling: str = "weighted",
         intercept: str = "shares",

@@ -32,7 +32,7 @@ class Settings:
     preprocess: str | None = "auto"
     representatives: bool = False
     mean_matching: str | None = None
-    matching_ridge: float = 10.0
+    matching_ridge: float = 100.0
     source_weighting: str | Sequence[float] = "uniform"
     coupling: str = "weighted"
     intercept: str = "shares"

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from afield.arrays import Array, Matrix
+from afield.learners.parallel import in_parallel
 from afield.learners.tally.evidence import HeldOut, as_logits
 from afield.learners.tally.forms import Form
 from afield.learners.tally.group_means import GroupMeans, fit_group_means
@@ -37,7 +38,7 @@ class Candidate:
     clarity: float
     neighbours: Neighbours | None
     group_effects: bool
-    _runs: dict[int, Run] = field(default_factory=dict, init=False)
+    _runs: list[Run] = field(default_factory=list, init=False)
 
     @property
     def is_plentiful(self) -> bool:
@@ -45,28 +46,30 @@ class Candidate:
         return len(self.reference) > PLENTIFUL_ROWS
 
     def run_on_all(self, folds: list[Array]) -> Run:
-        if not (self.is_plentiful and len(folds) == 1 and FOLDS * len(folds[0]) < 1.5 * len(self.reference)):
-            return self._run(np.arange(len(self.reference)))
-        run, shares = self._run_without(0, folds[0]), self.groups.overall_shares(self.source_shares)
-        return replace(run, labels=Labeller(self.groups, shares)(run.scores))
+        if self.is_plentiful and len(folds) == 1 and FOLDS * len(folds[0]) < 1.5 * len(self.reference):
+            run, shares = self._runs_without(folds)[0], self.groups.overall_shares(self.source_shares)
+            return replace(run, labels=Labeller(self.groups, shares)(run.scores))
+        return self._runs_without([*folds, np.arange(0)])[-1]
 
     def hold_out(self, folds: list[Array]) -> HeldOut:
         """Refit from the start without each fold: its totals would otherwise have shaped the others' labels."""
         shares = self.groups.overall_shares(self.source_shares)
-        parts = []
-        for number, held in enumerate(folds):
-            run = self._run_without(number, held)
-            parts.append([as_logits(scores, 2, shares)[held] / 2 for scores in (run.scores, run.partner_scores)])
+        parts = [
+            [as_logits(scores, 2, shares)[held] / 2 for scores in (run.scores, run.partner_scores)]
+            for held, run in zip(folds, self._runs_without(folds), strict=True)
+        ]
         rows = np.concatenate(folds)
         order = np.argsort(rows)
         tally, partner = np.concatenate(parts, axis=1)[:, order]
         groups = groups_of(self.groups, rows[order])[0]
         return HeldOut(rows[order], groups, groups.overall_shares(self.source_shares), tally, partner)
 
-    def _run_without(self, number: int, held: Array) -> Run:
-        if number not in self._runs:
-            self._runs[number] = self._run(np.delete(np.arange(len(self.reference)), held))
-        return self._runs[number]
+    def _runs_without(self, folds: list[Array]) -> list[Run]:
+        """Each call's folds must begin as the last one's did, as their runs are kept."""
+        if new := folds[len(self._runs) :]:
+            everything = np.arange(len(self.reference))
+            self._runs.extend(in_parallel(self._run, [np.delete(everything, held) for held in new], "Tally", n_jobs=-1))
+        return self._runs[: len(folds)]
 
     def _run(self, active: Array) -> Run:
         groups = groups_of(self.groups, active)[0]
