@@ -62,7 +62,7 @@ def check_held_rows(predictor: Predictor, method: str, keep_source_rows: bool) -
         )
     if SOURCE_ROWS in holds:
         note(
-            "The model holds source rows, or near copies of them. To avoid that, use 'auto' with --no-keep-source-rows."
+            "The model holds source rows, or near copies of them. 'auto' with --no-keep-source-rows avoids that."
         )
     if TARGET_ROWS in holds:
         warn("The model holds the target's rows. Share it only with those who may see them.")
