@@ -20,6 +20,7 @@ from afield.predictors.blend import Blend
 from afield.predictors.kernel import Kernel
 from afield.predictors.linear import Linear, RandomFeatures
 from afield.predictors.mixtures import Gated, Highest
+from afield.predictors.scaled import Scaled, Scaling
 
 FOLDER = Path(__file__).parent / "fixtures"
 ROWS = 60
@@ -72,9 +73,13 @@ def kernel(draw, store=np.asarray):
     return Kernel(store(draw(5, 3)), 4.0, draw(5, 3), draw(3), (SOURCE_ROWS,))
 
 
+def scaled(draw):
+    return Scaled(Scaling(draw(3), draw(3), unit_length=True, slack=0.5, root=True), linear(draw))
+
+
 def blend(draw):
     scores = Blend((linear(draw), kernel(draw, sparse.csr_array)), draw(2), draw(3))
-    return Blend((scores, linear(draw)), np.array([0.7, 0.3]), draw(3), of_probabilities=True)
+    return Blend((scores, linear(draw)), np.array([0.7, 0.3]), draw(3))
 
 
 RECIPES = {
@@ -86,6 +91,7 @@ RECIPES = {
     "linear": partial(on_array, predictor=linear),
     "random-features": partial(on_array, predictor=random_features),
     "kernel": partial(on_array, predictor=kernel),
+    "scaled": partial(on_array, predictor=scaled),
     "blend": partial(on_array, predictor=blend),
     "highest": partial(on_array, predictor=lambda draw: Highest((linear(draw), linear(draw)))),
     "gated": partial(on_array, predictor=lambda draw: Gated(tuple(linear(draw) for _ in range(3)), linear(draw))),

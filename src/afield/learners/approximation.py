@@ -7,6 +7,7 @@ import numpy as np
 from scipy import linalg
 
 from afield.arrays import Array, Matrix
+from afield.learners.sampling import FEWEST_TARGET_ROWS, sample_rows
 from afield.numerics.kernels import draw_frequencies, random_features, rbf
 from afield.numerics.matrices import batches, column_means, dense, is_sparse, squared_norms, stack_rows
 from afield.predictors.base import SOURCE_ROWS, Predictor
@@ -20,11 +21,6 @@ SPARSE_BASIS_SIZE = 128
 FITTED_ROWS = 4000
 LEAST_EIGENVALUE = 1e-7
 RIDGE = 1e-4
-
-
-def sample_rows(X: Matrix, count: int, rng: np.random.Generator) -> Matrix:
-    """At most `count` of the rows, in their order."""
-    return X if X.shape[0] <= count else X[np.sort(rng.choice(X.shape[0], count, replace=False))]
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,7 +63,13 @@ def distil(
     size = SPARSE_BASIS_SIZE if is_sparse(source) else BASIS_SIZE
     most = FITTED_ROWS * size // BASIS_SIZE
     rows = stack_rows([sample_rows(source, most // 2, rng), sample_rows(target, most, rng)]).astype(np.float64)
-    gradients = _gradients(model, column_means(rows))
+    if target.shape[0] >= FEWEST_TARGET_ROWS:
+        gradients = _gradients(model, column_means(rows))
+    else:  # the gradient would be a near copy of the target's rows, so the scores' trend on the source stands in
+        on_source = rows[: -target.shape[0]]
+        scores = model.scores(on_source)
+        gradients = on_source.T @ (scores - scores.mean(axis=0))
+    gradients /= np.maximum(np.linalg.norm(gradients, axis=0), 1e-300)
     if keep_source_rows:
         basis = sample_rows(source, size, rng).astype(np.float64)
         curved, gram = rbf(rows, basis, model.width), rbf(basis, basis, model.width)
@@ -90,8 +92,7 @@ def _gradients(model: Kernel, point: Array) -> Array:
     """(features, k): the direction in which each of the model's scores rises fastest at a point."""
     distances = squared_norms(model.rows) - 2 * (model.rows @ point)
     weights = model.weights * np.exp((distances.min() - distances) / model.width)[:, None]
-    gradients = dense(model.rows.T @ weights) - np.outer(point, weights.sum(axis=0))
-    return gradients / np.maximum(np.linalg.norm(gradients, axis=0), 1e-300)
+    return dense(model.rows.T @ weights) - np.outer(point, weights.sum(axis=0))
 
 
 def _ridge(X: Array, scores: Array, penalty: Array) -> tuple[Array, Array]:

@@ -7,14 +7,21 @@ from afield.arrays import Array
 from afield.numerics.matrices import doubly_centred, log_softmax, row_sums, squared_norms
 
 WILD = 10  # a row whose scores are this many times the ninth decile's
+ROUNDING = 1e-3  # differences under this share of the scores may be only rounding, which must not be magnified
 
 
 def spread(scores: Array) -> float:
     """The size of the differences in (n, k) scores that tell rows and classes apart. Wild rows do not count."""
     squares = squared_norms(scores - row_sums(scores) / scores.shape[1])
     is_tame = squares <= WILD**2 * np.partition(squares, 9 * len(squares) // 10)[9 * len(squares) // 10]
-    centred = doubly_centred(scores if is_tame.all() else scores[is_tame]).ravel()
-    return float(np.sqrt(centred @ centred / len(centred))) + 1e-9
+    # Where the tame rows all score the same, as empty texts do, only the others tell anything apart.
+    for rows in [slice(None)] if is_tame.all() else [is_tame, slice(None)]:
+        centred = doubly_centred(scores[rows]).ravel()
+        size = float(np.sqrt(centred @ centred / len(centred)))
+        rounding = ROUNDING * float(np.sqrt(squares[rows].mean() / scores.shape[1]))
+        if size > rounding:
+            break
+    return max(size, rounding) + 1e-9
 
 
 def fit_slope(scores: Array, labels: Array, weights: Array | None = None) -> float:

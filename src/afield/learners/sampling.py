@@ -1,4 +1,4 @@
-"""Bounded samples of the source, and folds that hold out whole domains."""
+"""Bounded samples of rows, and folds that hold out whole domains."""
 
 from dataclasses import replace
 
@@ -9,8 +9,14 @@ from afield.numerics.kernels import squared_distances
 from afield.problem.partitions import is_remote
 from afield.problem.problem import Problem
 
+FEWEST_TARGET_ROWS = 20  # weights learnt from fewer say too much of single rows
 FOLDS = 3
 LATENT_DOMAINS = 50  # in each class
+
+
+def sample_rows(X: Matrix, count: int, rng: np.random.Generator) -> Matrix:
+    """At most `count` of the rows, in their order."""
+    return X if X.shape[0] <= count else X[np.sort(rng.choice(X.shape[0], count, replace=False))]
 
 
 def sample_source(problem: Problem, most: int, rng: np.random.Generator) -> Problem:

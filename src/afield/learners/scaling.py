@@ -4,12 +4,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from afield.arrays import Matrix
+from afield.arrays import Array, Matrix
+from afield.learners.sampling import sample_rows
 from afield.numerics.matrices import is_sparse, squared_norms, typical_sizes
 from afield.predictors.scaled import Scaling
 from afield.problem.rows import is_histogram
 
 SAMPLE_ROWS = 4000
+DROWNS = 5  # a column this many times as large as all of a row's rare ones together
 
 
 def fit_scaling(X: Matrix, unit_length: bool = False) -> Scaling:
@@ -17,11 +19,11 @@ def fit_scaling(X: Matrix, unit_length: bool = False) -> Scaling:
 
     A dense column is divided by mean(d^2) / mean(|d|), with d the distance from its median. That follows the
     column's units as the standard deviation does, but does not inflate a column that is nearly always the same.
-    Sparse columns are taken to share their units, as words do.
+    Sparse columns are taken to share their units, as words do, except for large numbers that stand beside them.
     """
     sample = _sample(X)
     if is_sparse(X):
-        return _normalised(Scaling(None, np.ones(X.shape[1]), unit_length), sample)
+        return _normalised(Scaling(None, _sparse_factors(sample), unit_length), sample)
     medians = np.median(sample, axis=0)
     sizes = typical_sizes(sample - medians)
     if len(sample) < len(X) and not sizes.all():  # a rare value that the sample missed
@@ -51,11 +53,20 @@ def fit_round_scaling(X: Matrix) -> Scaling:
     return _normalised(centred, sample)
 
 
+def _sparse_factors(X: Matrix) -> Array:
+    """1, but less for a column that most rows fill and that would drown the rest, such as a price beside words."""
+    rows, width = X.shape
+    is_common = np.bincount(X.indices, minlength=width) > rows / 2
+    rare = squared_norms(X[:, ~is_common])
+    if not rare.any():
+        return np.ones(width)
+    sizes = np.sqrt(np.bincount(X.indices, np.square(X.data), width) / rows / rare[rare > 0].mean())
+    return 1 / np.where(is_common & (sizes > DROWNS), sizes, 1)
+
+
 def _sample(X: Matrix) -> Matrix:
-    rows = X.shape[0]
     # Evenly spaced rows could fall in step with a pattern in their order.
-    chosen = slice(None) if rows <= SAMPLE_ROWS else np.random.default_rng(0).choice(rows, SAMPLE_ROWS, replace=False)
-    return X[chosen].astype(np.float64)
+    return sample_rows(X, SAMPLE_ROWS, np.random.default_rng(0)).astype(np.float64)
 
 
 def _normalised(scaling: Scaling, sample: Matrix) -> Scaling:

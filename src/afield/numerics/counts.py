@@ -77,6 +77,9 @@ def sharpen(logits: Array, group: Array, counts: Array, variance: Array | None =
 def share_offset(logits: Array, shares: Array) -> Array:
     """The (k,) offset with which softmax(logits + offset) averages to `shares`."""
     gaps = logits - row_maxima(logits)
+    # Clipping would hide how far behind a class is, if it is far behind in every row.
+    if gaps.min() < -LOGIT_RANGE and (best := gaps.max(axis=0)).min() < -LOGIT_RANGE / 2:
+        return share_offset(gaps - best, shares) - best
     odds = np.exp(np.maximum(gaps, -LOGIT_RANGE), dtype=np.float64)
     wanted, factors = np.maximum(shares, 0) * len(logits) + TINY, np.ones(len(shares))
     for _ in range(200):

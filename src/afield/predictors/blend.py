@@ -6,7 +6,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from afield.arrays import Array, Matrix
-from afield.numerics.matrices import softmax
 from afield.predictors.base import Predictor
 from afield.predictors.linear import Linear
 
@@ -18,13 +17,9 @@ class Blend(Predictor):
     parts: tuple[Predictor, ...]
     weights: Array  # (parts,)
     offset: Array  # (k,)
-    # Average the parts' probabilities instead, and score by the log of the average.
-    of_probabilities: bool = False
 
     def score_batch(self, X: Matrix) -> Array:
         scores = np.stack([part.score_batch(X) for part in self.parts])
-        if self.of_probabilities:
-            return np.log(np.tensordot(self.weights, softmax(scores), 1) + 1e-300) + self.offset
         return np.tensordot(self.weights, scores, 1) + self.offset
 
     def working_width(self) -> int:

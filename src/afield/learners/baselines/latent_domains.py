@@ -7,12 +7,12 @@ from sklearn.linear_model import LogisticRegression
 
 from afield.arrays import Array, Matrix
 from afield.errors import InputError
-from afield.learners.approximation import sample_rows
 from afield.learners.baselines.clustering import cluster_domains
 from afield.learners.baselines.pooled import Labelled, PooledBaseline, plain_svm, ranks_in_class
 from afield.learners.baselines.reshaping import reshape_domains
 from afield.learners.exemplars.target_weights import SAMPLE_ROWS, median_width
 from afield.learners.parameters import check_choice, check_count, check_number
+from afield.learners.sampling import sample_rows
 from afield.numerics.kernels import rbf, spread_width
 from afield.predictors.base import Predictor
 from afield.predictors.linear import Linear

@@ -7,7 +7,7 @@ from scipy.special import log_expit
 
 from afield.arrays import Array, Matrix
 from afield.errors import InputError
-from afield.learners.approximation import distil, sample_rows
+from afield.learners.approximation import distil
 from afield.learners.base import Learned, Learner
 from afield.learners.calibration import fit_slope
 from afield.learners.dam.machine import calibrated_labels, fit_regression, published_labels
@@ -19,6 +19,7 @@ from afield.learners.exemplars.settings import Settings
 from afield.learners.exemplars.target_weights import median_width
 from afield.learners.parallel import in_parallel
 from afield.learners.parameters import check_choice, check_count, check_number, generator
+from afield.learners.sampling import sample_rows
 from afield.messages import note, warn
 from afield.numerics.kernels import rbf
 from afield.numerics.matrices import softmax, stack_rows

@@ -7,7 +7,6 @@ import numpy as np
 
 from afield.arrays import Array, Matrix
 from afield.errors import InputError, listing
-from afield.learners.approximation import sample_rows
 from afield.learners.calibration import fit_slope
 from afield.learners.exemplars import target_weights
 from afield.learners.exemplars.block_fit import ClassFit, Examples, Numerics, fit_block
@@ -17,6 +16,7 @@ from afield.learners.exemplars.settings import Settings
 from afield.learners.exemplars.sphere import fit_sphere
 from afield.learners.parallel import in_parallel
 from afield.learners.parameters import generator
+from afield.learners.sampling import sample_rows
 from afield.messages import note, warn
 from afield.numerics.matrices import is_sparse
 from afield.predictors.base import Predictor

@@ -3,7 +3,7 @@
 import numpy as np
 
 from afield.arrays import Array, Matrix
-from afield.learners.approximation import sample_rows
+from afield.learners.sampling import sample_rows
 from afield.numerics.kernels import rbf, squared_distances
 from afield.numerics.matrices import batches, stack_rows
 

@@ -7,10 +7,11 @@ import numpy as np
 
 from afield.arrays import Array, Matrix
 from afield.errors import InputError
-from afield.learners.approximation import Landmarks, sample_rows
+from afield.learners.approximation import Landmarks
 from afield.learners.multistlp.representatives import representatives
 from afield.learners.multistlp.settings import Settings
 from afield.learners.multistlp.spaces import FeatureSpace, MatrixSpace, Space
+from afield.learners.sampling import sample_rows
 from afield.learners.scaling import SAMPLE_ROWS, fit_scaling
 from afield.numerics.kernels import spread_width
 from afield.numerics.matrices import column_means, is_sparse, stack_rows

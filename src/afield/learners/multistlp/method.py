@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from afield.arrays import Array
-from afield.learners.approximation import FITTED_ROWS, distil, sample_rows
+from afield.learners.approximation import FITTED_ROWS, distil
 from afield.learners.base import Learned
 from afield.learners.multistlp import layout
 from afield.learners.multistlp.group_targets import group_targets
@@ -18,6 +18,7 @@ from afield.learners.multistlp.settings import Settings
 from afield.learners.multistlp.source_weights import source_weights
 from afield.learners.multistlp.spaces import Space, averaging_matrix
 from afield.learners.parameters import generator
+from afield.learners.sampling import sample_rows
 from afield.numerics.dual import Dual
 from afield.numerics.matrices import scale_rows
 from afield.predictors.base import Predictor

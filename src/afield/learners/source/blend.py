@@ -66,6 +66,7 @@ def fit_source_blend(problem: Problem, keep_source_rows: bool, rng: np.random.Ge
     X = plain.apply(sample.source).astype(np.float32, copy=False)
     # On a table logistic regression may stand alone, so there it is worth tuning.
     is_table = not is_sparse(X) and not is_histogram(sample.source)
+    chance = np.log(np.count_nonzero(shares))
     for domains in (sample.domains, 0 * sample.domains):
         lesson = Lesson(sample, class_weights, domain_folds(X, sample.labels, domains, rng))
         C = choose_C(X, replace(sample, weights=lesson.weights), lesson.folds) if is_table else USUAL_C
@@ -75,11 +76,13 @@ def fit_source_blend(problem: Problem, keep_source_rows: bool, rng: np.random.Ge
         members = in_parallel(lambda fit: fit(), fits, "Source models", n_jobs=1 if is_remote(problem.source) else -1)
         loss = _weigh(members, lesson)[1]
         # Domains so unlike that nothing carries over cannot rank the members, and then latent ones must.
-        if loss < CARRIES_OVER * np.log(np.count_nonzero(shares)) or not domains.any():
+        if loss < CARRIES_OVER * chance or not domains.any():
             break
 
     if is_table and loss >= BETTER * _weigh(members[:1], lesson)[1]:
         members, weights = members[:1], np.ones(1)  # as good, and it is fast and holds no rows
+    elif loss >= BETTER * chance and len(sample.labels) >= HELD_OUT_SAY:
+        weights = _weigh(members, lesson)[0]  # logistic regression has only memorised, so its spread is no guide
     else:
         weights = _weigh(members, lesson, LEAST_SPREAD * spread(members[0].predictor.scores(sample.source)))[0]
     offset = np.where(shares > 0, -np.log(class_weights), IMPOSSIBLE)

@@ -66,7 +66,7 @@ def logistic(lesson: Lesson, problem: Problem, scaling: Scaling, X: Matrix, C: f
 
 def naive_bayes(lesson: Lesson) -> Member:
     X, counted = lesson.sample.source, lesson.one_hot * lesson.weights[:, None]
-    size = np.sqrt(np.square(X.data).sum() / X.shape[0]) or 1.0
+    size = float(np.sqrt(np.square(X.data, dtype=np.float64).sum() / X.shape[0])) or 1.0
 
     def model(rows: Array | slice) -> Linear:
         counts = X[rows].T @ counted[rows] / size + 1

@@ -12,11 +12,12 @@ from afield.arrays import Array
 from afield.errors import InputError
 from afield.learners.tally.forms import Form, Regression
 from afield.learners.tally.ridges import Smoother
-from afield.numerics.matrices import dense, stack_rows
+from afield.numerics.matrices import dense, is_sparse, stack_rows
 from afield.predictors.foreign import Foreign
 
 ROW_FOLDS = 3
 LEAST_LABEL = 0.05
+MOST_DENSE_ENTRIES = 2**28
 
 
 def check_estimator(estimator: Any) -> None:
@@ -39,6 +40,15 @@ class CrossFit(Form):
     seed: int
 
     most_folds: ClassVar[int] = 1
+
+    def __post_init__(self) -> None:
+        rows, width = self.data.source.shape[0] + self.data.target.shape[0], self.data.target.shape[1]
+        is_made_dense = is_sparse(self.data.target) and not get_tags(self.estimator).input_tags.sparse
+        if is_made_dense and rows * width > MOST_DENSE_ENTRIES:
+            raise InputError(
+                f"{type(self.estimator).__name__} takes no sparse rows, and {rows:,} rows of {width:,} columns are too "
+                "many to make dense. Use an estimator that takes them, such as LogisticRegression, or none."
+            )
 
     @property
     def rounds(self) -> int:

@@ -12,6 +12,7 @@ from afield.learners.tally.crossfit import check_estimator
 from afield.learners.tally.with_totals import learn_with_totals
 from afield.learners.tally.without_totals import learn_without_totals
 from afield.learners.tally.workspace import Settings
+from afield.numerics.matrices import is_sparse
 from afield.problem.findings import Findings
 from afield.problem.problem import Problem
 
@@ -63,9 +64,11 @@ class TallyClassifier(Learner):
                 raise InputError(
                     "group_effects and exact_kernel belong to tally's own regression, not to an estimator."
                 )
+        is_curved = problem.target is not None and self.kernel != "linear" and not is_sparse(problem.source)
+        if self.exact_kernel and is_curved and not self.keep_source_rows:
+            raise InputError("The exact kernel cannot do without copies of source rows. Allow them, or do without it.")
         settings = Settings(self.kernel, self.exact_kernel, self.keep_source_rows, self.group_effects, self.estimator)
-        rng = generator(self.random_state)
-        return learn_tally(problem, settings, rng)
+        return learn_tally(problem, settings, generator(self.random_state))
 
 
 def learn_tally(problem: Problem, settings: Settings, rng: np.random.Generator) -> Learned:

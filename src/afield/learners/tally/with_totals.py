@@ -9,8 +9,10 @@ from afield.learners.base import Learned
 from afield.learners.calibration import spread
 from afield.learners.source.blend import fit_source_blend
 from afield.learners.tally.all_rows import relearn_from_all_rows
-from afield.learners.tally.candidate import Candidate, fold_groups
+from afield.learners.tally.candidate import Candidate, Run, fold_groups
 from afield.learners.tally.evidence import HeldOut, Judgement, expect, judge, mixing_weights
+from afield.learners.tally.few_rows import are_too_few, learn_shares_only
+from afield.learners.tally.forms import Form
 from afield.learners.tally.neighbours import Neighbours, suits_neighbours
 from afield.learners.tally.ridges import MOST_DUAL_ROWS
 from afield.learners.tally.subsets import sample_grouped_rows
@@ -36,70 +38,72 @@ def learn_with_totals(
     problem: Problem, target: Matrix, all_groups: Groups, settings: Settings, rng: np.random.Generator
 ) -> Learned:
     rows, groups, group_numbers = sample_grouped_rows(all_groups, _most_rows(target, settings), rng)
+    raw = target if len(rows) == target.shape[0] and not is_remote(target) else target[rows]
+    if are_too_few(raw):
+        return learn_shares_only(problem, all_groups, settings, rng)
     if len(all_groups.counts) < FEW_GROUPS:
         warn(
             f"There are totals for fewer than {FEW_GROUPS} groups. They fix the class shares, but cannot show "
             "whether the model is right about single rows. Smaller groups would teach more."
         )
-    raw = target if len(rows) == target.shape[0] and not is_remote(target) else target[rows]
     shares = groups.overall_shares(problem.source_shares)
     work = prepare(problem, raw, shares, groups.index if settings.group_effects else None, settings, rng)
     form = work.form(settings, rng)
-    if is_calibrated := settings.estimator is None and target.shape[0] <= SAMPLE_ROWS:
+    if settings.estimator is None and target.shape[0] <= SAMPLE_ROWS:
         source_model = fit_source_blend(problem, settings.keep_source_rows, rng).predictor
+        reference = source_model.scores(raw)
+        # On weak features, the probe's few rows understate what the whole source has learnt.
+        work = replace(work, clarity=max(work.clarity, min(spread(reference), 1.0)))
     else:
         source_model = scaled(work.scaling, form.predictor(None))
-    reference = source_model.scores(raw)
-    if is_calibrated:  # on weak features, the probe's few rows understate what the whole source has learnt
-        work = replace(work, clarity=max(work.clarity, min(spread(reference), 1.0)))
-    has_partner = settings.estimator is None and not settings.group_effects
-    neighbours = Neighbours(work.regression.target, work.regression.twins) if len(rows) <= MOST_DUAL_ROWS else None
-    spreads_labels = suits_neighbours(len(rows), len(shares), work.clarity) and not settings.group_effects
-    with_source = Candidate(
-        form,
-        work.regression.target,
-        reference / spread(reference),
-        groups,
-        problem.source_shares,
-        work.clarity,
-        neighbours if spreads_labels else None,
-        settings.group_effects,
-    )
+        reference = source_model.scores(raw)
+
+    with_source, neighbours = _first_candidate(form, work, reference, groups, problem.source_shares, settings)
     folds = fold_groups(groups, form.most_folds, rng)
     run = with_source.run_on_all(folds)
     agreement = None if neighbours is None else neighbours.agreement(run.labels.argmax(axis=1), len(shares))
     expected = expect(work.clarity, len(rows) / len(shares), agreement)
+    has_partner = settings.estimator is None and not settings.group_effects
     candidate, held, judgement = _choose(with_source, work, folds, expected, has_partner)
-    if candidate is not with_source:
+    keeps_source = candidate is with_source
+    if not keeps_source:
         run = candidate.run_on_all(folds)
 
     tally = candidate.form.predictor(run.labels)
     used_rows = len(rows)
     if used_rows < np.count_nonzero(all_groups.index >= 0):
         if isinstance(tally, Linear) and not is_sparse(raw) and not settings.group_effects:
-            source = work.regression if candidate is with_source else None
+            source = work.regression if keeps_source else None
             tally = relearn_from_all_rows(target, all_groups, work, tally, shares, source)
             run, used_rows = replace(run, scores=tally.score_batch(candidate.rows)), int(all_groups.sizes.sum())
         else:
             note(f"Tally learnt from a sample of {used_rows:,} grouped rows.")
 
-    tally_weight, partner_weight = mixing_weights(run.scores, run.partner_scores, judgement)
-    logits = tally_weight * run.scores + partner_weight * run.partner_scores
-    offset = share_offset(logits, shares)
-    own = blended([tally, Linear(run.partner.weights, run.partner.intercept)], [tally_weight, partner_weight], offset)
+    own, logits, reference_weight = _mix_with_partner(tally, run, judgement, shares)
     predictor = scaled(work.scaling, own)
-    if candidate is with_source:
-        source_weight = partner_weight * run.partner.slope / spread(reference)
-        predictor = blended([predictor, source_model], [1, source_weight], np.zeros(len(shares)))
-    summary = _summary(len(all_groups.counts), used_rows, judgement, candidate is with_source)
+    if keeps_source:
+        weights = [1, reference_weight / spread(reference)]
+        predictor = blended([predictor, source_model], weights, np.zeros(len(shares)))
+    summary = _summary(len(all_groups.counts), used_rows, judgement, keeps_source)
     findings = Findings(summary, held_out_counts=_held_out_counts(held, judgement, groups, group_numbers, all_groups))
-    return Learned(predictor, findings, _target_logits(predictor, target, rows, logits + offset))
+    return Learned(predictor, findings, _target_logits(predictor, target, rows, logits))
 
 
 def _most_rows(target: Matrix, settings: Settings) -> int:
     if settings.exact_kernel or settings.group_effects:
         return MOST_DUAL_ROWS
     return target.shape[0] if is_sparse(target) and not is_remote(target) else SAMPLE_ROWS
+
+
+def _first_candidate(
+    form: Form, work: Workspace, reference: Array, groups: Groups, source_shares: Array, settings: Settings
+) -> tuple[Candidate, Neighbours | None]:
+    """The candidate that starts from the source's scores, and the rows' neighbours if they are few enough to find."""
+    rows, (count, classes) = work.regression.target, reference.shape
+    neighbours = Neighbours(rows, work.regression.twins) if count <= MOST_DUAL_ROWS else None
+    graph = neighbours if suits_neighbours(count, classes, work.clarity) and not settings.group_effects else None
+    start = reference / spread(reference)
+    return Candidate(form, rows, start, groups, source_shares, work.clarity, graph, settings.group_effects), neighbours
 
 
 def _choose(
@@ -130,6 +134,17 @@ def _source_helps(with_source: Candidate, held: HeldOut, expected: Judgement) ->
     reference = with_source.reference[held.rows]
     alone, constant = (replace(held, tally=scores) for scores in (reference, 0 * reference))
     return judge(alone, expected, False).evidence > judge(constant, expected, False).evidence + CHALLENGER_LEAD
+
+
+def _mix_with_partner(
+    tally: Predictor, run: Run, judgement: Judgement, shares: Array
+) -> tuple[Predictor, Array, float]:
+    """The mixed model on scaled rows, the rows' held-out logits, and the weight left for the source's scores."""
+    weights = mixing_weights(run.scores, run.partner_scores, judgement)
+    logits = weights[0] * run.scores + weights[1] * run.partner_scores
+    offset = share_offset(logits, shares)
+    mixed = blended([tally, Linear(run.partner.weights, run.partner.intercept)], weights, offset)
+    return mixed, logits + offset, weights[1] * run.partner.slope
 
 
 def _held_out_counts(

@@ -10,12 +10,13 @@ from afield.learners.sampling import sample_source
 from afield.learners.scaling import fit_round_scaling
 from afield.learners.source.blend import fit_source_blend
 from afield.learners.tally.evidence import as_logits, expect, mixing_weights
+from afield.learners.tally.few_rows import are_too_few
 from afield.learners.tally.neighbours import Neighbours, suits_neighbours
 from afield.learners.tally.ridges import MOST_DUAL_ROWS
 from afield.learners.tally.rounds import SHARPNESS, self_train
 from afield.learners.tally.shares import cautious_shares, predicted_shares, shifted_shares, trust_in_shift
 from afield.learners.tally.twins import find_twins
-from afield.learners.tally.workspace import FEWEST_CENTRED_ROWS, Settings, prepare
+from afield.learners.tally.workspace import Settings, prepare
 from afield.numerics.matrices import is_sparse, softmax, stack_rows
 from afield.predictors.blend import blended
 from afield.predictors.scaled import scaled
@@ -34,9 +35,9 @@ LEAST_SOURCE_SHARE = 0.1
 
 def learn_without_totals(problem: Problem, target: Matrix, settings: Settings, rng: np.random.Generator) -> Learned:
     blend = fit_source_blend(problem, settings.keep_source_rows, rng)
-    if target.shape[0] < FEWEST_CENTRED_ROWS:
-        return Learned(blend.predictor, Findings(f"The target has too few rows to learn from. {blend.summary}"))
     rows = target[np.sort(rng.permutation(target.shape[0])[:MOST_DUAL_ROWS])]
+    if are_too_few(rows):
+        return Learned(blend.predictor, Findings(f"The target has too few rows to learn from. {blend.summary}"))
     count, classes, source_shares = rows.shape[0], len(problem.classes), problem.source_shares
     sample = sample_source(problem, SOURCE_ROWS, rng)
     scaled_source, scaled_rows = _scaled_together(sample.source, rows)

@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 
 from afield.arrays import Array, Matrix
-from afield.learners.approximation import sample_rows
-from afield.learners.sampling import sample_source
+from afield.learners.sampling import sample_rows, sample_source
 from afield.learners.scaling import fit_plain_scaling, fit_round_scaling, fit_scaling
 from afield.learners.tally.crossfit import CrossFit
 from afield.learners.tally.forms import Form, Regression
@@ -24,7 +23,6 @@ SOURCE_ROWS = 4000
 SPARSE_SOURCE_ROWS = 200_000
 # However many rows a dense source has, they count as at most this many, so that the target can overrule them.
 SOURCE_SAY = 1000
-FEWEST_CENTRED_ROWS = 20  # a smaller target's mean is too uncertain, and says too much of single rows
 # Curved features are used if the source's log loss is under this multiple of the linear one. They cost more on a
 # large target, and on histograms they carry over to a new domain better than the source can show.
 CURVE, LARGE_CURVE, HISTOGRAM_CURVE = 0.98, 0.9, 1.25
@@ -62,8 +60,8 @@ def prepare(
     probed = sample_source(sample, PROBE_ROWS, rng)
     probed_one_hot = np.eye(len(shares), dtype=np.float32)[probed.labels]
 
-    seen = sample_rows(target, MOST_DUAL_ROWS, rng) if target.shape[0] >= FEWEST_CENTRED_ROWS else None
-    both = sample.source if seen is None else stack_rows([sample_rows(sample.source, MOST_DUAL_ROWS, rng), seen])
+    seen = sample_rows(target, MOST_DUAL_ROWS, rng)
+    both = stack_rows([sample_rows(sample.source, MOST_DUAL_ROWS, rng), seen])
 
     def set_up(curved: bool) -> tuple[Scaling, Matrix, Matrix, Space, Probe]:
         fit = fit_scaling if is_sparse(target) else fit_round_scaling if curved else fit_plain_scaling
@@ -89,9 +87,9 @@ def prepare(
     return Workspace(scaling, regression, probe.slope)
 
 
-def _centred_apart(scaling: Scaling, sample: Problem, target: Matrix | None, shares: Array) -> tuple[Scaling, Scaling]:
+def _centred_apart(scaling: Scaling, sample: Problem, target: Matrix, shares: Array) -> tuple[Scaling, Scaling]:
     """The source's scaling, and one that moves the target's mean to where its class shares put it in the source."""
-    if scaling.centre is None or target is None:
+    if scaling.centre is None:
         return scaling, scaling
     before = Scaling(None, np.ones(len(scaling.centre)), root=scaling.root)
     source = before.apply(sample.source)
