@@ -10,6 +10,7 @@ from pathlib import Path
 from afield.errors import InputError
 
 PARQUET = (".parquet", ".pq")
+_DATA = (*PARQUET, ".csv", ".tsv", ".xlsx", ".xls", ".ods", ".npy", ".npz", ".mat")
 
 
 @contextmanager
@@ -33,6 +34,13 @@ def written_whole(path: str | os.PathLike[str]) -> Iterator[Path]:
     finally:
         if scratch.exists():
             scratch.unlink()
+
+
+def check_not_data(outputs: Iterable[object]) -> None:
+    """Refuse to replace a file of rows with a model or a page, as `-o scored.csv` given to the wrong command would."""
+    for output in (Path(path) for path in outputs if isinstance(path, str | os.PathLike)):
+        if output.suffix.lower() in _DATA and output.is_file():
+            raise InputError(f"{output} is a data file, and would be lost. Name a model .afield, and a report .html.")
 
 
 def check_outputs(outputs: Iterable[object], inputs: Iterable[object]) -> None:

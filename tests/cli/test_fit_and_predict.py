@@ -113,3 +113,20 @@ def test_predicting_imports_no_learner():
     )
     assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout == "[]\n"
     assert len(read("out.csv")) == 80
+
+
+@pytest.mark.parametrize("option", ["-o", "--report"])
+def test_a_model_or_a_report_never_replaces_a_data_file(option):
+    Path("other.csv").write_text("a,b")
+    result = run(f"{FIT} {option} other.csv")
+    assert (result.exit_code, Path("other.csv").read_text()) == (2, "a,b")
+    assert "data file" in result.stderr
+
+
+def test_a_dash_is_standard_output_and_a_workbook_holds_the_same():
+    run(FIT)
+    printed = read(io.StringIO(run("predict model.afield source.csv -o -").stdout))
+    assert run("predict model.afield source.csv -o scored.xlsx").exit_code == 0
+    book = pd.read_excel("scored.xlsx")
+    assert book["prediction"].tolist() == printed["prediction"].tolist()
+    np.testing.assert_allclose(book[["age", "weight", "p_ill"]], printed[["age", "weight", "p_ill"]])

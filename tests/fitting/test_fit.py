@@ -178,3 +178,30 @@ GAPPED = np.array([[0, 1], [np.nan, 2], [3, 4]])
 def test_bad_input_is_refused_with_its_cause(arguments, cause):
     with pytest.raises(afield.InputError, match=cause):
         fit(**arguments)
+
+
+@pytest.mark.parametrize("labels", [SOURCE["disease"].to_numpy(), list(SOURCE["disease"]), SOURCE[["disease"]]])
+def test_the_column_that_bare_labels_came_from_is_no_feature(labels):
+    with pytest.warns(afield.AfieldWarning, match="'disease' holds the very labels"):
+        model = fit(label=labels)
+    np.testing.assert_array_equal(model.predict_proba(TARGET), fit().predict_proba(TARGET))
+
+
+def test_a_series_in_another_order_than_the_frame_gets_a_warning():
+    shuffled = SOURCE.drop(columns="disease").sample(frac=1, random_state=0)
+    with pytest.warns(afield.AfieldWarning, match="label series .* another order"):
+        fit(shuffled, SOURCE["disease"])
+    assert "another order" not in said(fit(shuffled, SOURCE["disease"].loc[shuffled.index]))
+
+
+def test_a_column_that_is_asked_for_may_be_in_the_index():
+    indexed = TARGET.set_index(["ward", "disease"])
+    model, plain = fit(SOURCE.set_index("city"), domain="city", ignore="ward"), fit(domain="city", ignore="ward")
+    expected = plain.predict_proba(TARGET, "ward", TOTALS)
+    np.testing.assert_array_equal(model.predict_proba(indexed, "ward", TOTALS), expected)
+    assert str(afield.evaluate(model, indexed, "disease")) == str(afield.evaluate(plain, TARGET, "disease"))
+
+
+def test_one_record_is_one_row():
+    model = fit()
+    np.testing.assert_allclose(model.predict_proba(TARGET.iloc[0].to_dict()), model.predict_proba(TARGET[:1]))

@@ -167,3 +167,9 @@ def test_the_whole_exchange_on_the_command_line(tmp_path, monkeypatch):
     )
     assert fitted.exit_code == 0, fitted.stderr
     assert np.mean(pd.read_csv("scored.csv")["prediction"] == pd.read_csv("labelled.csv")["disease"]) > 0.8
+
+
+def test_groups_that_differ_only_in_case_are_pointed_out():
+    rows = {"ward": ["North", "north"], "disease": ["ill", "well"]}
+    with pytest.warns(afield.AfieldWarning, match="'North', 'north' differ only in case"):
+        release_totals(rows, label="disease", classes=["ill", "well"], group="ward")

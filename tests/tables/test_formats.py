@@ -212,3 +212,9 @@ def test_real_exports_read_as_pandas_does_when_told_how(shared_data):
         model = afield.fit(paths, label, method="source", reading=Reading(header="header" not in how))
         expected = afield.fit(frames, label, method="source").predict_proba(frames[0])
         np.testing.assert_allclose(model.predict_proba(frames[0]), expected, atol=1e-6)
+
+
+def test_too_many_columns_are_refused_before_any_row_is_parsed(tmp_path):
+    (tmp_path / "wide.csv").write_text("a," * 100_000 + "b\n1,2\n")  # parsed, the short row would be the fault
+    with pytest.raises(afield.InputError, match="may have 100,000"):
+        read_table(tmp_path / "wide.csv", names=["b"])

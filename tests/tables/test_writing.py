@@ -1,5 +1,6 @@
 import csv
 
+import openpyxl
 import pandas as pd
 import pyarrow as pa
 import pytest
@@ -58,4 +59,20 @@ def test_an_output_may_not_be_an_input_by_another_name(tmp_path):
 
 def test_an_ending_that_is_not_written_is_refused(tmp_path):
     with pytest.raises(afield.InputError, match=r"\.parquet"):
-        write_table(tmp_path / "out.xlsx", {"a": [1]})
+        write_table(tmp_path / "out.ods", {"a": [1]})
+
+
+def test_a_workbook_holds_no_formula_and_reads_back_unchanged(tmp_path):
+    texts = ["=1+1", "'=A1", "@x", "#N/A", "007", "1.10", "12345678901234567890", "-1", "2.5"]
+    write_table(tmp_path / "out.xlsx", {"=name": texts, "p": [1e-9] * len(texts)})
+    names, shares = openpyxl.load_workbook(tmp_path / "out.xlsx").active.columns
+    assert [cell.data_type for cell in names] == ["s"] * 8 + ["n"] * 2
+    assert shares[1].value == 1e-9
+    assert read_table(tmp_path / "out.xlsx").column("=name").cells.to_pylist() == texts
+
+
+@pytest.mark.parametrize("text", ["a" * 40_000, "a\x01"], ids=["long", "control"])
+def test_text_that_a_workbook_would_lose_is_refused(tmp_path, text):
+    with pytest.raises(afield.InputError, match=r"\.csv or \.parquet"):
+        write_table(tmp_path / "out.xlsx", {"a": [text]})
+    assert not list(tmp_path.iterdir())

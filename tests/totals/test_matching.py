@@ -189,3 +189,18 @@ def test_noisy_counts_of_other_rows_are_said_and_count_for_less():
     with pytest.warns(AfieldWarning, match="disagree.*'c'"):
         groups = match(COUNTS * [[1], [1], [3]], noise=1.8)
     assert groups.variance[2, 0] > 100 * groups.variance[0, 0]
+
+
+@pytest.mark.parametrize("name", ["North", "NORTH"])
+def test_spellings_are_one_group_where_the_totals_count_them_all(name):
+    group = np.repeat(["North", "north", "b"], [6, 4, 20])
+    groups = match_groups(group, Totals((name, "b"), TWO, COUNTS[:2]), TWO)
+    assert groups.index.tolist() == [0] * 10 + [1] * 20
+    np.testing.assert_allclose(groups.counts, COUNTS[:2])
+
+
+def test_spellings_stay_apart_where_the_totals_do_not_join_them():
+    group, apart = np.repeat(["AB", "ab"], [10, 4]), [0] * 10 + [-1] * 4
+    assert match_groups(group, Totals(("AB",), TWO, [[3, 7]]), TWO).index.tolist() == apart
+    with pytest.warns(AfieldWarning, match="'ab' differs only in case"):
+        assert match_groups(group, Totals(("AB",), TWO, [[0.3, 0.7]]), TWO).index.tolist() == apart

@@ -192,7 +192,10 @@ def test_suppressed_events_leave_both_classes_uncertain(saved):
         ("ward,ill,well/NA,30%,40%", "'NA'.*far from summing"),
         ("ward,ill,well/NA,3,7/,5,15", "no group name"),
         ("ward,ill,well/NA,0,3,0,7", "no heading"),
-        ("ward,events,total/NA,3,10", "'events'.*which class"),
+        ("ward,successes,total/NA,3,10", "'successes'.*which class"),
+        ("ward,share/NA,0.3", "'share'.*which class"),
+        ("Total,ward/NA", "no counts"),
+        ("disease,NA,007,7/ill,3,5,30/well,7,15,10", "transpose"),
         ("ward,% ill/NA,0.3", "35% or 0.35%"),
         ("ward,ill rate/NA,30", "'NA' exceed 100%"),
         ("ward,not ill,n/NA,7,10", "unknown classes: 'not ill'"),
@@ -267,3 +270,15 @@ def test_any_grid_is_refused_clearly_or_sums_to_the_rows(tmp_path_factory, heade
     np.testing.assert_allclose(groups.counts.sum(axis=1), groups.sizes)
     assert (groups.counts >= 0).all()
     assert np.isfinite(groups.variance).all()
+
+
+@pytest.mark.parametrize("header", ["ward,events,total", "ward,cases,tested", "ward,ill,respondents"])
+def test_cases_among_those_tested_are_the_ill(saved, header):
+    assert_counts(matched(saved(f"{header}/NA,3,10/007,5,20/7,30,40")))
+
+
+@pytest.mark.parametrize("name", ["ward", "unit", None])
+@pytest.mark.parametrize("group_columns", [("ward",), ()])
+def test_a_crosstab_saved_as_parquet_keeps_its_groups(tmp_path, name, group_columns):
+    WIDE.rename_axis(name).to_parquet(tmp_path / "totals.parquet")
+    assert_counts(matched(tmp_path / "totals.parquet", group_columns=group_columns))

@@ -11,14 +11,12 @@ from afield.evaluation.with_totals import TotalsEvaluation, score_on_totals
 from afield.messages import warn
 from afield.model.model import Model, load
 from afield.numerics.matrices import softmax
-from afield.problem.groups import match_groups
 from afield.progress import track
 from afield.tables.frames import column_cells, is_path
 from afield.tables.labels import read_labels
 from afield.tables.options import Reading
-from afield.tables.roles import given_values, loaded, named_columns, role_values
+from afield.tables.roles import column_names_in, given_values, loaded, warn_if_out_of_order
 from afield.tables.table import Column
-from afield.tables.totals import read_totals
 
 
 def evaluate(
@@ -54,14 +52,15 @@ def evaluate(
         raise InputError(f"model must come from afield.fit, or be its file's path, not a {type(model).__name__}.")
     if label is not None:
         return _by_labels(model, rows, loaded(label), positive, threshold, reading)
-    return _by_totals(model, rows, loaded(group), totals, reading)
+    return _by_totals(model, rows, group, totals, reading)
 
 
 def _by_labels(
     model: Model, rows: Any, label: Any, positive: Any, threshold: float | None, reading: Reading | None
 ) -> LabelEvaluation:
+    warn_if_out_of_order(label, rows, "label")
     logits, columns = [], []
-    for table in track(model.batches(rows, reading), "Predicting"):
+    for table in track(model.batches(rows, reading, column_names_in(label)), "Predicting"):
         if isinstance(label, str | int):
             columns.append(table.column(label))
         logits.append(model.logits(table))
@@ -76,18 +75,8 @@ def _by_labels(
 
 
 def _by_totals(model: Model, rows: Any, group: Any, totals: Any, reading: Reading | None) -> TotalsEvaluation:
-    logits, names = [], []
-    for table in track(model.batches(rows, reading), "Predicting"):
-        if columns := named_columns(group, table):
-            names.append(role_values(group, table, "group"))
-        logits.append(model.logits(table))
-    proba, fit = softmax(np.concatenate(logits)), model.diagnostics
-    reading = replace(reading or Reading(), header=True)
-    totals = read_totals(
-        totals, group_columns=columns, classes=model.classes_.tolist(), label=fit.label, reading=reading
-    )
-    group = np.concatenate(names) if names else given_values(group, len(proba), "group")
-    groups = match_groups(group, totals, model.classes_)
+    logits, groups = model.logits_and_groups(rows, group, totals, reading)
+    proba, fit = softmax(logits), model.diagnostics
     if (len(proba), len(groups.counts)) == (fit.target_rows, fit.groups):
         warn("The model was fitted to just as many rows and groups. If these totals are the same, they flatter it.")
     return score_on_totals(proba, model.classes_, groups)

@@ -9,6 +9,7 @@ import numpy as np
 
 from afield.arrays import Array
 from afield.errors import InputError
+from afield.messages import warn
 from afield.problem.names import distinct_names, name_key, name_text
 from afield.problem.totals import Totals
 from afield.tables.cells import is_unknown_name
@@ -18,11 +19,13 @@ from afield.tables.labels import read_labels
 from afield.tables.options import Reading
 from afield.tables.reading import read_table
 from afield.tables.roles import (
+    column_holding,
     column_names_in,
     copied_column,
     given_values,
     named_columns,
     role_values,
+    warn_if_out_of_order,
 )
 from afield.tables.table import Column, Table, match_columns
 
@@ -76,7 +79,9 @@ def read_source(
     _check_named([*ignore, *options.kinds, *options.unknown], tables)
 
     columns = _label_columns(label, tables)
-    label_name = columns[0].name if isinstance(label, str | int) else copied_column(label, tables[0])
+    label_name = columns[0].name if isinstance(label, str | int) else _label_origin(label, columns[0], tables[0])
+    warn_if_out_of_order(label, source, "label")
+    warn_if_out_of_order(domain, source, "domain")
     labels, labelled = read_labels(columns, options.unknown_in(tables[0]).get(label_name or "", ()))
     if (match_columns(named_columns(domain, tables[0]), [label_name or ""]) >= 0).any():
         raise InputError(f"{label_name!r} is the label, so it cannot also be the domain.")
@@ -110,6 +115,7 @@ def read_target(
     if unread and match_columns([*names, *unread], table.names)[-1] >= 0:  # and not a feature whose name is alike
         table = table.without(unread)
     groups = None if group is None else role_values(group, table, "group")
+    warn_if_out_of_order(group, target, "group")
     if totals is not None:
         from afield.tables.totals import read_totals
 
@@ -131,6 +137,15 @@ def _label_columns(label: Any, tables: Sequence[Table]) -> list[Column]:
         return [table.column_at(table.require([label], remedy * table.untyped)[0]) for table in tables]
     values = given_values(label, sum(map(len, tables)), "label")
     return [Column("label", column_cells(values), replace(tables[0], untyped=False))]
+
+
+def _label_origin(label: Any, given: Column, table: Table) -> str | None:
+    """The column that labels given as values were taken from. Left among the features, it would be all the model."""
+    if name := copied_column(label, table):
+        return name
+    if name := column_holding(given.cells, table):
+        warn(f"The column {name!r} holds the very labels given, which gives the label away, so it is no feature.")
+    return name
 
 
 def _domains(domain: Any, tables: Sequence[Table]) -> Array | None:

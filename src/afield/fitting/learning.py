@@ -61,8 +61,6 @@ def check_held_rows(predictor: Predictor, method: str, keep_source_rows: bool) -
             f"The method {method!r} cannot do without copies of source rows. Allow them, or use 'auto' or 'source'."
         )
     if SOURCE_ROWS in holds:
-        note(
-            "The model holds source rows, or near copies of them. 'auto' with --no-keep-source-rows avoids that."
-        )
+        note("The model holds source rows, or near copies of them. 'auto' with --no-keep-source-rows avoids that.")
     if TARGET_ROWS in holds:
         warn("The model holds the target's rows. Share it only with those who may see them.")

@@ -1,7 +1,7 @@
 """A fitted model: an encoding, a predictor and diagnostics."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from html import escape
@@ -16,15 +16,16 @@ from afield.model.decisions import Decision
 from afield.model.summary import summary_rows
 from afield.numerics.counts import sharpen
 from afield.numerics.matrices import softmax
-from afield.outputs import check_outputs
+from afield.outputs import check_not_data, check_outputs
 from afield.predictors.base import TARGET_ROWS, Predictor
 from afield.predictors.foreign import Foreign
-from afield.problem.groups import match_groups
+from afield.problem.groups import Groups, match_groups
+from afield.progress import track
 from afield.report.diagnostics import Diagnostics
 from afield.tables.encoding import Encoding
 from afield.tables.options import Reading
 from afield.tables.reading import read_batches
-from afield.tables.roles import given_values, loaded, named_columns, role_values
+from afield.tables.roles import column_names_in, given_values, loaded, named_columns, role_values, warn_if_out_of_order
 from afield.tables.table import Table
 
 
@@ -92,10 +93,16 @@ class Model:
             raise InputError("To predict with totals, give both the rows' group and the groups' totals.")
         if totals is None:
             return np.concatenate([softmax(self.logits(table)) for table in self.batches(rows, reading)])
+        scores, matched = self.logits_and_groups(rows, group, totals, reading)
+        return sharpen(scores, matched.index, matched.counts, matched.variance)
+
+    def logits_and_groups(self, rows: Any, group: Any, totals: Any, reading: Reading | None) -> tuple[Array, Groups]:
+        """The rows' scores, which make no use of the totals; and the totals, matched to the rows."""
         from afield.tables.totals import read_totals
 
+        warn_if_out_of_order(group, rows, "group")
         group, logits, groups = loaded(group), [], []
-        for table in self.batches(rows, reading):
+        for table in track(self.batches(rows, reading, column_names_in(group)), "Predicting"):
             logits.append(self.logits(table))
             if columns := named_columns(group, table):
                 groups.append(role_values(group, table, "group"))
@@ -108,12 +115,12 @@ class Model:
             reading=replace(reading or Reading(), header=True),
         )
         group = np.concatenate(groups) if groups else given_values(group, len(scores), "group")
-        matched = match_groups(group, totals, self.classes_)
-        return sharpen(scores, matched.index, matched.counts, matched.variance)
+        return scores, match_groups(group, totals, self.classes_)
 
-    def batches(self, rows: Any, reading: Reading | None = None) -> Iterator[Table]:
-        """The rows as this model reads them, in batches."""
-        return read_batches(rows, "the input", names=self.encoding.columns, unread=self._unread(), reading=reading)
+    def batches(self, rows: Any, reading: Reading | None = None, also: Sequence[Any] = ()) -> Iterator[Table]:
+        """The rows as this model reads them, in batches. `also` names other columns that the caller will look for."""
+        names = [*self.encoding.columns, *also]
+        return read_batches(rows, "the input", names=names, unread=self._unread(), reading=reading)
 
     def logits(self, table: Table) -> Array:
         """(rows, classes) scores of a table that is already read."""
@@ -129,6 +136,7 @@ class Model:
         if TARGET_ROWS in self.predictor.holds() and not self._contents.exact_kernel:
             raise InputError("This model holds the target's rows. To save it all the same, fit with exact_kernel=True.")
         check_outputs([path], self._files)
+        check_not_data([path])
         write_archive(path, self._contents)
 
     def report(self, path: str | os.PathLike[str]) -> None:
@@ -136,6 +144,7 @@ class Model:
         from afield.report.page import write_report
 
         check_outputs([path], self._files)
+        check_not_data([path])
         write_report(path, self.diagnostics, holds=self.predictor.holds())
 
     def __repr__(self) -> str:

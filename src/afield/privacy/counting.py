@@ -1,6 +1,7 @@
 """Counting each group's labels, in an order that says nothing about them."""
 
 import re
+from collections import Counter
 from dataclasses import dataclass
 from itertools import compress, islice
 from typing import Any
@@ -9,8 +10,8 @@ import numpy as np
 
 from afield.arrays import Array
 from afield.errors import InputError, listing
-from afield.messages import note
-from afield.problem.names import PART_SEPARATOR, distinct_names, find_name, match_names, name_text
+from afield.messages import note, warn
+from afield.problem.names import PART_SEPARATOR, distinct_names, find_name, match_names, name_key, name_text
 from afield.tables.cells import is_unknown_name
 from afield.tables.options import Reading
 from afield.tables.reading import read_table
@@ -45,6 +46,9 @@ def count_labels(
     if not found:
         raise InputError(f"No row of {table.title} has both a group and a label.")
 
+    spellings = Counter(map(name_key, found))
+    if alike := sorted(name for name in found if spellings[name_key(name)] > 1):
+        warn(f"The groups {listing(alike)} differ only in case or spaces, and count as different.", quotes_target=True)
     counts = np.bincount(index * len(classes) + labels[labels >= 0], minlength=len(found) * len(classes))
     order = sorted(range(len(found)), key=lambda place: _natural_order(found[place]))
     keys = [_parts(found[place]) if len(group_columns) > 1 else (found[place],) for place in order]

@@ -11,6 +11,7 @@ from afield.problem.names import match_names, name_key
 from afield.problem.totals import Totals, names_a_sum
 
 _DENOMINATORS = {"n", "size", "groupsize", "rows", "denominator", "trials", "population", "patients"}
+_DENOMINATORS |= {"samplesize", "people", "tested", "screened", "examined", "admissions", "respondents", "voters"}
 
 # The steps to which shares are commonly rounded.
 _STEPS = (0.1, 0.05, 0.01, 0.001, 0.0001, 0.00001)
@@ -85,7 +86,7 @@ def read_columns(totals: Totals, kept: Array, sizes: Array, classes: Array) -> C
 def unknown_classes(names: tuple[Any, ...], classes: Array) -> InputError:
     return InputError(
         f"The totals name unknown classes: {listing(names)}. The classes are {listing(classes, 10)}. "
-        "Name each column of the totals after its class, and remove any other."
+        "Name each column of the totals after its class, name a denominator 'total', and remove any other."
     )
 
 

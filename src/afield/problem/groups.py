@@ -10,6 +10,7 @@ from afield.errors import InputError, listing
 from afield.messages import note, warn
 from afield.problem.class_columns import ClassColumns, noise_reach, read_columns, unknown_classes
 from afield.problem.names import distinct_names, match_names, name_key, name_text
+from afield.problem.spellings import with_other_spellings
 from afield.problem.suppression import range_variance, share_remainder
 from afield.problem.totals import Totals, names_a_sum
 
@@ -91,6 +92,7 @@ def _match_rows(group: Array, totals: Totals) -> tuple[Array, Array, Array, list
     codes, names = distinct_names(group)
     members, owners = totals.member_names()
     positions = np.append(owners, -1)[match_names(names, members)]
+    positions = with_other_spellings(positions, names, np.bincount(codes + 1, minlength=len(names) + 1)[1:], totals)
     index = np.append(positions, -1)[codes]
     sizes = np.bincount(index + 1, minlength=len(totals.groups) + 1)[1:]
     without_totals = [names[code] for code in np.flatnonzero(positions < 0) if name_text(names[code])]
@@ -102,10 +104,10 @@ def _match_rows(group: Array, totals: Totals) -> tuple[Array, Array, Array, list
     if len(rowless) or not sizes.any():
         unknown = totals.quote(rowless if len(rowless) else np.arange(len(sizes)))
         spare = f" The rows have group {listing(map(name_text, without_totals))} instead." if without_totals else ""
-        raise InputError(
-            f"The totals name unknown groups, which have no rows: {unknown}.{spare} "
-            "Correct the names, or remove these groups from the totals."
-        )
+        remedy = "Correct the names, or remove these groups from the totals."
+        if (match_names(without_totals, totals.classes) >= 0).sum() > max(1, len(without_totals) / 2):
+            remedy = "If the totals have a column for each group, transpose them: they need a row for each."
+        raise InputError(f"The totals name unknown groups, which have no rows: {unknown}.{spare} {remedy}")
     kept = np.flatnonzero(sizes)
     return index, kept, sizes[kept], without_totals
 

@@ -19,7 +19,7 @@ from afield.tables.cells import may_hold
 from afield.tables.grid import tidy_tables
 from afield.tables.header import ROWS_SEARCHED, Header, HeaderTest, find_header
 from afield.tables.options import Reading
-from afield.tables.table import Cells, Table
+from afield.tables.table import Cells, Table, check_width
 from afield.tables.text_files import detect_encoding, is_utf8, open_bytes, open_text
 
 SEPARATORS = ",;\t|"
@@ -43,6 +43,7 @@ def read_delimited(path: Path, reading: Reading, test: HeaderTest, unread: Seque
         head = _split_head(path, encoding, reading, test)
         if head.header is None:
             raise InputError(f"{path} is empty.")
+        check_width(head.header.width, str(path))
         first_row = head.header.row + reading.header
         header = head.rows[head.header.row] if reading.header else None
         batches = _batches(path, encoding, head, first_row, 0 if header is None else head.header.width)

@@ -15,7 +15,7 @@ from afield.errors import InputError
 from afield.problem.names import name_text
 from afield.tables.grid import with_decimal
 from afield.tables.options import Reading
-from afield.tables.table import IGNORE_ATTRIBUTE, Cells, Table, column_names
+from afield.tables.table import IGNORE_ATTRIBUTE, Cells, Table, check_width, column_names
 
 
 def is_path(rows: Any) -> bool:
@@ -28,6 +28,8 @@ def is_dask_frame(rows: Any) -> bool:
 
 def memory_table(rows: Any, title: str, reading: Reading, unread: Sequence[Any] = ()) -> Table:
     """A frame of any library, a mapping of columns, a list of records, an array or a sparse matrix, as a table."""
+    if isinstance(rows, Mapping) and rows and all(map(pd.api.types.is_scalar, rows.values())):
+        rows = [rows]
     is_records = isinstance(rows, list) and bool(rows) and isinstance(rows[0], Mapping)
     if is_records or isinstance(rows, pd.Series | Mapping) or (isinstance(rows, np.ndarray) and rows.dtype.names):
         try:
@@ -35,6 +37,7 @@ def memory_table(rows: Any, title: str, reading: Reading, unread: Sequence[Any] 
         except ValueError as error:
             raise InputError(f"Cannot make a table of {title}: {error}. Give a list of values a column.") from error
     if isinstance(rows, pd.DataFrame):
+        check_width(rows.shape[1], title)
         names, columns = list(rows.columns), [column_cells(values) for _, values in rows.items()]
         attributes = rows.attrs
     elif isinstance(rows, np.ndarray | list | tuple) or hasattr(rows, "tocsr"):
@@ -48,6 +51,14 @@ def memory_table(rows: Any, title: str, reading: Reading, unread: Sequence[Any] 
     cells = pa.table(list(map(_plain, columns)), names=names)
     table = Table(cells, title, reading, categorical=declared, bystanders=tuple(attributes.get(IGNORE_ATTRIBUTE, ())))
     return with_decimal(table, unread, ".")
+
+
+def with_index_columns(rows: Any, names: Sequence[Any]) -> Any:
+    """A pandas frame with those of these columns that only its index has; any other rows as they are."""
+    if not isinstance(rows, pd.DataFrame):
+        return rows
+    levels = [name for name in rows.index.names if name is not None and name in names and name not in rows.columns]
+    return rows.reset_index(levels) if levels else rows
 
 
 def as_matrix(rows: Any, title: str) -> Matrix:

@@ -13,7 +13,7 @@ from afield.errors import InputError
 from afield.tables.cells import as_text
 from afield.tables.delimited import delimited_rows, read_delimited
 from afield.tables.escaping import unescape
-from afield.tables.frames import is_dask_frame, is_path, memory_table
+from afield.tables.frames import is_dask_frame, is_path, memory_table, with_index_columns
 from afield.tables.header import HeaderTest, holding
 from afield.tables.matrix_files import MATRIX_SUFFIXES, read_matrix_file
 from afield.tables.options import Reading
@@ -61,6 +61,7 @@ def read_batches(
     elif is_dask_frame(rows):
         tables = _in_sequence((partition.compute() for partition in rows.to_delayed()), title, reading, unread)
     else:
+        rows = with_index_columns(rows, names)
         tables = iter([rows if isinstance(rows, Table) else memory_table(rows, title, reading, unread)])
     is_empty = True
     for table in filter(len, tables):

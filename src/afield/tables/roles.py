@@ -4,11 +4,13 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from afield.arrays import Array
 from afield.errors import InputError
+from afield.messages import warn
 from afield.problem.names import join_names, name_text
 from afield.tables.cells import as_text, is_numeric
 from afield.tables.frames import column_cells, is_path
@@ -16,6 +18,7 @@ from afield.tables.matrix_files import load_arrays
 from afield.tables.table import Cells, Column, Table
 
 MOST_NAME_COLUMNS = 8
+GLANCE_ROWS = 20
 
 
 def column_names_in(role: Any) -> list[Any]:
@@ -44,8 +47,28 @@ def copied_column(values: Any, table: Table) -> str | None:
     name = getattr(values, "name", None)
     if not isinstance(name, str | int) or str(name) not in table.names or np.ndim(values) != 1:
         return None
-    own = as_text(table.column(name).cells)
-    return str(name) if own.equals(as_text(column_cells(np.asarray(values)))[: len(own)]) else None
+    return str(name) if _is_copy(table.column(name).cells, column_cells(np.asarray(values))) else None
+
+
+def column_holding(cells: Cells, table: Table) -> str | None:
+    """The first of the table's columns that holds these very cells, whatever its name."""
+    columns = zip(table.names, table.cells.columns, strict=True)
+    return next((name for name, own in columns if _is_copy(own[:GLANCE_ROWS], cells) and _is_copy(own, cells)), None)
+
+
+def _is_copy(own: Cells, given: Cells) -> bool:
+    return bool(as_text(own).equals(as_text(given[: len(own)])))
+
+
+def warn_if_out_of_order(values: Any, rows: Any, what: str) -> None:
+    """pandas users expect a series to be aligned by its index, and afield takes it by position."""
+    if not isinstance(values, pd.Series) or not isinstance(rows, pd.DataFrame) or values.index.equals(rows.index):
+        return
+    if len(values) == len(rows) and rows.index.is_unique and rows.index.isin(values.index).all():
+        warn(
+            f"The {what} series has the frame's index in another order, and is taken by position. If it should "
+            "follow the index, pass series.loc[frame.index]; if not, series.to_numpy()."
+        )
 
 
 def role_values(role: Any, table: Table, what: str) -> Array:

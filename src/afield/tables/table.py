@@ -50,7 +50,8 @@ class Table:
         positions = match_columns(list(names), own)
         counts = Counter(own)
         if repeated := [own[position] for position in positions if position >= 0 and counts[own[position]] > 1]:
-            raise InputError(f"There are several columns named {listing(repeated)} in {self.title}. Rename them.")
+            remedy = "Rename them; or if the file has no header, use --no-header." if self.untyped else "Rename them."
+            raise InputError(f"There are several columns named {listing(repeated)} in {self.title}. {remedy}")
         return positions
 
     def require(self, names: Iterable[Any], remedy: str = "") -> Array:
@@ -122,11 +123,15 @@ def spaced(name: str) -> str:
     return name.replace("_", " ")
 
 
-def column_names(header: Sequence[Any], title: str) -> list[str]:
-    """Names as text. A column with no name is named by its place among them, from 1."""
-    if len(header) > MOST_COLUMNS:
+def check_width(columns: int, title: str) -> None:
+    if columns > MOST_COLUMNS:
         raise InputError(
-            f"There are {len(header):,} columns in {title}, and a table may have {MOST_COLUMNS:,}. "
+            f"There are {columns:,} columns in {title}, and a table may have {MOST_COLUMNS:,}. "
             "Pass an array or a sparse matrix, or save it as .npz."
         )
+
+
+def column_names(header: Sequence[Any], title: str) -> list[str]:
+    """Names as text. A column with no name is named by its place among them, from 1."""
+    check_width(len(header), title)
     return [name_text(name) or f"Unnamed: {place + 1}" for place, name in enumerate(header)]

@@ -59,10 +59,12 @@ def read_totals(
         members = tuple(declared_members(*row, sheet.title) for row in zip(member_cells, groups, strict=True))
 
     sheet, names = _count_columns(sheet, words)
+    if not names or not groups:
+        raise _no_counts(sheet)
     numbers = read_cells(sheet.cells, sheet.decimal)
     if numbers.is_unreadable.any():
         _refuse_cell(sheet, numbers.is_unreadable, "Give a number, a percentage, a range such as <5, or * for unknown.")
-    is_class = np.array([words.holds_class([name]) or not names_a_denominator(name) for name in names])
+    is_class = np.array([words.holds_class([name]) or not names_a_denominator(name) for name in names], bool)
     whole = _whole_share(sheet, numbers, is_class, words)
     scale = np.where(is_class, whole or 1, 1)
     ranges = numbers.ranges / scale[:, None] if np.isnan(numbers.values).any() else None
@@ -92,8 +94,12 @@ def _without_footnotes(sheet: Sheet) -> Sheet:
     while end and _is_footnote(sheet.keys[end - 1], sheet.cells[end - 1]):
         end -= 1
     if not end:
-        raise InputError(f"There are no counts in {sheet.title}. It needs a column of groups, and one for each class.")
+        raise _no_counts(sheet)
     return sheet.rows(np.arange(end))
+
+
+def _no_counts(sheet: Sheet) -> InputError:
+    return InputError(f"There are no counts in {sheet.title}. It needs a column of groups, and one for each class.")
 
 
 def _is_footnote(keys: Array, cells: Array) -> bool:
@@ -164,7 +170,7 @@ def _count_columns(sheet: Sheet, words: Vocabulary) -> tuple[Sheet, tuple[str, .
 
 
 def _class_of_events(heading: str, title: str, words: Vocabulary) -> str:
-    positive = words.positive_class()
+    positive = words.class_counted_by(heading)
     if positive is None:
         raise InputError(
             f"Column {heading!r} of {title} does not say which class it counts. Name it after its class: "

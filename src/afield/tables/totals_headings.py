@@ -16,6 +16,9 @@ _FILLER = {"of", "with", "is", "in"}
 
 # Pairs of classes in which the second is what "events" or "share" means.
 _NO_AND_YES = (("0", "1"), ("-1", "1"), ("no", "yes"), ("n", "y"), ("negative", "positive"), ("neg", "pos"))
+# Pairs in which "cases" means the second, but "share" or "successes" might mean either.
+_WELL_AND_ILL = (("well", "ill"), ("healthy", "ill"), ("healthy", "sick"), ("absent", "present"), ("control", "case"))
+_ILLNESS = {"events", "event", "cases", "positive", "positives", "prevalence"}
 
 
 @dataclass(frozen=True)
@@ -57,9 +60,11 @@ class Vocabulary:
     def says_share(self, heading: str) -> bool:
         return bool((_PERCENT | _SHARE) & self._words_beside_class(heading))
 
-    def positive_class(self) -> str | None:
+    def class_counted_by(self, heading: str) -> str | None:
+        """The class of a column that `names_events`, if the classes' names leave no doubt."""
+        pairs = (*_NO_AND_YES, *(_WELL_AND_ILL if _ILLNESS.intersection(_words(heading)) else ()))
         keys = {name_key(name): name_text(name) for name in self.classes}
-        return next((keys[pair[1]] for pair in _NO_AND_YES if set(pair) == set(keys)), None)
+        return next((keys[pair[1]] for pair in pairs if set(pair) == set(keys)), None)
 
     def _usual_words(self) -> set[str]:
         return _PERCENT | _SHARE | _COUNT | _EVENT | _LABEL | _FILLER | set(_words(self.label))

@@ -19,7 +19,7 @@ from afield.tables.frames import is_path, memory_table
 from afield.tables.header import HeaderTest, find_header, holding
 from afield.tables.numbers import parse_numbers
 from afield.tables.options import Reading
-from afield.tables.reading import PARQUET, WORKBOOKS, read_rows
+from afield.tables.reading import PARQUET, WORKBOOKS, opening, read_rows
 from afield.tables.totals_headings import Vocabulary
 
 
@@ -42,12 +42,18 @@ class Sheet:
 
 
 def read_sheet(totals: Any, group_columns: Sequence[Any], words: Vocabulary, reading: Reading) -> Sheet:
+    title = str(totals) if is_path(totals) else "the totals"
+    if is_path(totals) and Path(totals).suffix.lower() in PARQUET:
+        with opening(Path(totals)):
+            frame = pd.read_parquet(totals)
+        # As saved from a crosstab. Parquet stores an index last, and the groups' column is looked for first.
+        totals = totals if isinstance(frame.index, pd.RangeIndex) and frame.index.name is None else frame
     if is_path(totals):
-        title, indexed = str(totals), 0
+        indexed = 0
         headings, cells = _file_cells(totals, group_columns, words, reading)
         has_typed_cells = Path(totals).suffix.lower() in (*PARQUET, *WORKBOOKS)
     else:
-        title, has_typed_cells = "the totals", True
+        has_typed_cells = True
         headings, cells, indexed = _frame_cells(totals, group_columns, words)
     if not cells.size:
         raise InputError(f"There are no rows in {title}. Give a header, then a row for each group.")

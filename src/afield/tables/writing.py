@@ -23,14 +23,14 @@ from afield.tables.table import Cells
 
 
 def write_table(path: str | os.PathLike[str], frame: Any) -> None:
-    """Write a frame's columns, without its index: as Parquet, TSV or CSV by the path's ending, gzipped for .gz."""
+    """Write a frame's columns, without its index: as Parquet, xlsx, TSV or CSV by its ending, gzipped for .gz."""
     write_batches(path, [memory_table(frame, "the table", Reading(decimal=".")).cells])
 
 
 def check_table_path(path: str | os.PathLike[str] | None) -> None:
     """Refuse, before any work, an ending that promises a format which afield does not write."""
-    if path is not None and Path(path).suffix.lower() in (*WORKBOOKS, *MATRIX_SUFFIXES, *OTHER_FORMATS):
-        raise InputError(f"Cannot write a table as {path}. End its name with .csv, .tsv, .csv.gz or .parquet.")
+    if path is not None and Path(path).suffix.lower() in {*WORKBOOKS, *MATRIX_SUFFIXES, *OTHER_FORMATS} - {".xlsx"}:
+        raise InputError(f"Cannot write a table as {path}. End its name with .csv, .tsv, .csv.gz, .xlsx or .parquet.")
 
 
 def write_batches(path: str | os.PathLike[str], batches: Iterable[pa.Table]) -> int:
@@ -40,6 +40,10 @@ def write_batches(path: str | os.PathLike[str], batches: Iterable[pa.Table]) -> 
     with written_whole(path) as scratch, scratch.open("wb") as file:
         if suffixes and suffixes[-1] in PARQUET:
             return _write_parquet(file, batches)
+        if suffixes[-1:] == [".xlsx"]:
+            from afield.tables.workbook_writing import write_workbook
+
+            return write_workbook(file, batches)
         with pa.output_stream(file, compression="gzip" if suffixes[-1:] == [".gz"] else None) as stream:
             return write_csv(stream, batches, "\t" if ".tsv" in suffixes else ",")
 

@@ -59,12 +59,13 @@ def run(
         from afield.fitting.fit import fit
         from afield.model.decisions import Decision
         from afield.model.scoring import scored_batches
-        from afield.outputs import check_outputs
+        from afield.outputs import check_not_data, check_outputs
         from afield.tables.options import Reading
         from afield.tables.writing import check_table_path, write_batches
 
         value_files = options.value_files(label, domain, *(group or ()))
         check_outputs([output, target_out, report], [*source, target, totals, *value_files])
+        check_not_data([output, report])
         check_table_path(target_out)
         if target_out is not None and target is None:
             raise InputError("--target-out writes the target's rows. Give them with --target.")

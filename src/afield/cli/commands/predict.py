@@ -13,7 +13,7 @@ def run(
     rows: Annotated[Path, typer.Argument(help="The rows to classify: a file, or a folder of Parquet files.")],
     output: Annotated[
         Path | None,
-        typer.Option("--output", "-o", metavar="FILE", help="A .csv, .tsv or .parquet file, not standard output."),
+        typer.Option("--output", "-o", metavar="FILE", help="A .csv, .tsv, .xlsx or .parquet file to write."),
     ] = None,
     group: options.Group = None,
     totals: options.TotalsFile = None,
@@ -44,6 +44,7 @@ def run(
         from afield.tables.options import Reading
         from afield.tables.writing import check_table_path, write_batches, write_csv, write_json
 
+        output = None if output == Path("-") else output
         check_outputs([output], [model_file, rows, totals])
         check_table_path(output)
         reading = Reading(encoding, separator, decimal, day_first, header, sheet)
