@@ -1,4 +1,5 @@
 import csv
+import warnings
 
 import numpy as np
 import openpyxl
@@ -8,7 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from afield import InputError
+from afield import AfieldWarning, InputError
 from afield.problem.groups import match_groups
 from afield.problem.names import join_names
 from afield.tables.totals import read_totals
@@ -258,13 +259,13 @@ def test_any_table_comes_back_from_any_form(tmp_path_factory, table, classes, se
         max_size=4,
     ),
 )
-@pytest.mark.filterwarnings("ignore::afield.AfieldWarning")
 def test_any_grid_is_refused_clearly_or_sums_to_the_rows(tmp_path_factory, header, rows):
     path = tmp_path_factory.getbasetemp() / "grid.csv"
     with path.open("w", newline="") as file:
         csv.writer(file).writerows([header, *rows])
     try:
-        groups = matched(path)
+        with warnings.catch_warnings(action="ignore", category=AfieldWarning):  # a mark would lose to the module's
+            groups = matched(path)
     except InputError:
         return
     np.testing.assert_allclose(groups.counts.sum(axis=1), groups.sizes)
