@@ -96,3 +96,17 @@ def test_the_exact_kernel_never_keeps_source_rows_that_were_not_wanted():
     sample = shifted_blobs()
     with pytest.raises(InputError, match="copies of source rows"):
         TallyClassifier(exact_kernel=True, keep_source_rows=False).fit(sample.X, sample.y, **sample.with_totals)
+
+
+@pytest.mark.filterwarnings("ignore::afield.AfieldWarning")
+def test_one_large_group_and_a_tiny_one_never_set_the_source_aside():
+    sample = shifted_blobs(target_rows=50, shift=0.3)
+    is_target = sample.domain < 0
+    # The two rows of one class that the source is surest belong to the other, as if its labels were swapped.
+    margins = SourceOnlyClassifier().fit(*sample.source).decision_function(sample.X)
+    odd = np.argsort(np.where(is_target, margins, np.inf))[:2]
+    sample.y[odd], group = 1, np.isin(np.arange(len(sample.y)), odd).astype(int)
+    totals = pd.crosstab(group[is_target], sample.y[is_target])
+    learner = AutoClassifier().fit(sample.X, sample.y, sample.domain, group, totals)
+    assert "set the source aside" not in learner.findings_.summary
+    assert sample.accuracy(learner) > 0.8

@@ -7,6 +7,7 @@ import numpy as np
 from afield.arrays import Array, Matrix
 from afield.learners.base import Learned
 from afield.learners.calibration import spread
+from afield.learners.sampling import FEWEST_TARGET_ROWS
 from afield.learners.source.blend import fit_source_blend
 from afield.learners.tally.all_rows import relearn_from_all_rows
 from afield.learners.tally.candidate import Candidate, Run, fold_groups
@@ -115,7 +116,9 @@ def _choose(
         return with_source, None, expected
     held = with_source.hold_out(folds)
     judgement = judge(held, expected, has_partner)
-    if not has_partner or (with_source.is_plentiful and _source_helps(with_source, held, expected)):
+    # If one group has nearly all the rows, a challenger learns nothing without it, and could lead only by luck.
+    is_lopsided = len(with_source.reference) - with_source.groups.sizes.max() < FEWEST_TARGET_ROWS
+    if not has_partner or is_lopsided or (with_source.is_plentiful and _source_helps(with_source, held, expected)):
         return with_source, held, judgement
     form, nothing = work.regression.without_source(), np.zeros(with_source.reference.shape)
     challenger = replace(with_source, form=form, reference=nothing)
