@@ -164,7 +164,7 @@ def test_the_smallest_of_many_sources_are_pooled(monkeypatch):
 
 def test_ungrouped_rows_and_constant_features_are_no_trouble():
     sample = shifted_blobs()
-    sample.group[-50:], sample.totals = np.nan, sample.totals[:-5]
+    sample.group[-50:], sample.totals = np.nan, sample.totals.iloc[:-5]
     assert fitted(sample).target_proba_.shape == (200, 2)
     sample.X = np.ones(sample.X.shape)
     for solver in ("smo", "descent"):

@@ -126,7 +126,7 @@ def test_inexact_or_partial_totals_keep_most_of_the_gain(blur):
         assert counts.min() < 0
         totals = afield.Totals(tuple(totals.index), tuple(totals.columns), counts, noise=variance)
     else:
-        totals = (totals / 15).round(1) if blur == "rounding" else totals[:15]
+        totals = (totals / 15).round(1) if blur == "rounding" else totals.iloc[:15]
     floor, ceiling = floor_and_ceiling(sample)
     learner = AutoClassifier().fit(sample.X, sample.y, sample.domain, sample.group, totals)
     assert sample.accuracy(learner) > floor + 0.7 * (ceiling - floor) > floor + 0.05

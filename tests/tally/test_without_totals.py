@@ -53,3 +53,11 @@ def expected_failures(_):
 )
 def test_estimator_checks(estimator, check):
     check(estimator)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_skewed_source_does_not_impose_its_shares_on_a_balanced_target(seed):
+    sample = shifted_blobs(classes=3, rows=1500, target_rows=600, shift=0.6, seed=seed)
+    kept = (sample.domain < 0) | (sample.y == 0) | (np.arange(len(sample.y)) % 40 == 0)
+    adapted, blind = with_and_without_rows(sample.X[kept], sample.y[kept], sample.domain[kept])
+    assert sample.accuracy(adapted) > sample.accuracy(blind) - 0.02

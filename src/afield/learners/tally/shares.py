@@ -5,7 +5,7 @@ import numpy as np
 from afield.arrays import Array, Matrix
 from afield.learners.calibration import spread
 from afield.learners.tally.space import Space
-from afield.numerics.matrices import column_means, is_sparse, softmax, stack_rows
+from afield.numerics.matrices import column_means, is_sparse, softmax, squared_norms, stack_rows
 
 # The shares move from the predicted ones towards the expected by the lesser of these multiples.
 BY_DISAGREEMENT, BY_UNCERTAINTY = 2.5, 4.0
@@ -28,11 +28,25 @@ def cautious_shares(logits: Array, expected: Array, agreement: float) -> Array:
     return predicted + min(1, BY_DISAGREEMENT * (1 - agreement), BY_UNCERTAINTY * uncertainty) * (expected - predicted)
 
 
+def evened_shares(expected: Array, shifted: Array) -> Array:
+    """The nearest shares to `shifted` between the source's and equal ones.
+
+    A model seldom predicts a class that its source had few rows of, and self-training would then starve it.
+    """
+    to_equal = (expected > 0) / np.count_nonzero(expected) - expected
+    return expected + to_equal * np.clip((shifted - expected) @ to_equal / (to_equal @ to_equal + 1e-12), 0, 1)
+
+
+def change_of_shares(before: Array, after: Array) -> Array:
+    """What to add to logits that expect one set of class shares, for them to expect another."""
+    return np.log((after + 1e-12) / (before + 1e-12))
+
+
 def shifted_shares(logits: Array, expected: Array) -> Array:
     """The likeliest shares if nothing else has changed (Saerens, Latinne and Decaestecker 2002)."""
-    shares, prior = expected, expected + 1e-12
+    shares = expected
     for _ in range(EM_STEPS):
-        shares = (softmax(logits + np.log(shares / prior + 1e-12)).sum(axis=0) + expected) / (len(logits) + 1)
+        shares = (softmax(logits + change_of_shares(expected, shares)).sum(axis=0) + expected) / (len(logits) + 1)
     return shares
 
 
@@ -41,8 +55,12 @@ def trust_in_shift(
 ) -> float:
     """0 to 1: how well the source's classes, in the shifted shares, match the mean of the target's kernel features."""
     space = Space() if is_sparse(source) else Space.curved(stack_rows([source, target]), rng)
+    features, target_features = space.features(source), space.features(target)
     members = np.eye(len(expected))[labels]
-    class_means = space.features(source).T @ (members / np.maximum(members.sum(axis=0), 1))
-    gaps = class_means - column_means(space.features(target))[:, None]
+    sizes = np.maximum(members.sum(axis=0), 1)
+    class_means = features.T @ (members / sizes)
+    gaps = class_means - column_means(target_features)[:, None]
+    # The squared error of each class's mean, which a perfect match would still leave.
+    errors = (squared_norms(features) @ members / sizes - np.sum(class_means**2, axis=0)) / sizes
     before, after = (np.sum((gaps @ shares) ** 2) for shares in (expected, shifted))
-    return float(np.interp(1 - after / (before + 1e-12), EXPLAINED_RANGE, (0, 1)))
+    return float(np.interp(1 - (after - errors @ shifted**2) / (before + 1e-12), EXPLAINED_RANGE, (0, 1)))

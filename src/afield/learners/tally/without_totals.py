@@ -14,7 +14,14 @@ from afield.learners.tally.few_rows import are_too_few
 from afield.learners.tally.neighbours import Neighbours, suits_neighbours
 from afield.learners.tally.ridges import MOST_DUAL_ROWS
 from afield.learners.tally.rounds import SHARPNESS, self_train
-from afield.learners.tally.shares import cautious_shares, predicted_shares, shifted_shares, trust_in_shift
+from afield.learners.tally.shares import (
+    cautious_shares,
+    change_of_shares,
+    evened_shares,
+    predicted_shares,
+    shifted_shares,
+    trust_in_shift,
+)
 from afield.learners.tally.twins import find_twins
 from afield.learners.tally.workspace import Settings, prepare
 from afield.numerics.matrices import is_sparse, softmax, stack_rows
@@ -44,17 +51,19 @@ def learn_without_totals(problem: Problem, target: Matrix, settings: Settings, r
     neighbours = Neighbours(scaled_rows, find_twins(rows))
 
     reference = blend.predictor.scores(rows)
-    agreement = neighbours.agreement(reference.argmax(axis=1), classes)
     shifted = shifted_shares(reference, source_shares)
     trust = trust_in_shift(scaled_source, sample.labels, scaled_rows, source_shares, shifted, rng)
-    shares = trust * shifted + (1 - trust) * cautious_shares(reference, source_shares, agreement)
-    offset = trust * np.log((shifted + 1e-12) / (source_shares + 1e-12))
-    source_model, reference = blended([blend.predictor], [1], offset), reference + offset
+    prior = trust * shifted + (1 - trust) * evened_shares(source_shares, shifted)
+    offset = change_of_shares(source_shares, prior)
+    reference = reference + offset
+    agreement = neighbours.agreement(reference.argmax(axis=1), classes)
+    shares = trust * shifted + (1 - trust) * cautious_shares(reference, prior, agreement)
 
     work = prepare(problem, rows, shares, None, settings, rng)
     if work.clarity < LEAST_CLARITY:
         reason = "The classes overlap too much to label the target's rows safely; totals by group would help."
         moved = " It is shifted towards the class shares that the target's rows suggest." * (trust > 0)
+        source_model = blended([blend.predictor], [1], trust * change_of_shares(source_shares, shifted))
         return Learned(source_model, Findings(f"{reason} {blend.summary}{moved}"))
     freedom = MOST_FREEDOM * count / (count + ROWS_AT_HALF_FREEDOM * classes)
 
@@ -67,7 +76,7 @@ def learn_without_totals(problem: Problem, target: Matrix, settings: Settings, r
     expected = expect(work.clarity, count / classes, neighbours.agreement(labels.argmax(axis=1), classes))
     source_say = LEAST_SOURCE_SHARE + (1 - LEAST_SOURCE_SHARE) * expected.partner_share
     weights = mixing_weights(scores, reference, replace(expected, partner_share=source_say))
-    predictor = blended([scaled(work.scaling, form.predictor(labels)), source_model], weights, np.zeros(classes))
+    predictor = blended([scaled(work.scaling, form.predictor(labels)), blend.predictor], weights, weights[1] * offset)
     summary = (
         f"With no totals, tally estimated the target's class shares, labelled {count:,} of its rows to fit them, "
         "refitted on those rows, and mixed the result with the source's model."
