@@ -1,6 +1,6 @@
 """`afield predict` against reading and writing the same table, and its start-up against importing scikit-learn.
 
-python benchmarks/predict.py [--rows 10000000]
+python benchmarks/predict.py [--rows 10000000] [--curved]
 """
 
 import argparse
@@ -29,19 +29,21 @@ MEASURED = (
 BARE_TYPER = "import typer; app = typer.Typer(); app.command('a')(lambda: 0); app.command('b')(lambda: 0); app()"
 
 
-def draw(rows, shift, seed):
-    """Eight numbers and two categories, whose class centres move by `shift`."""
+def draw(rows, shift, seed, curved):
+    """Eight numbers and two categories, whose class centres move by `shift`. Curved classes call for a kernel."""
     rng = np.random.default_rng(seed)
     ill = rng.random(rows) < 0.4
     numbers = rng.normal(size=(rows, 8)) + ill[:, None] * np.linspace(1, 0, 8) + shift * np.linspace(-1, 1, 8)
+    if curved:
+        numbers[:, 7] += 2 * np.sign(numbers[:, 6]) * (2 * ill - 1)
     frame = pd.DataFrame((100 + 15 * numbers).round(2)).add_prefix("test ")
     frame["smoker"] = np.where(rng.random(rows) < 0.2 + 0.3 * ill, "yes", "no")
     frame["job"] = rng.choice(["clerk", "farmer", "nurse", "driver", "none"], rows)
     return frame.assign(disease=np.where(ill, "ill", "well"))
 
 
-def write_rows(path, rows):
-    batches = (draw(min(BATCH, rows - start), 0.3, start + 1) for start in range(0, rows, BATCH))
+def write_rows(path, rows, curved):
+    batches = (draw(min(BATCH, rows - start), 0.3, start + 1, curved) for start in range(0, rows, BATCH))
     first = pa.table(next(batches))
     with (csv.CSVWriter if path.suffix == ".csv" else parquet.ParquetWriter)(str(path), first.schema) as writer:
         writer.write_table(first)
@@ -75,21 +77,24 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=10_000_000)
     parser.add_argument("--method", default="auto")
+    parser.add_argument("--curved", action="store_true")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         model = folder / "model.afield"
-        afield.fit(draw(5000, 0, 0), "disease", target=draw(2000, 0.3, 1), method=options.method).save(model)
+        source, target = draw(5000, 0, 0, options.curved), draw(2000, 0.3, 1, options.curved)
+        afield.fit(source, "disease", target=target, method=options.method).save(model)
+        print(f"The model is {type(afield.load(model).predictor).__name__}.")
         predict = ("-m", "afield", "predict", "--quiet", model)
 
-        write_rows(folder / "few.csv", 100)
+        write_rows(folder / "few.csv", 100, options.curved)
         compare("--help", ("-m", "afield", "--help"), "a bare Typer app", ("-c", BARE_TYPER, "--help"))
         scikit = ("-c", "import sklearn.linear_model")
         compare("predict, 100 rows", (*predict, folder / "few.csv"), "importing sklearn.linear_model", scikit)
 
         for ending, copy in COPY.items():
             rows, out = folder / f"rows.{ending}", folder / f"out.{ending}"
-            write_rows(rows, options.rows)
+            write_rows(rows, options.rows, options.curved)
             theirs = measure("-c", f"import sys; {copy}", rows, out)
             ours = measure(*predict, rows, "-o", out)
             print(

@@ -63,7 +63,7 @@ def draw_frequencies(features: int, count: int, width: float, rng: np.random.Gen
 
 def random_features(X: Matrix, frequencies: Array) -> Array:
     """(n, 2 count) features of unit length (Rahimi and Recht 2007)."""
-    phases = X @ frequencies
+    phases = (X @ frequencies).astype(np.float32, copy=False)  # NumPy's double sines are ten times slower
     features = np.concatenate([np.cos(phases), np.sin(phases)], axis=1)
-    features /= np.sqrt(frequencies.shape[1])
-    return features
+    features /= np.float32(np.sqrt(frequencies.shape[1]))
+    return features.astype(X.dtype, copy=False)

@@ -17,9 +17,9 @@ def dense(X: Matrix) -> Array:
     return X.toarray() if is_sparse(X) else X
 
 
-def batches(rows: int, width: int) -> Iterator[slice]:
+def batches(rows: int, width: int, entries: int | None = None) -> Iterator[slice]:
     """Slices of rows, each small enough that `width` numbers a row take little memory."""
-    step = max(1, BATCH_ENTRIES // max(1, width))
+    step = max(1, (entries or BATCH_ENTRIES) // max(1, width))
     return (slice(start, min(start + step, rows)) for start in range(0, rows, step))
 
 

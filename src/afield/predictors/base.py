@@ -10,6 +10,8 @@ from afield.numerics.matrices import batches, is_sparse, softmax
 SOURCE_ROWS = "source rows"
 TARGET_ROWS = "target rows"
 
+FEW_COLUMNS, CACHED_ENTRIES = 256, 2**17
+
 
 class Predictor(ABC):
     """Scores rows, one column a class. Subclasses are frozen dataclasses whose fields are all that gets saved."""
@@ -29,7 +31,9 @@ class Predictor(ABC):
     def scores(self, X: Matrix) -> Array:
         """(n, k) scores of any number of rows, in bounded memory. A learner's final predictor gives logits."""
         width = max(self.working_width(), 1 if is_sparse(X) else X.shape[1])
-        parts = list(batches(X.shape[0], width)) or [slice(0, 0)]
+        # With few columns the time goes on passes over the scores, which are quickest while they stay in cache.
+        entries = CACHED_ENTRIES if X.shape[1] <= FEW_COLUMNS else None
+        parts = list(batches(X.shape[0], width, entries)) or [slice(0, 0)]
         return np.concatenate([self.score_batch(X[part].astype(np.float64, copy=False)) for part in parts])
 
     def proba(self, X: Matrix) -> Array:
