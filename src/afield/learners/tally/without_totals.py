@@ -74,7 +74,8 @@ def learn_without_totals(problem: Problem, target: Matrix, settings: Settings, r
     spreads_labels = agreement >= LEAST_AGREEMENT and suits_neighbours(count, classes, work.clarity)
     labels, scores = self_train(form, neighbours if spreads_labels else None, np.arange(count), label, reference)
     expected = expect(work.clarity, count / classes, neighbours.agreement(labels.argmax(axis=1), classes))
-    source_say = LEAST_SOURCE_SHARE + (1 - LEAST_SOURCE_SHARE) * expected.partner_share
+    least_say = max(LEAST_SOURCE_SHARE, 1 / (1 + count / (ROWS_AT_HALF_FREEDOM * classes)))
+    source_say = least_say + (1 - least_say) * expected.partner_share
     weights = mixing_weights(scores, reference, replace(expected, partner_share=source_say))
     predictor = blended([scaled(work.scaling, form.predictor(labels)), blend.predictor], weights, weights[1] * offset)
     summary = (
