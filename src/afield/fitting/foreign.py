@@ -11,9 +11,9 @@ from sklearn.utils.validation import has_fit_parameter
 
 from afield.arrays import Array
 from afield.errors import InputError
+from afield.learners.base import target_proba
 from afield.messages import note
-from afield.numerics.counts import sharpen
-from afield.numerics.matrices import is_sparse, softmax, stack_rows
+from afield.numerics.matrices import is_sparse, stack_rows
 from afield.predictors.foreign import Foreign, stored
 from afield.problem.findings import Findings
 from afield.problem.problem import Problem
@@ -46,11 +46,7 @@ def fit_foreign(estimator: Any, problem: Problem) -> tuple[Foreign, Findings, Ar
 
     predictor = Foreign(estimator, labels, problem.source_shares > 0, sparse)
     findings = Findings(f"{name} was fitted on the source{' and the target' if adapts else ' alone'}.")
-    if target is None:
-        return predictor, findings, None
-    logits = predictor.scores(target)
-    proba = softmax(logits) if groups is None else sharpen(logits, groups.index, groups.counts, groups.variance)
-    return predictor, findings, proba
+    return predictor, findings, None if target is None else target_proba(predictor.scores(target), groups)
 
 
 def metadata_taken(estimator: Any) -> set[str]:

@@ -18,6 +18,7 @@ from afield.numerics.matrices import softmax
 from afield.predictors.base import Predictor
 from afield.problem.building import build_problem, one_per_row
 from afield.problem.findings import Findings
+from afield.problem.groups import Groups
 from afield.problem.partitions import is_remote
 from afield.problem.problem import Problem
 from afield.problem.rows import checked_rows
@@ -106,10 +107,7 @@ class Learner(ClassifierMixin, BaseEstimator, ABC):
     @property
     def target_proba_(self) -> Array | None:
         check_is_fitted(self, "predictor_")
-        logits, groups = self._target_logits, self._groups
-        if logits is None:
-            return None
-        return softmax(logits) if groups is None else sharpen(logits, groups.index, groups.counts, groups.variance)
+        return None if self._target_logits is None else target_proba(self._target_logits, self._groups)
 
     def decision_function(self, X: Any, sample_domain: Any = None) -> Array:
         """Logits, one column a class; with two classes, the log odds of the second."""
@@ -153,6 +151,11 @@ class Learner(ClassifierMixin, BaseEstimator, ABC):
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         return tags
+
+
+def target_proba(logits: Array, groups: Groups | None) -> Array:
+    """The target rows' probabilities, which meet their groups' totals if there are any."""
+    return softmax(logits) if groups is None else sharpen(logits, groups.index, groups.counts, groups.variance)
 
 
 def source_mask(sample_domain: Any, rows: int) -> Array:

@@ -74,16 +74,16 @@ def fit_source_blend(problem: Problem, keep_source_rows: bool, rng: np.random.Ge
         fits.insert(0, partial(logistic, lesson, problem, plain, X, C))
         # Sums over remote rows must start from the caller's own thread.
         members = in_parallel(lambda fit: fit(), fits, "Source models", n_jobs=1 if is_remote(problem.source) else -1)
-        loss = _weigh(members, lesson)[1]
+        weights, loss = _weigh(members, lesson)
         # Domains so unlike that nothing carries over cannot rank the members, and then latent ones must.
         if loss < CARRIES_OVER * chance or not domains.any():
             break
 
+    # Logistic regression's spread is no guide where plenty of held-out rows show that nothing was learnt.
+    is_memorised = loss >= BETTER * chance and len(sample.labels) >= HELD_OUT_SAY
     if is_table and loss >= BETTER * _weigh(members[:1], lesson)[1]:
         members, weights = members[:1], np.ones(1)  # as good, and it is fast and holds no rows
-    elif loss >= BETTER * chance and len(sample.labels) >= HELD_OUT_SAY:
-        weights = _weigh(members, lesson)[0]  # logistic regression has only memorised, so its spread is no guide
-    else:
+    elif not is_memorised:
         weights = _weigh(members, lesson, LEAST_SPREAD * spread(members[0].predictor.scores(sample.source)))[0]
     offset = np.where(shares > 0, -np.log(class_weights), IMPOSSIBLE)
     predictor = blended([member.predictor for member in members], weights, offset)

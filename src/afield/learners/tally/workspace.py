@@ -7,7 +7,7 @@ import numpy as np
 
 from afield.arrays import Array, Matrix
 from afield.learners.sampling import sample_rows, sample_source
-from afield.learners.scaling import fit_plain_scaling, fit_round_scaling, fit_scaling
+from afield.learners.scaling import fit_plain_scaling, fit_round_scaling
 from afield.learners.tally.crossfit import CrossFit
 from afield.learners.tally.forms import Form, Regression
 from afield.learners.tally.probe import PROBE_ROWS, SOURCE_WEIGHT, Probe, probe_source
@@ -64,7 +64,7 @@ def prepare(
     both = stack_rows([sample_rows(sample.source, MOST_DUAL_ROWS, rng), seen])
 
     def set_up(curved: bool) -> tuple[Scaling, Matrix, Matrix, Space, Probe]:
-        fit = fit_scaling if is_sparse(target) else fit_round_scaling if curved else fit_plain_scaling
+        fit = fit_round_scaling if curved else fit_plain_scaling
         scaling, aligned = _centred_apart(fit(both), sample, seen, shares)
         source = scaling.apply(sample.source).astype(np.float32, copy=False)
         rows = aligned.apply(target).astype(np.float32, copy=False)
@@ -72,7 +72,7 @@ def prepare(
         features = space.features(scaling.apply(probed.source).astype(np.float32, copy=False))
         return aligned, source, rows, space, probe_source(features, probed_one_hot)
 
-    if is_sparse(target) or settings.kernel == "linear" or settings.estimator is not None:
+    if is_wide or settings.kernel == "linear" or settings.estimator is not None:
         chosen = set_up(curved=False)
     elif settings.kernel == "rbf" or settings.exact_kernel:
         chosen = set_up(curved=True)
