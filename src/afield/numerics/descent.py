@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
-from numba import njit
 
 from afield.arrays import Array, Matrix
+from afield.numerics.compiling import compiled
 from afield.numerics.dual import Dual, Solution, hinge_dual
 from afield.numerics.matrices import column_means, is_sparse, squared_norms, stack_rows
 
@@ -87,7 +87,7 @@ def linear_svm(
     return solve_descent(X if isinstance(X, Rows) else Rows.of([X]), hinge_dual(signs, costs), tol, start)
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _descend(
     values: Array,
     columns: Array,
@@ -154,7 +154,7 @@ def _descend(
     return False
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@compiled(fastmath=True)
 def _score(
     values: Array, columns: Array, begin: int, end: int, sums: Array, block: int, shared: float, own: float
 ) -> float:
@@ -173,7 +173,7 @@ def _score(
     return total
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@compiled(fastmath=True)
 def _add(
     values: Array, columns: Array, begin: int, end: int, sums: Array, block: int, shared: float, own: float, step: float
 ) -> None:

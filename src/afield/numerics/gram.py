@@ -1,9 +1,9 @@
 """Large float32 kernel matrices for the solvers. Unlike `kernels`, which predictors use, this loads Numba."""
 
 import numpy as np
-from numba import njit
 
 from afield.arrays import Array, Matrix
+from afield.numerics.compiling import compiled
 from afield.numerics.kernels import common_columns, rbf_from_products
 from afield.numerics.matrices import batches, dense, is_sparse, squared_norms
 
@@ -34,7 +34,7 @@ def _arrays(X: Matrix) -> tuple[Array, Array, Array]:
     return X.indptr.astype(np.int64), X.indices.astype(np.uint32), X.data
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _scatter(
     products: Array, starts: Array, columns: Array, values: Array, their_starts: Array, rows: Array, their_values: Array
 ) -> None:

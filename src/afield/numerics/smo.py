@@ -1,9 +1,9 @@
 """Sequential minimal optimisation of a block dual, given its kernel matrix."""
 
 import numpy as np
-from numba import njit
 
 from afield.arrays import Array
+from afield.numerics.compiling import compiled
 from afield.numerics.dual import Dual, Solution
 
 MOST_STEPS = 2_000_000
@@ -32,7 +32,7 @@ def solve_simplex(H: Array, targets: Array, tol: float) -> Solution:
     return solve_smo(H, Dual(targets, np.zeros(len(H)), np.ones(len(H))), tol, vertex)
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _solve(
     K: Array, first: int, B: Array, edges: Array, table: Array, c: Array, tol: float, steps: int
 ) -> tuple[Array, bool]:
@@ -79,14 +79,14 @@ def _solve(
         _announce(K, first, B, edges, worst, c, announced, F)
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _set_slopes(j: int, c: Array, table: Array, up: Array, down: Array) -> None:
     slope, tube = table[2, j] * c[j] - table[0, j], table[1, j]
     up[j] = np.inf if c[j] >= table[4, j] else slope + (tube if c[j] >= 0 else -tube)
     down[j] = -np.inf if c[j] <= table[3, j] else slope + (tube if c[j] > 0 else -tube)
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _extremes(F: Array, up: Array, down: Array) -> tuple[int, float, float]:
     """The row that gains most by rising, its slope, and the greatest slope of a row that can fall."""
     best, least, most = 0, np.inf, -np.inf
@@ -97,7 +97,7 @@ def _extremes(F: Array, up: Array, down: Array) -> tuple[int, float, float]:
     return best, least, most
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _best_partner(
     F: Array, down: Array, diagonal: Array, row: Array, slope: float, own_diagonal: float, scale: float
 ) -> tuple[int, float]:
@@ -111,7 +111,7 @@ def _best_partner(
     return best, step
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _move(rising: int, falling: int, step: float, c: Array, table: Array) -> float:
     """Take as much of the step as the bounds, and the kink of a tube at 0, allow. A row that meets one lands on it."""
     ceiling = min(0.0, table[4, rising]) if table[1, rising] > 0 and c[rising] < 0 else table[4, rising]
@@ -123,7 +123,7 @@ def _move(rising: int, falling: int, step: float, c: Array, table: Array) -> flo
     return step
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _announce(K: Array, first: int, B: Array, edges: Array, a: int, c: Array, announced: Array, F: Array) -> None:
     """Bring the other blocks' F up to date with block a's changes."""
     for j in range(edges[a], edges[a + 1]):
@@ -135,7 +135,7 @@ def _announce(K: Array, first: int, B: Array, edges: Array, a: int, c: Array, an
                     _add(F[edges[b] : edges[b + 1]], B[a, b] * change, K[first + j, first + edges[b] :])
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _add(F: Array, factor: float, row: Array) -> None:
     for j in range(len(F)):
         F[j] += factor * row[j]
