@@ -1,5 +1,9 @@
+import time
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
+from opendp import measurements, mod
 from scipy import stats
 
 from afield import InputError
@@ -51,3 +55,19 @@ def test_seeding_numpy_does_not_repeat_the_noise_and_opendp_is_left_as_found():
 def test_a_bad_epsilon_is_refused(epsilon):
     with pytest.raises(InputError, match="epsilon"):
         noise_variance(epsilon, 2)
+
+
+def test_concurrent_releases_share_opendps_switch_and_leave_it_off(monkeypatch):
+    make_laplace = measurements.make_laplace
+    pauses = iter([0.05, 0.15])
+
+    def slowly(*space, scale):
+        # Unguarded, the first call turns the switch off while the second waits here.
+        time.sleep(next(pauses))
+        return make_laplace(*space, scale=scale)
+
+    monkeypatch.setattr(measurements, "make_laplace", slowly)
+    with ThreadPoolExecutor(2) as pool:
+        releases = list(pool.map(private_release, np.full((2, 1, 2), 5), [1, 1]))
+    assert [counts.sum() for counts, _ in releases] == [10, 10]
+    assert "contrib" not in mod.GLOBAL_FEATURES

@@ -11,6 +11,7 @@ import numpy as np
 from afield.arrays import Array
 from afield.errors import InputError, listing
 from afield.messages import note, warn
+from afield.privacy.label_copies import refuse_label_as_group
 from afield.problem.names import PART_SEPARATOR, distinct_names, find_name, match_names, name_key, name_text
 from afield.tables.cells import is_unknown_name
 from afield.tables.options import Reading
@@ -33,8 +34,7 @@ def count_labels(
     table = read_table(rows, "the labelled rows", names=names, reading=reading)
     group_columns = [table.column(name).name for name in named_columns(group, table)]
     label_columns = [table.column(name).name for name in named_columns(label, table)]
-    if set(label_columns) & set(group_columns):
-        raise InputError(f"{label_columns[0]!r} is the label, so it cannot name the groups, which are public.")
+    refuse_label_as_group(label, group, table)
     codes, distinct = distinct_names(role_values(group, table, "group"))
     groups = np.array([*map(name_text, distinct), ""], dtype=object)[codes]
     is_grouped = groups != ""

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from numbers import Real
+from threading import Lock
 
 import numpy as np
 
@@ -13,6 +14,8 @@ DEFAULT_EPSILON = 1.0
 
 # Below this the noise is thousands of rows a count, and nothing could be learnt.
 LEAST_EPSILON = 0.001
+
+_OPENDP_SWITCH = Lock()
 
 
 def check_epsilon(epsilon: float) -> None:
@@ -59,13 +62,14 @@ def _release(counts: Array, epsilon: float, add_noise: Callable[[Array, float], 
 def _add_opendp_noise(values: Array, scale: float) -> Array:
     from opendp import domains, measurements, metrics, mod
 
-    # OpenDP's Laplace mechanism needs a global switch, which is left as it was found.
-    was_enabled = "contrib" in mod.GLOBAL_FEATURES
-    mod.enable_features("contrib")
-    try:
-        space = domains.vector_domain(domains.atom_domain(T="i64")), metrics.l1_distance(T="i64")
-        noisy = measurements.make_laplace(*space, scale=float(scale))(values.ravel().tolist())
-    finally:
-        if not was_enabled:
-            mod.disable_features("contrib")
+    # OpenDP's Laplace mechanism needs a global switch, which one thread at a time sets, and leaves as it was found.
+    with _OPENDP_SWITCH:
+        was_enabled = "contrib" in mod.GLOBAL_FEATURES
+        mod.enable_features("contrib")
+        try:
+            space = domains.vector_domain(domains.atom_domain(T="i64")), metrics.l1_distance(T="i64")
+            noisy = measurements.make_laplace(*space, scale=float(scale))(values.ravel().tolist())
+        finally:
+            if not was_enabled:
+                mod.disable_features("contrib")
     return np.array(noisy, dtype=np.int64).reshape(values.shape)

@@ -13,6 +13,7 @@ from afield.errors import InputError, listing
 from afield.messages import note, warn
 from afield.outputs import check_outputs
 from afield.privacy.counting import Counted, count_labels
+from afield.privacy.label_copies import columns_like_label
 from afield.privacy.merging import merge_small, of_one_class, pooled_counts, size_that_mixes
 from afield.privacy.noise import DEFAULT_EPSILON, check_epsilon, private_release
 from afield.problem.names import name_key, name_text
@@ -77,9 +78,11 @@ def release_totals(
             table[MEMBERS_COLUMN] = texts
         write_table(output, table)
 
+    if copies := columns_like_label(counted.group_columns, counted.keys, counted.counts):
+        _say_given_away(copies)
     if exact:
         _say_exact(members, min_size)
-    else:
+    elif not copies:
         _say_spent(epsilon, variance)
     merged = tuple(members) if len(members) < len(pools) else None
     return Totals(tuple(map(name_text, keys)), tuple(classes), counts, variance, members=merged)
@@ -132,6 +135,14 @@ def _pool_names(counted: Counted, pools: Array) -> tuple[list[tuple[str, ...]], 
         pooled[pool].append(key)
     cells = [tuple(" + ".join(dict.fromkeys(parts)) for parts in zip(*keys, strict=True)) for keys in pooled]
     return cells, [tuple(map(name_text, keys)) for keys in pooled]
+
+
+def _say_given_away(columns: list[str]) -> None:
+    warn(
+        f"The groups in {listing(columns)} match the label, or nearly. Each row's group is public, so whoever gets the "
+        "rows can read their labels, whatever the noise. Unless that column is no secret, share neither it nor these "
+        "totals, and group by something else. Keep this message to yourself."
+    )
 
 
 def _say_exact(members: list[tuple[str, ...]], min_size: int) -> None:
