@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from sklearn import config_context
 from sklearn.base import MetaEstimatorMixin, is_classifier
+from sklearn.ensemble import StackingClassifier
 from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection._search import BaseSearchCV
 from sklearn.utils import get_tags
@@ -35,7 +36,9 @@ def fit_foreign(estimator: Any, problem: Problem) -> tuple[Foreign, Findings, Ar
     if target is not None:
         _refuse_wrappers(estimator)
     sparse = is_sparse(problem.source) and (tags is None or tags.input_tags.sparse)
-    taken = metadata_taken(estimator)
+    # Stacking hands all metadata to its final estimator, whether or not that takes it.
+    is_stacking = any(isinstance(part, StackingClassifier) for part in _parts(estimator))
+    taken = set() if is_stacking else metadata_taken(estimator)
     # Stacked rows get their classes' positions as labels, so that -1 can mask the target's.
     labels = np.arange(len(problem.classes)) if "sample_domain" in taken else problem.classes
     try:
