@@ -120,7 +120,7 @@ def test_a_model_or_a_report_never_replaces_a_data_file(option):
     Path("other.csv").write_text("a,b")
     result = run(f"{FIT} {option} other.csv")
     assert (result.exit_code, Path("other.csv").read_text()) == (2, "a,b")
-    assert "data file" in result.stderr
+    assert "would be lost" in result.stderr
 
 
 def test_a_dash_is_standard_output_and_a_workbook_holds_the_same():
@@ -130,3 +130,17 @@ def test_a_dash_is_standard_output_and_a_workbook_holds_the_same():
     book = pd.read_excel("scored.xlsx")
     assert book["prediction"].tolist() == printed["prediction"].tolist()
     np.testing.assert_allclose(book[["age", "weight", "p_ill"]], printed[["age", "weight", "p_ill"]])
+
+
+@pytest.mark.parametrize("method", ["exemplars", "multistlp --exact-kernel"])
+def test_a_model_of_source_rows_needs_its_flag_and_replaces_nothing_without(method):
+    before = Path("old.afield").read_bytes()
+    command = f"fit source.csv --label disease --target target.csv {WITH_TOTALS} --method {method} -o old.afield"
+    command += " --ignore comment --target-out scored.csv"
+    result = run(command)
+    assert result.exit_code == 2
+    assert "--keep-source-rows" in result.stderr
+    assert Path("old.afield").read_bytes() == before
+    assert not Path("scored.csv").exists()
+    assert run(f"{command} --keep-source-rows").exit_code == 0
+    assert "source rows" in afield.load("old.afield").predictor.holds()

@@ -93,10 +93,16 @@ def test_a_pipeline_that_ends_in_one_of_ours_gets_the_totals():
     np.testing.assert_allclose(inner.target_proba_.sum(axis=0), SAMPLE.totals.sum(), atol=0.5)
 
 
-def test_source_rows_in_a_model_are_noted_or_refused():
-    assert "holds source rows" in afield.fit(X, Y, method=Hoarder()).diagnostics.messages[0].text
-    with pytest.raises(afield.InputError, match="copies of source rows"):
-        afield.fit(X, Y, method=Hoarder(), keep_source_rows=False)
+def test_source_rows_are_saved_only_on_request(tmp_path):
+    path = tmp_path / "model.afield"
+    in_memory = afield.fit(X, Y, method=Hoarder())
+    assert len(in_memory.predict(X)) == len(X)
+    with pytest.raises(afield.InputError, match="--keep-source-rows"):
+        in_memory.save(path)
+    assert not path.exists()
+    afield.fit(X, Y, method=Hoarder(), keep_source_rows=True).save(path)
+    afield.load(path).save(path)
+    assert afield.load(path).predictor.holds() == {SOURCE_ROWS}
 
 
 @pytest.mark.filterwarnings("ignore:The model holds the target's rows")
@@ -107,6 +113,8 @@ def test_target_rows_are_saved_only_on_request(tmp_path):
     assert afield.load(tmp_path / "model.afield").predictor.holds() == {TARGET_ROWS}
 
 
-def test_options_reach_a_method_given_by_name():
-    model = afield.fit(X, Y, method="multistlp", random_state=7, keep_source_rows=False, **WITH_TOTALS)
-    assert (model.estimator_.random_state, model.estimator_.keep_source_rows) == (7, False)
+@pytest.mark.parametrize("options", [{}, {"keep_source_rows": True}])
+def test_options_reach_a_method_given_by_name(options):
+    estimator = afield.fit(X, Y, method="multistlp", random_state=7, **options, **WITH_TOTALS).estimator_
+    assert estimator.random_state == 7
+    assert estimator.keep_source_rows == bool(options)

@@ -23,7 +23,7 @@ def said(model):
 def test_each_method_learns_a_mixed_table_and_saves_no_rare_target_word(method, tmp_path):
     target = TARGET.copy()
     target.loc[:3, ["comment", "city"]] = ["zebrafish pain", "Atlantis"]
-    model = fit(target=target, group="ward", totals=TOTALS, method=method)
+    model = fit(target=target, group="ward", totals=TOTALS, method=method, keep_source_rows=True)
     model.save(tmp_path / "model.afield")
     loaded, rows = afield.load(tmp_path / "model.afield"), patients(200, seed=2)
     assert np.mean(model.predict(rows) == rows["disease"]) > 0.8

@@ -55,7 +55,7 @@ def on_array(path, method="source", predictor=None, width=3):
     rng = np.random.default_rng(0)
     labels = np.arange(24) % 3 - 1
     X = (rng.normal(size=(24, width)) + labels[:, None]).round(2)
-    afield.fit(X, labels, method=method).save(path)
+    afield.fit(X, labels, method=method, keep_source_rows=True).save(path)
     if predictor is not None:
         write_archive(path, replace(read_archive(path), predictor=predictor(lambda *shape: rng.normal(size=shape))))
     return (X[:4] + 0.25).tolist()

@@ -14,7 +14,7 @@ import pytest
 from sklearn.utils import get_tags
 
 import afield
-from afield.fitting.methods import METHODS, estimator_class
+from afield.fitting.methods import METHODS, NEED_SOURCE_ROWS, estimator_class
 from afield.model.archive import read_archive
 from afield.model.archive_values import Packer
 from afield.numerics.matrices import dense
@@ -56,6 +56,7 @@ def fit(method, layout, **options):
     columns = ["job", "notes"] if get_tags(estimator).input_tags.positive_only else LAYOUTS[layout]
     if getattr(estimator, "needs_target_labels", False):
         options["target_labels"] = np.where(np.arange(ROWS) < 30, TRUTH, None)
+    options.setdefault("keep_source_rows", True)  # the models that hold the most
     with warnings.catch_warnings(action="ignore", category=afield.AfieldWarning):
         return afield.fit(
             source[columns],
@@ -125,6 +126,12 @@ def test_the_file_holds_nothing_planted_in_the_target(tmp_path, method, layout):
     predictions = np.concatenate([model.predict_proba(TARGET), model.target_proba_])[:, 0]
     telling = predictions[np.abs(predictions - predictions.round(3)) > 1e-6]  # aggregates are rounded
     assert not np.isin([*telling, *telling.astype(np.float32), *TARGET["f"]], numbers).any()
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_by_default_only_the_methods_that_are_known_to_need_source_rows_hold_them(method):
+    holds = fit(method, "dense", keep_source_rows=False).predictor.holds()
+    assert holds == ({"source rows"} if method in NEED_SOURCE_ROWS else set())
 
 
 @pytest.mark.parametrize("method", METHODS)

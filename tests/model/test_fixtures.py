@@ -24,6 +24,14 @@ def test_a_fixture_opens_and_predicts_as_it_did(path):
     np.testing.assert_allclose(model.predict_proba(expected["rows"]), expected["proba"], atol=1e-6)
 
 
+@pytest.mark.parametrize("path", FIXTURES, ids=lambda path: path.stem)
+def test_a_fixture_can_be_saved_again_even_over_itself(path, tmp_path):
+    copy = tmp_path / path.name
+    copy.write_bytes(path.read_bytes())
+    afield.load(copy).save(copy)
+    assert inspect_file(copy).data["holds"] == inspect_file(path).data["holds"]
+
+
 def test_every_form_is_in_some_fixture():
     covered = set()
     for path in FIXTURES:

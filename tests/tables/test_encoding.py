@@ -117,6 +117,18 @@ def test_dates_tell_weekends_and_seasons():
     assert not any("season" in name for name in encode({"day": days[:40]})[0].feature_names())
 
 
+def test_a_trend_fades_beyond_the_dates_of_the_source():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=2000)
+    day = rng.integers(0, 90, 2000)
+    rows = pd.DataFrame({"x": x, "day": pd.Timestamp("2023-01-01") + pd.to_timedelta(day, "D")})
+    is_ill = rng.logistic(size=2000) < 2 * x + (day - 45) / 60
+    model = afield.fit(rows, is_ill, method="source")
+    later = [rows.assign(day=rows["day"] + pd.Timedelta(weeks=weeks)) for weeks in (52, 520)]
+    np.testing.assert_allclose(*map(model.predict_proba, later), atol=1e-6)
+    assert np.mean(model.predict(later[0]) == is_ill) > np.mean(model.predict(rows) == is_ill) - 0.05
+
+
 def test_the_order_of_day_and_month_is_kept_for_rows_that_do_not_show_it():
     features = encode({"day": ["12/25/2023", "03/01/2024"]})[1]
     assert features({"day": ["01/02/2024"]}).tolist() == features({"day": ["2024-01-02"]}).tolist()

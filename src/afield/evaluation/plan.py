@@ -31,7 +31,7 @@ def named_estimators(methods: Any, random_state: int) -> dict[str, Any]:
         is_builtin = isinstance(method, str) and method == name
         if not is_builtin and name in (*estimators, FLOOR.method, CEILING.method):
             raise InputError(f"The name {name!r} is taken. Give each method its own, as methods={{name: estimator}}.")
-        estimators[str(name)] = make_estimator(method, random_state, exact_kernel=False, keep_source_rows=True)
+        estimators[str(name)] = make_estimator(method, random_state, exact_kernel=False, keep_source_rows=False)
     return estimators
 
 

@@ -12,7 +12,7 @@ from afield.errors import AfieldWarning, InputError
 from afield.fitting.cautions import warn_of_columns
 from afield.fitting.engine import Features, engine_for, stacked_features
 from afield.fitting.inputs import Source, Target, as_sources, read_source, read_target
-from afield.fitting.learning import check_held_rows, learn, make_estimator
+from afield.fitting.learning import asks_for_source_rows, learn, make_estimator, say_held_rows
 from afield.messages import gather_messages, note
 from afield.model.model import Contents, Model
 from afield.problem.building import build_problem
@@ -42,7 +42,7 @@ def fit(
     reading: Reading | None = None,
     target_labels: Any = None,
     exact_kernel: bool = False,
-    keep_source_rows: bool = True,
+    keep_source_rows: bool = False,
     random_state: int = 0,
     scheduler: Any = None,
 ) -> Model:
@@ -62,7 +62,8 @@ def fit(
     reading : how files are written, where they do not show it: see `afield.Reading`.
     target_labels : some of the target's labels, as a column's name or one value a row. Only "stl-svm" takes them.
     exact_kernel : let the model, and its file, hold target rows.
-    keep_source_rows : if False, the model holds no source rows either.
+    keep_source_rows : let the model, and its file, hold source rows. A method that cannot do without them fits
+        all the same, but its model can then not be saved.
     random_state : the seed of a method given by name.
     scheduler : a Dask scheduler's address, or a client. By default, rows for a cluster go to the active client, or
         else to a cluster that afield starts on this machine and closes.
@@ -98,7 +99,7 @@ def fit(
         problem = encoded_problem(encoding, labelled, unlabelled, features)
         with engine.learning(problem):
             fitted = learn(estimator, problem, None if unlabelled is None else unlabelled.labels)
-        check_held_rows(fitted.predictor, name, keep_source_rows)
+        say_held_rows(fitted.predictor)
         diagnostics = diagnose(
             problem,
             fitted.findings,
@@ -110,7 +111,8 @@ def fit(
             feature_columns=encoding.feature_columns(),
         )
     exact_kernel = bool(exact_kernel or getattr(estimator, "exact_kernel", False))
-    contents = Contents(problem.classes, encoding, fitted.predictor, diagnostics, exact_kernel)
+    keep_source_rows = bool(keep_source_rows or asks_for_source_rows(method))
+    contents = Contents(problem.classes, encoding, fitted.predictor, diagnostics, exact_kernel, keep_source_rows)
     target_proba = fitted.target_proba
     if unlabelled is not None and is_remote(problem.target):
         target_proba = partial(_read_and_score, Model(contents), target, group, unlabelled.totals, reading)

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from inspect import signature
 from numbers import Integral
 from typing import Any
 
@@ -31,18 +32,30 @@ def make_estimator(method: Any, random_state: int, exact_kernel: bool, keep_sour
     """A fresh estimator. One that the user made keeps its own seed, and takes the other options only if changed."""
     if not isinstance(random_state, Integral) or not 0 <= int(random_state) < 2**32:
         raise InputError(f"random_state must be a whole number from 0 to 2**32 - 1, not {random_state!r}.")
-    settings = {"exact_kernel": True} if exact_kernel else {}
-    settings |= {} if keep_source_rows else {"keep_source_rows": False}
+    settings: dict[str, Any] = {}
     if isinstance(method, str):
         estimator = estimator_class(method)()
-        settings = {**settings, "random_state": random_state}
+        settings = {"random_state": random_state, "keep_source_rows": False}
     elif isinstance(method, type) or not (hasattr(method, "fit") and hasattr(method, "predict")):
         raise InputError(f"method must be a name such as 'auto', or an estimator such as SVC(), not {method!r}.")
     else:
         estimator = clone(method, safe=False)
-    if isinstance(estimator, Learner):
-        estimator.set_params(**{name: value for name, value in settings.items() if name in estimator.get_params()})
-    return estimator
+    if not isinstance(estimator, Learner):
+        return estimator
+    parameters = estimator.get_params()
+    if exact_kernel:
+        settings["exact_kernel"] = True
+    if keep_source_rows or (exact_kernel and "exact_kernel" in parameters):  # an exact kernel is made of rows
+        settings["keep_source_rows"] = True
+    return estimator.set_params(**{name: value for name, value in settings.items() if name in parameters})
+
+
+def asks_for_source_rows(method: Any) -> bool:
+    """Whether the user made this estimator with `keep_source_rows=True`, where that is not its default."""
+    if not isinstance(method, Learner) or not getattr(method, "keep_source_rows", False):
+        return False
+    parameter = signature(type(method)).parameters.get("keep_source_rows")
+    return parameter is not None and parameter.default is False
 
 
 def learn(estimator: Any, problem: Problem, target_labels: Array | None = None) -> Fitted:
@@ -53,14 +66,9 @@ def learn(estimator: Any, problem: Problem, target_labels: Array | None = None) 
     return Fitted(estimator, estimator.predictor_, estimator.findings_, partial(getattr, estimator, "target_proba_"))
 
 
-def check_held_rows(predictor: Predictor, method: str, keep_source_rows: bool) -> None:
-    """Say whose rows the model holds, and refuse source rows that were not wanted."""
+def say_held_rows(predictor: Predictor) -> None:
     holds = predictor.holds()
-    if SOURCE_ROWS in holds and not keep_source_rows:
-        raise InputError(
-            f"The method {method!r} cannot do without copies of source rows. Allow them, or use 'auto' or 'source'."
-        )
     if SOURCE_ROWS in holds:
-        note("The model holds source rows, or near copies of them. 'auto' with --no-keep-source-rows avoids that.")
+        note("The model holds source rows, or near copies of them. Its file is for those who may see them.")
     if TARGET_ROWS in holds:
         warn("The model holds the target's rows. Share it only with those who may see them.")

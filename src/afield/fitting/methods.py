@@ -23,6 +23,9 @@ METHODS = {
     "latent-domains": ("baselines.latent_domains", "LatentDomainSVM"),
 }
 
+# Those whose every model holds source rows, so that a command which must save one can refuse before it fits.
+NEED_SOURCE_ROWS = ("exemplars",)
+
 
 def estimator_class(name: str) -> Any:
     if name not in METHODS:

@@ -15,7 +15,7 @@ import numpy as np
 
 from afield.errors import InputError
 from afield.model.archive_values import Packer, UnknownFormError, unpack
-from afield.outputs import written_whole
+from afield.outputs import MODEL, check_replaceable, written_whole
 
 FORMAT = "afield model"
 FORMAT_VERSION = 1
@@ -28,6 +28,7 @@ DIGEST_LENGTH = 64
 
 def write_archive(path: str | os.PathLike[str], value: Any) -> None:
     """Save a value made of the forms in `archive_forms.FORMS`. The same value always gives the same bytes."""
+    check_replaceable(path, MODEL)
     packer = Packer()
     manifest = {"format": FORMAT, "version": FORMAT_VERSION, "content": packer.pack(value)}
     text = json.dumps(manifest, allow_nan=False).encode()

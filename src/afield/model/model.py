@@ -16,8 +16,8 @@ from afield.model.decisions import Decision
 from afield.model.summary import summary_rows
 from afield.numerics.counts import sharpen
 from afield.numerics.matrices import softmax
-from afield.outputs import check_not_data, check_outputs
-from afield.predictors.base import TARGET_ROWS, Predictor
+from afield.outputs import check_outputs
+from afield.predictors.base import SOURCE_ROWS, TARGET_ROWS, Predictor
 from afield.predictors.foreign import Foreign
 from afield.problem.groups import Groups, match_groups
 from afield.progress import track
@@ -38,6 +38,7 @@ class Contents:
     predictor: Predictor
     diagnostics: Diagnostics
     exact_kernel: bool = False  # did the user ask for a predictor that may hold target rows?
+    keep_source_rows: bool = True  # or source rows? Files from before this field were saved with them
 
 
 class Model:
@@ -128,6 +129,12 @@ class Model:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one file of JSON and arrays, which `afield.load` opens."""
+        self.check_savable()
+        check_outputs([path], self._files)
+        write_archive(path, self._contents)
+
+    def check_savable(self) -> None:
+        """Refuse a model whose file would hold code, or rows that the user did not ask to keep."""
         if isinstance(self.predictor, Foreign):
             raise InputError(
                 f"Cannot save a model of {type(self.estimator_).__name__}: a model file holds no code, so only "
@@ -135,16 +142,14 @@ class Model:
             )
         if TARGET_ROWS in self.predictor.holds() and not self._contents.exact_kernel:
             raise InputError("This model holds the target's rows. To save it all the same, fit with exact_kernel=True.")
-        check_outputs([path], self._files)
-        check_not_data([path])
-        write_archive(path, self._contents)
+        if SOURCE_ROWS in self.predictor.holds() and not self._contents.keep_source_rows:
+            raise source_rows_error(self.diagnostics.method)
 
     def report(self, path: str | os.PathLike[str]) -> None:
         """Write one self-contained HTML page on what was fitted, and what to be wary of."""
         from afield.report.page import write_report
 
         check_outputs([path], self._files)
-        check_not_data([path])
         write_report(path, self.diagnostics, holds=self.predictor.holds())
 
     def __repr__(self) -> str:
@@ -162,6 +167,13 @@ class Model:
 
     def _unread(self) -> list[str]:
         return [] if self.diagnostics.label is None else [self.diagnostics.label]
+
+
+def source_rows_error(method: str) -> InputError:
+    return InputError(
+        f"This model of {method!r} cannot do without copies of source rows, and whoever has its file could read them. "
+        "To save it all the same, fit with --keep-source-rows, or keep_source_rows=True. Or use the method 'auto'."
+    )
 
 
 def load(path: str | os.PathLike[str]) -> Model:

@@ -23,17 +23,24 @@ def build_problem(
     group: Any = None,
     totals: Any = None,
     source_positions: Array | None = None,
+    people: Any = None,
+    target_people: Any = None,
 ) -> Problem:
-    """Check and gather a problem. `labels`, `domain` and `weights` go with source rows, `group` with target rows."""
+    """Check and gather a problem.
+
+    `labels`, `domain`, `weights` and `people` go with source rows, `group` and `target_people` with target rows.
+    """
     source = checked_rows(source, "source")
     rows = source.shape[0]
     labels = one_per_row(labels, rows, "label")
     domain = np.zeros(rows, dtype=int) if domain is None else one_per_row(domain, rows, "domain")
     weights = np.ones(rows) if weights is None else _checked_weights(weights, rows)
     positions = np.arange(rows) if source_positions is None else source_positions
+    people = None if people is None else one_per_row(people, rows, "id")
     if not weights.all():
         kept = np.flatnonzero(weights)
         source, labels, domain, weights, positions = (v[kept] for v in (source, labels, domain, weights, positions))
+        people = None if people is None else people[kept]
     classes, codes = _encode_labels(labels)
     domains, domain_names = pd.factorize(domain, sort=True, use_na_sentinel=False)
 
@@ -41,6 +48,9 @@ def build_problem(
         target = checked_rows(target, "target")
         if target.shape[1] != source.shape[1]:
             raise InputError(f"The target has {target.shape[1]} columns, but the source has {source.shape[1]}.")
+    if target_people is not None:
+        target_people = one_per_row(target_people, 0 if target is None else target.shape[0], "id")
+    people, target_people = person_codes(people, target_people)
     groups = None
     if totals is not None:
         if target is None or group is None:
@@ -52,7 +62,20 @@ def build_problem(
     as_sparse = suits_sparse(source)
     target = None if target is None else stored_as(target, as_sparse)
     names = tuple(str(name) for name in domain_names)
-    return Problem(classes, stored_as(source, as_sparse), codes, weights, domains, names, positions, target, groups)
+    source = stored_as(source, as_sparse)
+    return Problem(classes, source, codes, weights, domains, names, positions, target, groups, people, target_people)
+
+
+def person_codes(*sides: Array | None) -> list[Array | None]:
+    """Each side's ids as codes from 0, the same on every side. A row with no id is a person of its own."""
+    given = [ids for ids in sides if ids is not None]
+    if not given:
+        return list(sides)
+    codes, distinct = pd.factorize(np.concatenate(given))
+    is_blank = codes < 0
+    codes[is_blank] = len(distinct) + np.arange(is_blank.sum())
+    parts = iter(np.split(codes, np.cumsum([len(ids) for ids in given])[:-1]))
+    return [None if ids is None else next(parts) for ids in sides]
 
 
 def one_per_row(values: Any, rows: int, name: str) -> Array:

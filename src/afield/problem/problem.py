@@ -25,6 +25,9 @@ class Problem:
     source_positions: Array  # (n,) where each source row stood in the caller's X
     target: Matrix | None = None
     groups: Groups | None = None
+    # Whose row each is, as codes from 0 that the source and the target share. A fold keeps a person's rows together.
+    people: Array | None = None  # (n,)
+    target_people: Array | None = None  # (target rows,)
 
     @property
     def source_shares(self) -> Array:

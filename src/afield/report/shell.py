@@ -14,7 +14,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 import afield
-from afield.outputs import written_whole
+from afield.outputs import REPORT, check_replaceable, written_whole
 from afield.report.style import height_of_bars
 
 # Narrow enough that a figure's text can still be read on a phone.
@@ -51,6 +51,7 @@ class Page:
 
 def write_page(path: str | os.PathLike[str], page: Page) -> None:
     """The same page always gives the same bytes."""
+    check_replaceable(path, REPORT)
     templates = Environment(
         loader=PackageLoader("afield.report"),
         autoescape=True,

@@ -63,11 +63,12 @@ def run(
     """
     with talking(quiet):
         from afield.evaluation.compare import DEFAULT_EPSILONS, DEFAULT_METHODS, DEFAULT_SIZES, compare
-        from afield.outputs import check_outputs
+        from afield.outputs import REPORT, check_outputs, check_replaceable
         from afield.tables.options import Reading
         from afield.tables.writing import check_table_path, write_table
 
         check_outputs([report, output], [*source, *options.value_files(label, domain, *(group or ()))])
+        check_replaceable(report, REPORT)
         check_table_path(output)
         if exact and epsilon:
             raise InputError("--exact tries no noisy totals, so it takes no --epsilon. Exact totals are always tried.")

@@ -41,7 +41,7 @@ def run(
     exact_kernel: Annotated[
         bool, typer.Option("--exact-kernel", help="Let it hold the target's rows.", rich_help_panel=PRIVACY)
     ] = False,
-    keep_source_rows: Annotated[bool, typer.Option(help="Let it hold source rows.", rich_help_panel=PRIVACY)] = True,
+    keep_source_rows: Annotated[bool, typer.Option(help="Let it hold source rows.", rich_help_panel=PRIVACY)] = False,
     encoding: options.TextEncoding = None,
     separator: options.Separator = None,
     decimal: options.Decimal = None,
@@ -57,20 +57,25 @@ def run(
     """
     with talking(quiet):
         from afield.fitting.fit import fit
+        from afield.fitting.methods import NEED_SOURCE_ROWS
         from afield.model.decisions import Decision
+        from afield.model.model import source_rows_error
         from afield.model.scoring import scored_batches
-        from afield.outputs import check_not_data, check_outputs
+        from afield.outputs import MODEL, REPORT, check_outputs, check_replaceable
         from afield.tables.options import Reading
         from afield.tables.writing import check_table_path, write_batches
 
         value_files = options.value_files(label, domain, *(group or ()))
         check_outputs([output, target_out, report], [*source, target, totals, *value_files])
-        check_not_data([output, report])
+        check_replaceable(output, MODEL)
+        check_replaceable(report, REPORT)
         check_table_path(target_out)
         if target_out is not None and target is None:
             raise InputError("--target-out writes the target's rows. Give them with --target.")
         if target_out is None and (positive is not None or threshold is not None):
             raise InputError("--positive and --threshold apply to --target-out, or to afield predict.")
+        if method in NEED_SOURCE_ROWS and not keep_source_rows:
+            raise source_rows_error(method)
         reading = Reading(encoding, separator, decimal, day_first, header, sheet)
         model = fit(
             source,
@@ -90,6 +95,7 @@ def run(
             random_state=seed,
             scheduler=scheduler,
         )
+        model.check_savable()  # before any file is replaced
         if target_out is not None:
             decision = Decision.of(model.classes_, positive, threshold)
             tables = model.batches(target, reading)

@@ -16,6 +16,7 @@ from afield.tables.table import Column
 SAMPLE_ROWS = 20_000
 FENCE = 5.0  # values further than this many interquartile ranges beyond the quartiles do not set the scale
 LINEAR_RANGE = 4.0  # past this many standard deviations, a feature grows only as the logarithm
+END_ROWS = 5  # the first and last dates are means of at least so many, as one row's may be a slip or a birthday
 SEASONAL_SPREAD = 50  # days: the standard deviation of dates over half a year
 
 
@@ -96,6 +97,9 @@ class NumberColumn(Measured):
 @dataclass(frozen=True, eq=False)
 class DateColumn(Measured):
     day_first: bool | None = None
+    # The source's range, in days since 1970.
+    earliest: float = -np.inf
+    latest: float = np.inf
 
     def values(self, column: Column) -> Array:
         return read_dates(column, self.unknown, self.day_first)
@@ -103,16 +107,33 @@ class DateColumn(Measured):
     def derived(self, values: Array) -> Mapping[str, Array]:
         days = np.floor(values / DAY)
         weekday = (days + 3) % 7  # from Monday
-        series = {"": values / DAY, "weekend": np.where(np.isnan(days), np.nan, weekday >= 5)}
+        series = {"": self._within_range(values / DAY)}
+        series["weekend"] = np.where(np.isnan(days), np.nan, weekday >= 5)
         for name, turns in (("season", days / 365.2425), ("weekday", weekday / 7), ("hour", values / DAY - days)):
             series |= {f"{name}, sine": np.sin(2 * np.pi * turns), f"{name}, cosine": np.cos(2 * np.pi * turns)}
         return series
 
     def fitted_to(self, source: Observed, target: Observed) -> Self:
-        """Over a few months the season only repeats the date, and would mislead for the rest of the year."""
         form = super().fitted_to(source, target)
-        has_seasons = any(part.name == "" and part.scale >= SEASONAL_SPREAD for part in form.parts)
-        return replace(form, parts=tuple(part for part in form.parts if has_seasons or "season" not in part.name))
+        if not form.parts:
+            return form
+        days = source.known("")
+        ends = min(max(END_ROWS, len(days) // 100), len(days) // 2)
+        if days[0] == days[-1]:
+            return replace(form, parts=tuple(part for part in form.parts if part.name == "blank"))
+        # Over a few months the season only repeats the date, and would mislead for the rest of the year.
+        has_seasons = form.parts[0].scale >= SEASONAL_SPREAD
+        parts = tuple(part for part in form.parts if has_seasons or "season" not in part.name)
+        return replace(form, parts=parts, earliest=float(days[:ends].mean()), latest=float(days[-ends:].mean()))
+
+    def _within_range(self, days: Array) -> Array:
+        """A trend is known only over the source's dates. Just outside them it keeps its level, and then fades."""
+        if np.isinf(self.latest):
+            return days
+        half = (self.latest - self.earliest) / 2
+        middle = self.earliest + half
+        corners = [self.earliest - half, self.earliest, self.latest, self.latest + half]
+        return np.interp(days, corners, [middle, self.earliest, self.latest, middle])
 
 
 def standardise(series: Sequence[Array], parts: Sequence[Part], out: Array) -> None:
