@@ -27,5 +27,23 @@ def patients(rows=120, seed=0, text=True):
     return frame if text else frame.drop(columns="comment")
 
 
+def visits(people=100, each=6, seed=0):
+    """Several rows a person. `disease` is the person's own, and `contact` and the comment spell their surname."""
+    rng = np.random.default_rng(seed)
+    person = np.repeat(np.arange(people), each)
+    ill = rng.permutation(np.arange(people) % 2)[person]
+    surname = np.array(["".join(rng.choice(list("bdgkqvxz"), 9)) for _ in range(people)])[person]
+    return pd.DataFrame(
+        {
+            "person": 1000 * seed + person,
+            "contact": [f"{name}@example.org" for name in surname],
+            "pulse": rng.normal(70 + 5 * ill, 10).round(1),
+            "city": rng.choice(["Bern", "Zürich", "St Gallen"], len(person)),
+            "comment": [" ".join([name, *rng.choice(WORDS, 5)]) for name in surname],
+            "disease": np.where(ill, "ill", "well"),
+        }
+    )
+
+
 def ward_totals(frame):
     return pd.crosstab(frame["ward"], frame["disease"])

@@ -1,6 +1,7 @@
 """What afield raises and warns with."""
 
 from collections.abc import Iterable
+from typing import Any
 
 
 class InputError(ValueError):
@@ -9,6 +10,8 @@ class InputError(ValueError):
 
 class AfieldWarning(UserWarning):
     """The result stands, but the user should look before trusting it."""
+
+    findings: tuple[Any, ...] = ()  # of a warning about columns, each as a `ColumnFinding`
 
 
 def listing(names: Iterable[object], most: int = 5) -> str:

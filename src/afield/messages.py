@@ -40,10 +40,12 @@ def note(text: str, *, quotes_target: bool = False) -> None:
     LOGGER.info(text)
 
 
-def warn(text: str, *, quotes_target: bool = False) -> None:
+def warn(text: str, *, quotes_target: bool = False, findings: tuple[object, ...] = ()) -> None:
     """Tell the user of something that may spoil the result."""
     _keep(Message(text, True, quotes_target))
-    warnings.warn(text, AfieldWarning, stacklevel=2)
+    warning = AfieldWarning(text)
+    warning.findings = findings
+    warnings.warn(warning, stacklevel=2)
 
 
 def _keep(message: Message) -> None:

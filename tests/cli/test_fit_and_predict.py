@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from clinic import patients, ward_totals
+from clinic import patients, visits, ward_totals
 from typer.testing import CliRunner
 
 import afield
@@ -144,3 +144,13 @@ def test_a_model_of_source_rows_needs_its_flag_and_replaces_nothing_without(meth
     assert not Path("scored.csv").exists()
     assert run(f"{command} --keep-source-rows").exit_code == 0
     assert "source rows" in afield.load("old.afield").predictor.holds()
+
+
+def test_an_id_reaches_fit_and_compare():
+    rows = visits(40, 5)[["person", "pulse", "disease"]]
+    rows.assign(site=rows["person"] % 2, job=np.where(rows["person"] < 4, "spy", "cook")).to_csv("v.csv", index=False)
+    assert run("fit v.csv --label disease --domain site --id person --method source -o v.afield").exit_code == 0
+    assert afield.load("v.afield").encoding.feature_names() == ["pulse", "job = cook"]
+    command = "compare v.csv --label disease --domain site --method source --size 10 --exact --jobs 1 --id"
+    assert run(f"{command} person").exit_code == 0
+    assert run(f"{command} nobody").exit_code == 2

@@ -8,7 +8,7 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
-from clinic import patients, ward_totals
+from clinic import patients, visits, ward_totals
 from partitioned import as_folder
 
 import afield
@@ -100,7 +100,7 @@ def test_auto_on_several_sources_and_a_target_without_totals(client, tmp_path):
 def test_sparse_words_with_labels_as_a_dask_series_and_an_empty_partition(client):
     rng = np.random.default_rng(0)
     ill = np.arange(400) % 2
-    notes = [" ".join(f"w{word}" for word in rng.integers(0, 500, 6) + 150 * sick) for sick in ill]
+    notes = [" ".join(f"w{word}" for word in rng.integers(0, 500, 16) + 150 * sick) for sick in ill]
     frame = pd.DataFrame({"note": notes, "ill": ill})
     lazy = dd.concat([dd.from_pandas(frame[:0], 1), dd.from_pandas(frame, 2)])
     model = afield.fit(lazy, lazy["ill"], method="source", scheduler=client)
@@ -125,7 +125,7 @@ def awkward(rows, seed):
             "flat in source": rng.normal(size=rows) * 30 * seed,
             "empty in source": "words" if seed else None,
             "day": pd.Timestamp("2023-01-01") + pd.to_timedelta(row % 400, "D"),
-            "town": np.select([row % 5500 == 1, row % 4500 == 2], [f"four{seed}", f"five{seed}"], "Bern"),
+            "town": np.select([row % 440 == 1, row % 420 == 2], [f"fewer{seed}", f"fifty{seed}"], "Bern"),
             "spelt": np.where(row < 8000, "ZUG", np.where(row % 10, "Zug", "Chur")),
         }
     )
@@ -138,8 +138,23 @@ def test_the_encoding_is_exact_past_its_samples(client, tmp_path):
     model = afield.fit(folders[0], "y", target=folders[1], method=method, scheduler=client)
     assert_same(model.encoding, afield.fit(source, "y", target=target, method=method).encoding)
     names = set(model.encoding.feature_names())
-    assert {"item code", "rare flag", "one blank (blank)", "flat in source", "town = five1", "spelt = Zug"} <= names
-    assert not {"serial", "town = four1", "empty in source"} & names
+    assert {"item code", "rare flag", "one blank (blank)", "flat in source", "town = fifty1", "spelt = Zug"} <= names
+    assert not {"serial", "town = fewer1", "empty in source"} & names
+
+
+@pytest.mark.parametrize("id", [None, "person"])
+def test_people_are_counted_across_pieces(client, id):
+    source, target = (visits(60, 6, seed).sample(frac=1, random_state=0) for seed in (0, 1))
+    arguments = {"id": id, "method": "source", "ignore": None if id else "person"}
+    model = afield.fit(
+        dd.from_pandas(source, 3, sort=False),
+        "disease",
+        target=dd.from_pandas(target, 2, sort=False),
+        scheduler=client,
+        **arguments,
+    )
+    assert_same_model(model, afield.fit(source, "disease", target=target, **arguments), target)
+    assert "contact" not in model.encoding.columns
 
 
 @pytest.mark.parametrize("fatal_pass", ["Summing over rows", "Bringing groups together"])

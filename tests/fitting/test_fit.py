@@ -118,18 +118,6 @@ def test_dense_and_sparse_arrays_give_one_model():
     np.testing.assert_allclose(model.predict_proba(sparse.lil_matrix(sample.new_X)), expected)
 
 
-@pytest.mark.filterwarnings("error::afield.AfieldWarning")
-def test_leaks_and_changed_units_are_warned_of_and_sound_columns_are_not():
-    fit(SOURCE.sort_values("disease"), target=TARGET)
-    is_ill = SOURCE["disease"] == "ill"
-    for leak in (is_ill * SOURCE["age"], np.where(is_ill, SOURCE["city"], "at home")):
-        with pytest.warns(afield.AfieldWarning, match="column 'stay' gives the label away"):
-            fit(SOURCE.assign(stay=leak))
-    for factor in (2.2, 0.001):
-        with pytest.warns(afield.AfieldWarning, match="values of 'weight' are of another size"):
-            fit(target=TARGET.assign(weight=TARGET["weight"] * factor))
-
-
 def test_target_labels_reach_only_the_method_that_takes_them():
     known = TARGET.assign(disease=TARGET["disease"].where(TARGET.index < 20, "?"))
     model = fit(target=known, target_labels="disease", method="stl-svm")

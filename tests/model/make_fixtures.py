@@ -61,6 +61,16 @@ def on_array(path, method="source", predictor=None, width=3):
     return (X[:4] + 0.25).tolist()
 
 
+def with_rare_words(path):
+    """Words that are hashed, and a column whose units change in the target."""
+    rng = np.random.default_rng(0)
+    ill = np.arange(600) % 2
+    notes = [" ".join(f"w{word}" for word in rng.integers(0, 400, 8) + 100 * is_ill) for is_ill in ill]
+    source = pd.DataFrame({"notes": notes, "age": rng.integers(40, 70, 600)})
+    afield.fit(source, ill, target=source.assign(age=12 * source["age"]), method="source").save(path)
+    return json.loads(source.head(8).to_json(orient="records"))
+
+
 def linear(draw):
     return Linear(draw(3, 3), draw(3))
 
@@ -88,6 +98,7 @@ RECIPES = {
     "categories": partial(on_columns, columns=["smoker"], kinds={"smoker": "category"}),
     "text": partial(on_columns, columns=["age", "smoker", "notes"], kinds={"notes": "text"}),
     "totals": partial(on_columns, columns=["age", "weight", "smoker"], method="tally", with_totals=True),
+    "rare-words": with_rare_words,
     "linear": partial(on_array, predictor=linear),
     "random-features": partial(on_array, predictor=random_features),
     "kernel": partial(on_array, predictor=kernel),

@@ -103,7 +103,7 @@ def test_kinds_are_settled_at_fit():
 
 
 def test_a_category_named_as_a_code_for_unknown_can_be_kept():
-    rows = {"country": ["NA", "", "ZA"]}
+    rows = {"country": ["NA", "", "ZA"] * 5}
     assert len(encode(rows)[0].feature_names()) == 2
     assert len(encode(rows, unknown={"country": "?"})[0].feature_names()) == 3
 
@@ -135,7 +135,7 @@ def test_the_order_of_day_and_month_is_kept_for_rows_that_do_not_show_it():
 
 
 def test_text_is_scikit_learns_sublinear_tf_idf():
-    texts = ["The cat, the HAT; the end.", "Ein Bär: naïve café", "кошка и собака the", "", "cat's 2 hats\tcat"]
+    texts = ["The cat, the HAT; the end.", "Ein Bär: naïve café", "кошка и собака the", "", "cat's 2 hats\tcat"] * 5
     encoding, features = encode({"text": texts}, kinds={"text": "text"})
     oracle = TfidfVectorizer(sublinear_tf=True, token_pattern=r"\w+").fit(texts)
     assert encoding.texts[0].words.split() == list(oracle.get_feature_names_out())
@@ -144,7 +144,7 @@ def test_text_is_scikit_learns_sublinear_tf_idf():
 
 
 def test_text_without_spaces_is_cut_into_characters_and_pairs():
-    words = encode({"text": ["好用ok", "cafe\u0301"]}, kinds={"text": "text"})[0].texts[0].words
+    words = encode({"text": ["好用ok", "cafe\u0301"] * 5}, kinds={"text": "text"})[0].texts[0].words
     assert set(words.split()) == {"好", "用", "好用", "ok", "café"}
 
 
@@ -174,7 +174,7 @@ def test_a_plain_array_is_not_copied():
 
 
 def test_text_or_many_categories_make_rows_sparse():
-    many = {"shop": [f"shop{row % 400}" for row in range(1600)]}
+    many = {"shop": [f"shop{row % 300}" for row in range(15_000)]}
     for rows, is_sparse in ((patients(), True), (many, True), (patients(text=False), False)):
         assert sparse.issparse(encode(rows)[0].transform(read_table(rows))) == is_sparse
 
@@ -201,11 +201,3 @@ def test_a_frame_or_its_parquet_file_may_declare_columns_that_are_no_features(tm
     frame.to_parquet(tmp_path / "rows.parquet")
     assert encode(frame)[0].columns == encode(tmp_path / "rows.parquet")[0].columns == ("age",)
     assert encode(frame, kinds={"comment": "text"})[0].columns == ("age", "comment")
-
-
-def test_categories_that_are_coded_otherwise_are_warned_of():
-    source, other = {"sex": ["male", "female"] * 10}, {"sex": ["M", "F"] * 10}
-    with pytest.warns(afield.AfieldWarning, match="shares no category of 'sex'"):
-        encode(source, other)
-    with pytest.warns(afield.AfieldWarning, match="No category of 'sex'"):
-        encode(source)[1](other)

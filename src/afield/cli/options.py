@@ -21,6 +21,10 @@ Threshold = Annotated[
     float | None, typer.Option(help="Predict the --positive class wherever its probability is at least this.")
 ]
 
+Id = Annotated[
+    str | None,
+    typer.Option(metavar="COLUMN", help="Whose row it is, where a person has several.", rich_help_panel=COLUMNS),
+]
 Ignore = Annotated[
     list[str] | None, typer.Option(metavar="COLUMN", help="Leave a column out. Repeatable.", rich_help_panel=COLUMNS)
 ]

@@ -7,15 +7,13 @@ from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
-import pyarrow as pa
 
 from afield.arrays import Array
 from afield.cluster.passes import Pass, fetch, share_out
-from afield.tables.columns.category import CategoryColumn
 from afield.tables.columns.measured import DateColumn, NumberColumn, Observed, known_sample, scaling_rows, shows_scale
-from afield.tables.columns.text import TextColumn, WordCounts
+from afield.tables.columns.vocabulary import TermCounts, merged
 from afield.tables.encoding import Encoding
-from afield.tables.features import ColumnOptions, Unfitted, fit_encoding
+from afield.tables.features import ColumnOptions, RowRoles, Unfitted, fit_encoding
 from afield.tables.kinds import Form, telling_rows
 from afield.tables.table import Cells, Column, Table
 
@@ -38,8 +36,10 @@ class _Sampled(Table):
         return fetch(self.whole, names=[column.name]).column(column.name).cells
 
 
-def take_census(sources: Sequence[Table], target: Table | None, options: ColumnOptions) -> tuple[Encoding, list[Table]]:
-    """The encoding, and a sample of each source. It takes two passes over the sources, and one or two of the target."""
+def take_census(
+    sources: Sequence[Table], target: Table | None, options: ColumnOptions, roles: RowRoles
+) -> tuple[Encoding, list[Table], Table | None]:
+    """The encoding, and a sample of each source and of the target. Each takes two or three passes."""
     telling, scaling = [], []
     for table, scaled, _ in share_out(sources, scaling_rows(sum(map(len, sources)))):
         told = telling_rows(len(table))
@@ -47,69 +47,86 @@ def take_census(sources: Sequence[Table], target: Table | None, options: ColumnO
         telling.append(sample.take(np.arange(len(told))))
         scaling.append(sample.take(np.arange(len(told), len(sample))))
     sampled = [_Sampled(**vars(sample), whole=table) for sample, table in zip(telling, sources, strict=True)]
-    return fit_encoding(sampled, target, options, partial(_fit_forms, sources, scaling, target)), telling
+    target_sample = None
+    sampled_target = None
+    if target is not None:
+        shared = [target.names[place] for place in target.positions(sources[0].names) if place >= 0]
+        target_sample = fetch(target, telling_rows(len(target)), shared or None)
+        sampled_target = _Sampled(**vars(target_sample), whole=target)
+    encoding = fit_encoding(sampled, sampled_target, options, roles, partial(_fit_forms, sources, scaling, target))
+    return encoding, telling, target_sample
 
 
 class _Survey:
     """What the sources, or the target, show of some columns."""
 
     def __init__(
-        self, tables: Sequence[Table], samples: Sequence[Table], forms: Sequence[Form], series: Mapping[Form, list[str]]
+        self,
+        tables: Sequence[Table],
+        people: Sequence[Array | None],
+        samples: Sequence[Table],
+        forms: Sequence[Form],
+        series: Mapping[Form, list[str]],
     ) -> None:
         """`series` names those whose scale is wanted. Where the samples hide it, their every value is counted."""
         self._tables = tables
         self._known = _known_in_samples(samples, series)
         hidden = [[name for name in series.get(form, ()) if (form, name) not in self._known] for form in forms]
-        self._counts: dict[Form, list[Counter[Any]]] = {form: [Counter() for _ in tables] for form in forms}
-        for number, table in enumerate(tables):
-            step = partial(_count_columns, forms, hidden)
-            for counted in Pass(table).run(step, f"Counting in {table.title}", _own_names(table, forms)):
+        self._counts: dict[Form, Counter[Any]] = {form: Counter() for form in forms if isinstance(form, Measured)}
+        self._terms: dict[Form, TermCounts] = {}
+        step = partial(_count_columns, forms, hidden)
+        for table, own in zip(tables, people, strict=False):
+            counting = Pass(table, beside=None if own is None else own.__getitem__)
+            for counted in counting.run(step, f"Counting in {table.title}", _own_names(table, forms)):
                 for form, counts in zip(forms, counted, strict=True):
-                    self._counts[form][number].update(counts)
+                    if isinstance(counts, TermCounts):
+                        self._terms[form] = merged([self.terms(form), counts])
+                    else:
+                        self._counts[form].update(counts)
 
-    def categories(self, form: CategoryColumn) -> list[Counter[Any]]:
-        return self._counts.get(form, [Counter()])
-
-    def words(self, form: TextColumn) -> list[WordCounts]:
-        return [
-            WordCounts(pa.array(list(counts), pa.large_string()), np.fromiter(counts.values(), np.intp), len(table))
-            for counts, table in zip(self._counts.get(form, ()), self._tables, strict=False)
-        ]
+    def terms(self, form: Form) -> TermCounts:
+        return self._terms.get(form) or merged([])
 
     def observed(self, form: Measured) -> Observed:
-        counts = self._counts.get(form, ())
+        counts = self._counts.get(form, Counter())
 
         def known(name: str) -> Array:
             if (form, name) in self._known:
                 return self._known[form, name]
-            found = sorted((key[1], rows) for each in counts for key, rows in each.items() if key[0] == name)
+            found = sorted((key[1], rows) for key, rows in counts.items() if key[0] == name)
             return np.repeat([value for value, _ in found], np.array([rows for _, rows in found], dtype=np.intp))
 
-        return Observed(sum(map(len, self._tables)) if counts else 0, sum(each[BLANKS] for each in counts), known)
+        return Observed(sum(map(len, self._tables)) if form in self._counts else 0, counts[BLANKS], known)
 
 
 def _fit_forms(
-    sources: Sequence[Table], samples: Sequence[Table], target: Table | None, columns: Sequence[Unfitted]
+    sources: Sequence[Table],
+    samples: Sequence[Table],
+    target: Table | None,
+    columns: Sequence[Unfitted],
+    roles: RowRoles,
 ) -> list[Form]:
     forms = [column.form for column in columns]
     series: dict[Form, list[str]] = {
         form: list(form.derived(np.empty(0))) for form in forms if isinstance(form, Measured)
     }
-    source = _Survey(sources, samples, forms, series)
+    source = _Survey(sources, roles.people_in(sources), samples, forms, series)
     shared = [column.form for column in columns if column.target is not None]
-    others = _Survey((), (), (), {}) if target is None else _survey_target(target, source, shared, series)
+    others = _Survey((), (), (), (), {})
+    if target is not None:
+        others = _survey_target(target, roles.target_people, source, shared, series)
     fitted: list[Form] = []
-    for form in forms:
-        if isinstance(form, CategoryColumn):
-            fitted.append(form.fitted_to(source.categories(form), others.categories(form)[0]))
-        elif isinstance(form, TextColumn):
-            fitted.append(form.fitted_to(source.words(form), next(iter(others.words(form)), None)))
-        else:
+    for form, column in zip(forms, columns, strict=True):
+        if isinstance(form, Measured):
             fitted.append(form.fitted_to(source.observed(form), others.observed(form)))
+        else:
+            fitted.append(form.fitted_to(source.terms(form), others.terms(form), column.threshold))
     return fitted
 
 
-def _survey_target(target: Table, source: _Survey, forms: Sequence[Form], series: Mapping[Form, list[str]]) -> _Survey:
+def _survey_target(
+    target: Table, people: Array | None, source: _Survey, forms: Sequence[Form], series: Mapping[Form, list[str]]
+) -> _Survey:
     """A column that is empty in the source is not read. A scale is wanted only where the source shows none."""
     read: list[Form] = []
     flat: dict[Form, list[str]] = {}
@@ -122,7 +139,7 @@ def _survey_target(target: Table, source: _Survey, forms: Sequence[Form], series
                 flat[form] = names
         read.append(form)
     samples = [fetch(target, scaling_rows(len(target)), _own_names(target, list(flat)))] if flat else []
-    return _Survey([target] if read else [], samples, read, flat)
+    return _Survey([target] if read else [], [people], samples, read, flat)
 
 
 def _known_in_samples(samples: Sequence[Table], series: Mapping[Form, list[str]]) -> dict[tuple[Form, str], Array]:
@@ -135,19 +152,15 @@ def _known_in_samples(samples: Sequence[Table], series: Mapping[Form, list[str]]
     return found
 
 
-def _count_columns(forms: Sequence[Form], hidden: Sequence[list[str]], table: Table, _: None) -> list[dict[Any, int]]:
-    return list(map(_count, forms, hidden, _columns(table, forms)))
+def _count_columns(forms: Sequence[Form], hidden: Sequence[list[str]], table: Table, people: Array | None) -> list[Any]:
+    return [
+        _count_values(form, names, column) if isinstance(form, Measured) else form.count(column, people)
+        for form, names, column in zip(forms, hidden, _columns(table, forms), strict=True)
+    ]
 
 
-def _count(form: Form, hidden: list[str], column: Column) -> dict[Any, int]:
-    if isinstance(form, CategoryColumn):
-        return form.count(column)
+def _count_values(form: Measured, hidden: list[str], column: Column) -> Counter[Any]:
     counts: Counter[Any] = Counter()
-    if isinstance(form, TextColumn):
-        counted = form.count(column)
-        for word, rows in zip(counted.words.to_pylist(), counted.holding.tolist(), strict=True):
-            counts[word] += rows
-        return counts
     values = form.values(column)
     blank = np.isnan(values)
     counts[BLANKS] = int(np.count_nonzero(blank))

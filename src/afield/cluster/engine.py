@@ -16,12 +16,12 @@ from afield.cluster.outline import Outline, read_outline
 from afield.cluster.passes import fetch
 from afield.cluster.rows import remote_features
 from afield.errors import InputError
-from afield.fitting.engine import Engine, Features, is_partitioned, stacked_features
+from afield.fitting.engine import Encoded, Engine, is_partitioned, stacked_features
 from afield.fitting.inputs import Reader
 from afield.problem.partitions import is_remote
 from afield.problem.problem import Problem
 from afield.tables.encoding import Encoding, TableEncoding
-from afield.tables.features import ColumnOptions
+from afield.tables.features import ColumnOptions, RowRoles
 from afield.tables.options import Reading
 from afield.tables.reading import checked_reading, read_table
 from afield.tables.roles import column_names_in
@@ -45,18 +45,19 @@ class ClusterEngine(Engine):
         return partial(self._read, [*(name for role in roles for name in column_names_in(role)), *copied])
 
     def encode(
-        self, sources: Sequence[Table], target: Table | None, options: ColumnOptions
-    ) -> tuple[Encoding, Features]:
+        self, sources: Sequence[Table], target: Table | None, options: ColumnOptions, roles: RowRoles
+    ) -> Encoded:
         tables = [*sources, *([] if target is None else [target])]
         if not any(isinstance(table, Outline) for table in tables):
-            return super().encode(sources, target, options)
+            return super().encode(sources, target, options, roles)
         if arrays := [table.title for table in tables if table.matrix is not None]:
             raise InputError(
                 f"On a cluster, columns match by name, but {arrays[0]} is an array. Give it as a frame or a file."
             )
-        encoding, samples = take_census(sources, target, options)
+        encoding, samples, target_sample = take_census(sources, target, options, roles)
         sample = stacked_features(encoding, samples)
-        return encoding, partial(_features, float((sample != 0).sum()) / sample.shape[0])
+        features = partial(_features, float((sample != 0).sum()) / sample.shape[0])
+        return Encoded(encoding, features, samples, target_sample)
 
     def learning(self, problem: Problem) -> AbstractContextManager[Any]:
         """With all rows in memory, a cluster that the user named runs the learner's loops."""

@@ -15,6 +15,7 @@ from afield.evaluation.results import Result, gather
 from afield.evaluation.settings import CEILING, FLOOR
 from afield.evaluation.trials import Bench, Outcome
 from afield.fitting.inputs import Source, as_sources, read_source
+from afield.fitting.preparation import domain_aliases
 from afield.learners.parameters import check_choice, check_count
 from afield.messages import gather_messages, note, warn
 from afield.privacy.grouping import GROUPINGS
@@ -36,6 +37,7 @@ def compare(
     label: Any,
     *,
     domain: Any = None,
+    id: Any = None,
     methods: Any = DEFAULT_METHODS,
     sizes: int | Sequence[int] = DEFAULT_SIZES,
     epsilons: float | Sequence[float] = DEFAULT_EPSILONS,
@@ -56,7 +58,8 @@ def compare(
 
     Parameters
     ----------
-    source, label, domain, ignore, kinds, unknown, reading : as in `afield.fit`. There must be two domains or more.
+    source, label, domain, id, ignore, kinds, unknown, reading : as in `afield.fit`. There must be two domains or more.
+        With `id`, nobody who is scored has a row among those that the model learned from.
     methods : names or estimators, or `{name: estimator}`. Each runs in the settings that it can use. The floor
         (source only) and the ceiling (true labels) always run.
     sizes : about how many rows each simulated group has.
@@ -81,12 +84,20 @@ def compare(
     options = ColumnOptions(kinds or {}, unknown or {})
     with gather_messages() as messages:
         rows = read_source(
-            source, loaded(label), domain=loaded(domain), ignore=plan.as_list(ignore), options=options, reading=reading
+            source,
+            loaded(label),
+            domain=loaded(domain),
+            id=loaded(id),
+            ignore=plan.as_list(ignore),
+            options=options,
+            reading=reading,
         )
         rows, groups = _own_groups(rows, loaded(group))
         classes, class_sizes = _classes(rows.labels)
         judged = positive_class(classes, class_sizes, positive)
         held_out = plan.held_out_domains(rows.domains, hold_out)
+        aliases = domain_aliases(rows)
+        held_out = {aliases.get(name, name): positions for name, positions in held_out.items()}
         if metric == "accuracy" and (commonest := class_sizes.max() / class_sizes.sum()) >= LOPSIDED:
             note(f"One class has {commonest:.0%} of the rows. If the others matter, use --metric balanced_accuracy.")
         counts = [len(positions) for positions in held_out.values()]

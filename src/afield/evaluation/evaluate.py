@@ -60,7 +60,7 @@ def _by_labels(
 ) -> LabelEvaluation:
     warn_if_out_of_order(label, rows, "label")
     logits, columns = [], []
-    for table in track(model.batches(rows, reading, column_names_in(label)), "Predicting"):
+    for table in track(model.checked(model.batches(rows, reading, column_names_in(label))), "Predicting"):
         if isinstance(label, str | int):
             columns.append(table.column(label))
         logits.append(model.logits(table))

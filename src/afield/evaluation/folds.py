@@ -48,7 +48,8 @@ def _part(rows: Source, positions: Array) -> Source:
     masks = np.split(keep, np.cumsum([len(table) for table in rows.tables])[:-1])
     tables = tuple(table.where(mask) for table, mask in zip(rows.tables, masks, strict=True) if mask.any())
     domains = None if rows.domains is None else rows.domains[keep]
-    return replace(rows, tables=tables, labels=rows.labels[keep], domains=domains)
+    people = None if rows.people is None else rows.people[keep]
+    return replace(rows, tables=tables, labels=rows.labels[keep], domains=domains, people=people)
 
 
 def proportional_sample(positions: Array, codes: Array, most: int | None, rng: np.random.Generator) -> Array:

@@ -14,6 +14,7 @@ from afield.fitting.learning import make_estimator
 from afield.learners.parameters import check_count
 from afield.messages import note
 from afield.privacy.noise import check_epsilon
+from afield.problem.building import person_codes
 from afield.problem.names import distinct_names, match_names
 
 FEWEST_ROWS = 10
@@ -95,17 +96,35 @@ def domain_folds(
 ) -> Iterator[Fold]:
     """Half of a domain scores fits that saw the other half, or none of it. In a small one the halves then swap."""
     codes = distinct_names(rows.labels)[0]
+    people = person_codes(rows.people)[0]
     blind = [trial for trial in trials if trial.setting == NOTHING]
     told = [trial for trial in trials if trial.setting != NOTHING]
     for name, positions in held_out.items():
         rng = np.random.default_rng([random_state, positions[0]])
-        source = proportional_sample(np.delete(np.arange(len(codes)), positions), codes, max_rows, rng)
+        others = np.delete(np.arange(len(codes)), positions)
+        if people is not None:
+            others = others[~np.isin(people[others], people[positions])]
+        if not len(others):
+            raise InputError(f"Everyone has rows in domain {name!r}, so holding it out leaves nobody to learn from.")
+        source = proportional_sample(others, codes, max_rows, rng)
         target = rng.permutation(positions)[:max_rows]
-        first, second = np.array_split(target, 2)
+        first, second = np.array_split(target, 2) if people is None else _halves(name, target, people, rng)
         turns = [(first, second)] if len(second) >= ENOUGH_TO_SCORE else [(first, second), (second, first)]
         for seen, scored in turns:
             yield Fold.of(name, rows, source, seen, scored, told, group=group, seed=int(rng.integers(2**32)))
         yield Fold.of(name, rows, source, None, np.concatenate([scored for _, scored in turns]), blind)
+
+
+def _halves(name: str, rows: Array, people: Array, rng: np.random.Generator) -> list[Array]:
+    """Two parts that share nobody, and are about as large."""
+    distinct, own = np.unique(people[rows], return_inverse=True)
+    if len(distinct) < 2:
+        raise InputError(
+            f"Domain {name!r} is one person, whose rows cannot be parted. Hold out another with --hold-out."
+        )
+    turn = rng.permutation(len(distinct))[own]
+    last = np.abs(np.cumsum(np.bincount(turn))[:-1] - len(rows) / 2).argmin()
+    return [rows[turn <= last], rows[turn > last]]
 
 
 def as_list(values: Any) -> list[Any]:

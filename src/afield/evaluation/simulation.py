@@ -1,6 +1,6 @@
 """The problem that each setting poses in one fold."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -8,8 +8,8 @@ import numpy as np
 from afield.arrays import Array, Matrix
 from afield.evaluation.folds import Fold
 from afield.evaluation.settings import Setting
-from afield.fitting.fit import encoded_problem
-from afield.fitting.inputs import Source
+from afield.fitting.inputs import Source, Target
+from afield.fitting.preparation import prepare
 from afield.numerics.matrices import stack_rows
 from afield.privacy.grouping import GROUPINGS
 from afield.privacy.noise import simulate_release
@@ -18,7 +18,7 @@ from afield.problem.names import distinct_names
 from afield.problem.problem import Problem
 from afield.problem.totals import Totals
 from afield.tables.encoding import Encoding
-from afield.tables.features import ColumnOptions, fit_encoding
+from afield.tables.features import ColumnOptions
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,26 +44,39 @@ class Simulation:
 
     @cached_property
     def _without_target(self) -> Encoded:
-        source = self._fold.source
-        encoding = fit_encoding(source.tables, None, self._options)
-        return Encoded(encoded_problem(encoding, source), _features(encoding, self._fold.scored))
+        prepared = prepare(self._fold.source, None, self._options)
+        return Encoded(prepared.problem, _features(prepared.encoding, self._fold.scored))
 
     @cached_property
     def _with_target(self) -> Encoded:
-        source, seen = self._fold.source, self._fold.seen
+        seen = self._fold.seen
         assert seen is not None
         # A target is one table. Of a domain that spans files, the largest part adds its words and categories.
-        encoding = fit_encoding(source.tables, max(seen.tables, key=len), self._options)
-        problem = self._problem(encoded_problem(encoding, source), target=_features(encoding, seen))
-        return Encoded(problem, _features(encoding, self._fold.scored))
+        ends = np.cumsum([len(table) for table in seen.tables])
+        largest = int(np.argmax([len(table) for table in seen.tables]))
+        people = None if seen.people is None else np.split(seen.people, ends[:-1])[largest]
+        prepared = prepare(self._fold.source, Target(seen.tables[largest], None, None, None, people), self._options)
+        problem = prepared.problem
+        if len(seen.tables) > 1:
+            problem = self._problem(problem, target=_features(prepared.encoding, seen))
+        return Encoded(problem, _features(prepared.encoding, self._fold.scored))
 
     def _problem(
         self, known: Problem, target: Matrix | None = None, group: Array | None = None, totals: Totals | None = None
     ) -> Problem:
-        source, target = self._fold.source, known.target if target is None else target
-        return build_problem(
-            known.source, source.labels, domain=source.domains, target=target, group=group, totals=totals
+        source = self._fold.source
+        assert self._fold.seen is not None
+        problem = build_problem(
+            known.source,
+            source.labels,
+            domain=source.domains,
+            target=known.target if target is None else target,
+            group=group,
+            totals=totals,
+            people=source.people,
+            target_people=self._fold.seen.people,
         )
+        return replace(problem, domain_names=known.domain_names)
 
     def _release(self, setting: Setting) -> tuple[Array, Totals]:
         """Each seen row's group, or -1, and their totals. Every method gets the same, whichever others run."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -11,8 +12,9 @@ from afield.fitting.inputs import Reader
 from afield.numerics.matrices import stack_rows
 from afield.problem.problem import Problem
 from afield.tables.encoding import Encoding
-from afield.tables.features import ColumnOptions, fit_encoding
+from afield.tables.features import ColumnOptions, RowRoles, fit_encoding
 from afield.tables.frames import is_dask_frame, is_path
+from afield.tables.kinds import telling_table
 from afield.tables.parquet import PARQUET
 from afield.tables.reading import read_table
 from afield.tables.roles import loaded
@@ -22,11 +24,20 @@ from afield.tables.table import Table
 Features = Callable[[Encoding, Sequence[Table]], Matrix]
 
 
+@dataclass(frozen=True, eq=False)
+class Encoded:
+    encoding: Encoding
+    features: Features
+    # The same rows in memory and on a cluster, for the checks of columns. Arrays have none.
+    source_samples: Sequence[Table] = ()
+    target_sample: Table | None = None
+
+
 class Engine:
     """All in memory. `afield.cluster.engine` has the other."""
 
     def values(self, role: Any) -> Any:
-        """A label, domain or group argument, as columns' names or as values in memory."""
+        """A label, domain, id or group argument, as columns' names or as values in memory."""
         return loaded(role)
 
     def reader(self, *roles: Any) -> Reader:
@@ -34,9 +45,13 @@ class Engine:
         return read_table
 
     def encode(
-        self, sources: Sequence[Table], target: Table | None, options: ColumnOptions
-    ) -> tuple[Encoding, Features]:
-        return fit_encoding(sources, target, options), stacked_features
+        self, sources: Sequence[Table], target: Table | None, options: ColumnOptions, roles: RowRoles
+    ) -> Encoded:
+        encoding = fit_encoding(sources, target, options, roles)
+        if not encoding.columns:
+            return Encoded(encoding, stacked_features)
+        target_sample = None if target is None else telling_table(target)
+        return Encoded(encoding, stacked_features, list(map(telling_table, sources)), target_sample)
 
     def learning(self, problem: Problem) -> AbstractContextManager[Any]:
         """The context in which the learner runs."""

@@ -9,18 +9,15 @@ from typing import Any
 
 from afield.arrays import Array
 from afield.errors import AfieldWarning, InputError
-from afield.fitting.cautions import warn_of_columns
-from afield.fitting.engine import Features, engine_for, stacked_features
-from afield.fitting.inputs import Source, Target, as_sources, read_source, read_target
+from afield.fitting.engine import engine_for
+from afield.fitting.inputs import as_sources, read_source, read_target
 from afield.fitting.learning import asks_for_source_rows, learn, make_estimator, say_held_rows
+from afield.fitting.preparation import prepare
 from afield.messages import gather_messages, note
 from afield.model.model import Contents, Model
-from afield.problem.building import build_problem
 from afield.problem.partitions import is_remote
-from afield.problem.problem import Problem
 from afield.problem.totals import Totals
 from afield.report.diagnosis import diagnose
-from afield.tables.encoding import Encoding, TableEncoding
 from afield.tables.features import ColumnOptions
 from afield.tables.frames import is_path
 from afield.tables.options import Reading
@@ -32,6 +29,7 @@ def fit(
     label: Any,
     *,
     domain: Any = None,
+    id: Any = None,
     target: Any = None,
     group: Any = None,
     totals: Any = None,
@@ -54,6 +52,8 @@ def fit(
         A Dask frame, or a folder of Parquet files, stays on a Dask cluster and may be larger than memory.
     label, domain, group : a column's name, or one value a row. `group` goes with the target, and may name several
         columns. These columns are never features, and a label column in the target is never read.
+    id : the column that says whose row it is, where a person has several; or one value a source row. It is never a
+        feature. A word or category then needs five people, and a person's rows stay together in every fold.
     totals : each group's class totals: a path, a frame indexed by group, `{group: {class: number}}` or `Totals`.
     method : "auto", "source", "tally", "exemplars", "dam", "multistlp", a baseline's name, or an estimator.
     ignore : columns that are not to be features.
@@ -75,28 +75,37 @@ def fit(
     inputs = [*as_sources(source), target]
     files = tuple(Path(path).resolve() for path in (*inputs, totals) if is_path(path))
     with engine_for(inputs, scheduler, name, estimator) as engine, gather_messages() as messages, _within_memory(name):
-        label, domain, group = map(engine.values, (label, domain, group))
+        label, domain, id, group = map(engine.values, (label, domain, id, group))
         labelled = read_source(
             source,
             label,
             domain=domain,
+            id=id,
             ignore=[] if ignore is None else [ignore] if isinstance(ignore, str | int) else list(ignore),
             not_features=[*column_names_in(group), *column_names_in(target_labels)],
             options=options,
             reading=reading,
-            read=engine.reader(label, domain),
+            read=engine.reader(label, domain, id),
         )
         unlabelled = None
         if target is not None:
-            read = engine.reader(group)
+            read = engine.reader(group, id)
             unlabelled = read_target(
-                target, labelled, group=group, totals=totals, target_labels=target_labels, reading=reading, read=read
+                target,
+                labelled,
+                id=id,
+                group=group,
+                totals=totals,
+                target_labels=target_labels,
+                reading=reading,
+                read=read,
             )
             labelled = labelled.without(copied_column(group, unlabelled.table))
         if group is not None and totals is None:
             note("The groups have no totals, so they are not used.")
-        encoding, features = engine.encode(labelled.tables, None if unlabelled is None else unlabelled.table, options)
-        problem = encoded_problem(encoding, labelled, unlabelled, features)
+        prepared = prepare(labelled, unlabelled, options, engine)
+        encoding = prepared.encoding
+        problem = prepared.problem
         with engine.learning(problem):
             fitted = learn(estimator, problem, None if unlabelled is None else unlabelled.labels)
         say_held_rows(fitted.predictor)
@@ -109,31 +118,17 @@ def fit(
             label=labelled.label,
             messages=messages,
             feature_columns=encoding.feature_columns(),
+            column_findings=prepared.findings,
         )
     exact_kernel = bool(exact_kernel or getattr(estimator, "exact_kernel", False))
     keep_source_rows = bool(keep_source_rows or asks_for_source_rows(method))
-    contents = Contents(problem.classes, encoding, fitted.predictor, diagnostics, exact_kernel, keep_source_rows)
+    contents = Contents(
+        problem.classes, encoding, fitted.predictor, diagnostics, exact_kernel, keep_source_rows, prepared.profiles
+    )
     target_proba = fitted.target_proba
     if unlabelled is not None and is_remote(problem.target):
         target_proba = partial(_read_and_score, Model(contents), target, group, unlabelled.totals, reading)
     return Model(contents, fitted.estimator, target_proba, files)
-
-
-def encoded_problem(
-    encoding: Encoding, source: Source, target: Target | None = None, features: Features = stacked_features
-) -> Problem:
-    """The problem that a learner sees, with warnings about columns that look wrong."""
-    problem = build_problem(
-        features(encoding, source.tables),
-        source.labels,
-        domain=source.domains,
-        target=None if target is None else features(encoding, [target.table]),
-        group=None if target is None else target.group,
-        totals=None if target is None else target.totals,
-    )
-    if isinstance(encoding, TableEncoding):
-        warn_of_columns(encoding, problem)
-    return problem
 
 
 def _read_and_score(model: Model, target: Any, group: Any, totals: Totals | None, reading: Reading | None) -> Array:

@@ -9,7 +9,7 @@ import numpy as np
 
 from afield.arrays import Array
 from afield.errors import InputError
-from afield.messages import warn
+from afield.messages import note, warn
 from afield.problem.names import distinct_names, name_key, name_text
 from afield.problem.totals import Totals
 from afield.tables.cells import is_unknown_name
@@ -40,6 +40,7 @@ class Source:
     labels: Array
     domains: Array | None
     label: str | None  # the label column's name, if it has one
+    people: Array | None = None  # each row's id, or None where it is blank
 
     def without(self, column: str | None) -> "Source":
         return replace(self, tables=tuple(table.without([column]) for table in self.tables))
@@ -51,6 +52,7 @@ class Target:
     group: Array | None
     totals: Totals | None
     labels: Array | None  # only where the user asked for some to be read
+    people: Array | None = None
 
 
 def as_sources(source: Any) -> list[Any]:
@@ -65,6 +67,7 @@ def read_source(
     label: Any,
     *,
     domain: Any = None,
+    id: Any = None,
     ignore: Sequence[Any] = (),
     not_features: Sequence[Any] = (),
     options: ColumnOptions | None = None,
@@ -73,7 +76,7 @@ def read_source(
 ) -> Source:
     """Read one source or several, each then a domain. Columns in `ignore` must exist; those in `not_features` may."""
     options, given = options or ColumnOptions(), as_sources(source)
-    names = [*column_names_in(label), *column_names_in(domain), *ignore, *not_features]
+    names = [*column_names_in(label), *column_names_in(domain), *column_names_in(id), *ignore, *not_features]
     titles = ["the source"] if len(given) == 1 else [f"source {place + 1}" for place in range(len(given))]
     tables = [read(rows, title, names=names, reading=reading) for rows, title in zip(given, titles, strict=True)]
     _check_named([*ignore, *options.kinds, *options.unknown], tables)
@@ -82,20 +85,25 @@ def read_source(
     label_name = columns[0].name if isinstance(label, str | int) else _label_origin(label, columns[0], tables[0])
     warn_if_out_of_order(label, source, "label")
     warn_if_out_of_order(domain, source, "domain")
+    warn_if_out_of_order(id, source, "id")
     labels, labelled = read_labels(columns, options.unknown_in(tables[0]).get(label_name or "", ()))
-    if (match_columns(named_columns(domain, tables[0]), [label_name or ""]) >= 0).any():
-        raise InputError(f"{label_name!r} is the label, so it cannot also be the domain.")
+    roles = [label_name, *ignore, *not_features]
+    for what, role in (("domain", domain), ("id", id)):
+        if (match_columns(named_columns(role, tables[0]), [label_name or ""]) >= 0).any():
+            raise InputError(f"{label_name!r} is the label, so it cannot also be the {what}.")
+        roles += [*named_columns(role, tables[0]), copied_column(role, tables[0])]
     domains = _domains(domain, tables)
-    roles = [label_name, *ignore, *not_features, *named_columns(domain, tables[0]), copied_column(domain, tables[0])]
+    people = None if id is None else _ids(id, tables)[labelled]
     kept = np.split(labelled, np.cumsum([len(table) for table in tables])[:-1])
     features = [table.without(roles).where(rows) for table, rows in zip(tables, kept, strict=True) if rows.any()]
-    return Source(tuple(features), labels, None if domains is None else domains[labelled], label_name)
+    return Source(tuple(features), labels, None if domains is None else domains[labelled], label_name, people)
 
 
 def read_target(
     target: Any,
     source: Source,
     *,
+    id: Any = None,
     group: Any = None,
     totals: Any = None,
     target_labels: Any = None,
@@ -104,7 +112,7 @@ def read_target(
 ) -> Target:
     """Read the target's rows and totals. A column that is named as the label is dropped unread."""
     unread = [] if source.label is None else [source.label]
-    names = [*source.tables[0].names, *column_names_in(group)]
+    names = [*source.tables[0].names, *column_names_in(group), *column_names_in(id)]
     table = read(target, "the target", names=names, unread=unread, reading=reading)
     known = None if target_labels is None else _known_labels(role_values(target_labels, table, "target_labels"))
     group_columns = named_columns(group, table)
@@ -122,7 +130,10 @@ def read_target(
         classes = sorted(set(source.labels.tolist()))
         reading = replace(reading or Reading(), header=True)
         totals = read_totals(totals, group_columns=group_columns, classes=classes, label=source.label, reading=reading)
-    return Target(table, groups, totals, known)
+    has_ids = bool(column_names_in(id)) and (table.positions(column_names_in(id)) >= 0).all()
+    if id is not None and not has_ids:
+        note("The target has no id column, so afield cannot tell which of its rows are one person's.")
+    return Target(table, groups, totals, known, _ids(id, [table]) if has_ids else None)
 
 
 def _check_named(names: Sequence[Any], tables: Sequence[Table]) -> None:
@@ -158,6 +169,16 @@ def _domains(domain: Any, tables: Sequence[Table]) -> Array | None:
     names = [Path(table.title).name for table in tables]
     names = names if len(set(names)) == len(names) else [table.title for table in tables]
     return np.repeat(np.array(names, dtype=object), [len(table) for table in tables])
+
+
+def _ids(id: Any, tables: Sequence[Table]) -> Array:
+    """As text, so that a file's "7" is a frame's 7."""
+    if named_columns(id, tables[0]):
+        values = np.concatenate([role_values(id, table, "id") for table in tables])
+    else:
+        values = given_values(id, sum(map(len, tables)), "id")
+    codes, distinct = distinct_names(values)
+    return np.array([name_text(name) or None for name in [*distinct, None]], dtype=object)[codes]
 
 
 def _one_spelling(domains: Array) -> Array:

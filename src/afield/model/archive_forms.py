@@ -14,6 +14,8 @@ FORMS = {
     "column-part": "tables.columns.measured.Part",
     "category-column": "tables.columns.category.CategoryColumn",
     "text-column": "tables.columns.text.TextColumn",
+    "column-profile": "diagnostics.changes.ColumnProfile",
+    "column-finding": "diagnostics.findings.ColumnFinding",
     "blend": "predictors.blend.Blend",
     "exemplar-bank": "predictors.exemplars.Bank",
     "exemplars": "predictors.exemplars.Exemplars",

@@ -1,7 +1,7 @@
 """A fitted model: an encoding, a predictor and diagnostics."""
 
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from html import escape
@@ -10,6 +10,8 @@ from typing import Any
 import numpy as np
 
 from afield.arrays import Array
+from afield.diagnostics.changes import ChangeCheck, ColumnProfile
+from afield.diagnostics.findings import ColumnFinding, warn_of
 from afield.errors import InputError
 from afield.model.archive import read_archive, write_archive
 from afield.model.decisions import Decision
@@ -39,6 +41,7 @@ class Contents:
     diagnostics: Diagnostics
     exact_kernel: bool = False  # did the user ask for a predictor that may hold target rows?
     keep_source_rows: bool = True  # or source rows? Files from before this field were saved with them
+    profiles: tuple[ColumnProfile, ...] = ()
 
 
 class Model:
@@ -93,7 +96,7 @@ class Model:
         if (group is None) != (totals is None):
             raise InputError("To predict with totals, give both the rows' group and the groups' totals.")
         if totals is None:
-            return np.concatenate([softmax(self.logits(table)) for table in self.batches(rows, reading)])
+            return np.concatenate([softmax(self.logits(table)) for table in self.checked(self.batches(rows, reading))])
         scores, matched = self.logits_and_groups(rows, group, totals, reading)
         return sharpen(scores, matched.index, matched.counts, matched.variance)
 
@@ -103,7 +106,7 @@ class Model:
 
         warn_if_out_of_order(group, rows, "group")
         group, logits, groups = loaded(group), [], []
-        for table in track(self.batches(rows, reading, column_names_in(group)), "Predicting"):
+        for table in track(self.checked(self.batches(rows, reading, column_names_in(group))), "Predicting"):
             logits.append(self.logits(table))
             if columns := named_columns(group, table):
                 groups.append(role_values(group, table, "group"))
@@ -122,6 +125,21 @@ class Model:
         """The rows as this model reads them, in batches. `also` names other columns that the caller will look for."""
         names = [*self.encoding.columns, *also]
         return read_batches(rows, "the input", names=names, unread=self._unread(), reading=reading)
+
+    def check(self, rows: Any, *, reading: Reading | None = None) -> list[ColumnFinding]:
+        """The columns that these rows write otherwise than the source did. `predict` warns of the same."""
+        check = ChangeCheck(self.encoding, self._contents.profiles)
+        for table in self.batches(rows, reading):
+            check.add(table)
+        return check.findings("the input")
+
+    def checked(self, tables: Iterable[Table]) -> Iterator[Table]:
+        """The same tables. After the last, it warns of what `check` would find."""
+        check = ChangeCheck(self.encoding, self._contents.profiles)
+        for table in tables:
+            yield table
+            check.add(table)  # afterwards, so that a bad cell is refused by the step that reads them all
+        warn_of(check.findings("the input"))
 
     def logits(self, table: Table) -> Array:
         """(rows, classes) scores of a table that is already read."""

@@ -28,9 +28,10 @@ def _what_was_not_measured(fit: Diagnostics) -> str:
     remedy = "To measure it, label a sample of rows there and run “afield evaluate”."
     if not fit.target_rows:
         return f"The model saw no rows from where it will be used, so its accuracy there is unknown. {remedy}"
-    if fit.target_rows < MIN_ROWS:
+    if fit.shares.predicted is None:
+        few = counted(fit.target_rows, "row") if fit.target_rows < MIN_ROWS else "a few people"
         return (
-            f"The target has only {counted(fit.target_rows, 'row')}: too few to describe without exposing them, so "
+            f"The target has only {few}: too few to describe without exposing them, so "
             f"this page says nothing of them. Accuracy on the target is unknown. {remedy}"
         )
     return f"Nothing here measures accuracy on the target's own rows. {remedy}"

@@ -6,6 +6,7 @@ from typing import Protocol
 import numpy as np
 
 from afield.arrays import Array, Matrix
+from afield.diagnostics.findings import ColumnFinding
 from afield.messages import Message
 from afield.numerics.matrices import softmax
 from afield.problem.findings import Findings
@@ -37,12 +38,16 @@ def diagnose(
     label: str | None,
     messages: Sequence[Message],
     feature_columns: Sequence[str] | None = None,
+    column_findings: Sequence[ColumnFinding] = (),
 ) -> Diagnostics:
     """Aggregates of a fit that are safe to save. `feature_columns` gives the user's column behind each feature."""
     names, columns = feature_names, feature_names if feature_columns is None else feature_columns
     classes = tuple(map(name_text, problem.classes))
     target_rows = 0 if problem.target is None else problem.target.shape[0]
-    shows_target = target_rows >= MIN_ROWS
+    target_people = (
+        target_rows if problem.target_people is None else np.count_nonzero(np.bincount(problem.target_people))
+    )
+    shows_target = target_people >= MIN_ROWS
 
     sampled = _sample(problem.source, SOURCE_SAMPLE)
     source = take(problem.source, sampled)
@@ -60,11 +65,11 @@ def diagnose(
     stats = moments(scored)
 
     groups, released, held_out = problem.groups, None, None
-    if groups is not None and groups.sizes.sum() >= MIN_ROWS:
+    if groups is not None and shows_target and groups.sizes.sum() >= MIN_ROWS:
         released = np.round(groups.overall_shares(problem.source_shares), 3)
         if findings.held_out_counts is not None:
             held_out = compare_totals(groups, findings.held_out_counts)
-    weights = None if 0 < target_rows < MIN_ROWS else findings.source_weights
+    weights = None if target_rows and not shows_target else findings.source_weights
     return Diagnostics(
         method=method,
         summary=findings.summary,
@@ -82,6 +87,7 @@ def diagnose(
         held_out=held_out,
         latent_maps=latent_maps(problem, findings.latent_domains, names, columns),
         drivers=find_drivers(scored, stats, proba[:, driven], reference, [classes[c] for c in driven], names, columns),
+        column_findings=tuple(column_findings),
     )
 
 

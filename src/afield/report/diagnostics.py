@@ -3,9 +3,10 @@
 from dataclasses import dataclass
 
 from afield.arrays import Array
+from afield.diagnostics.findings import ColumnFinding
 from afield.messages import Message
 
-# No figure describes fewer target rows than this.
+# No figure describes fewer target rows than this; or with ids, fewer people.
 MIN_ROWS = 10
 
 
@@ -89,3 +90,4 @@ class Diagnostics:
     held_out: HeldOutTotals | None
     latent_maps: tuple[LatentMap, ...]
     drivers: Drivers | None
+    column_findings: tuple[ColumnFinding, ...] = ()

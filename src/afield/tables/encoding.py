@@ -1,7 +1,8 @@
 """How rows become features. An encoding is frozen, holds plain arrays, and treats each row on its own."""
 
-from dataclasses import dataclass
-from typing import TypeAlias
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+from typing import Self, TypeAlias
 
 import numpy as np
 
@@ -13,6 +14,8 @@ from afield.tables.columns.measured import Measured, standardise
 from afield.tables.columns.text import TextColumn
 from afield.tables.numbers import read_numbers
 from afield.tables.table import Column, Table
+
+AnyColumn: TypeAlias = Measured | CategoryColumn | TextColumn
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,7 +31,7 @@ class TableEncoding:
     @property
     def columns(self) -> tuple[str, ...]:
         """The columns that rows must have."""
-        return tuple(form.name for form in self._forms())
+        return tuple(form.name for form in self.forms())
 
     @property
     def column_weight(self) -> float:
@@ -36,11 +39,19 @@ class TableEncoding:
         return max(1, len(self.measured) + len(self.categories)) ** -0.5 if self.texts else 1.0
 
     def feature_names(self) -> list[str]:
-        return [name for form in self._forms() for name in form.feature_names()]
+        return [name for form in self.forms() for name in form.feature_names()]
 
     def feature_columns(self) -> list[str]:
         """The column behind each feature."""
-        return [form.name for form in self._forms() for _ in form.feature_names()]
+        return [form.name for form in self.forms() for _ in form.feature_names()]
+
+    def without(self, names: Collection[str]) -> Self:
+        return replace(
+            self,
+            measured=tuple(form for form in self.measured if form.name not in names),
+            categories=tuple(form for form in self.categories if form.name not in names),
+            texts=tuple(form for form in self.texts if form.name not in names),
+        )
 
     def positions_in(self, table: Table) -> Array:
         return table.require(self.columns, "The model was fitted with it; to do without, fit with --ignore.")
@@ -80,7 +91,7 @@ class TableEncoding:
             blocks += [text.features(columns[text.name]) for text in self.texts]
         return sparse.hstack(blocks, format="csr", dtype=self.dtype)
 
-    def _forms(self) -> list[Measured | CategoryColumn | TextColumn]:
+    def forms(self) -> list[AnyColumn]:
         return [*self.measured, *self.categories, *self.texts]
 
 

@@ -13,14 +13,18 @@ from afield.numerics.matrices import batches, is_sparse
 from afield.problem.names import name_key, name_text
 from afield.problem.rows import HISTOGRAM_COLUMNS, is_histogram, is_wide_and_sparse
 from afield.tables.columns.category import CategoryColumn
-from afield.tables.columns.measured import Measured
+from afield.tables.columns.measured import Measured, NumberColumn
 from afield.tables.columns.text import TextColumn
+from afield.tables.columns.vocabulary import COMMON, MANY_ROWS_EACH, ONE_ROW_EACH, Threshold, merged
 from afield.tables.encoding import Encoding, MatrixEncoding, TableEncoding, table_matrix
 from afield.tables.kinds import KINDS, Form, column_form, telling_cells
 from afield.tables.limits import FEWEST_TARGET_ROWS
+from afield.tables.people import SourceSample
+from afield.tables.roles import distinct_values
 from afield.tables.table import Column, Table
 
 LARGE_ENTRIES = 2**23  # past this, features are single precision
+WITHHELD_SHARE = 0.25  # of a column's filled cells
 
 
 @dataclass(frozen=True)
@@ -47,29 +51,58 @@ class ColumnOptions:
 
 
 @dataclass(frozen=True, eq=False)
+class RowRoles:
+    """What is known of the rows beside their features. It tells which values point to people."""
+
+    labels: Array | None = None  # of the sources, laid end to end
+    people: Array | None = None  # likewise, as codes from 0
+    target_people: Array | None = None
+
+    def people_in(self, sources: Sequence[Table]) -> list[Array | None]:
+        if self.people is None:
+            return [None] * len(sources)
+        return list(np.split(self.people, np.cumsum([len(table) for table in sources])[:-1]))
+
+
+@dataclass(frozen=True, eq=False)
 class Unfitted:
     """A form, with its column in each source and in the target."""
 
     form: Form
     sources: Sequence[Column]
     target: Column | None
+    threshold: Threshold  # for its words or categories
 
 
-def fit_each(columns: Sequence[Unfitted]) -> list[Form]:
-    return [column.form.fitted(column.sources, column.target) for column in columns]
+def fit_each(columns: Sequence[Unfitted], roles: RowRoles) -> list[Form]:
+    fitted: list[Form] = []
+    for column in columns:
+        form = column.form
+        if isinstance(form, Measured):
+            fitted.append(form.fitted(column.sources, column.target))
+            continue
+        people = roles.people_in([source.table for source in column.sources])
+        source = merged(list(map(form.count, column.sources, people)))
+        target = merged([]) if column.target is None else form.count(column.target, roles.target_people)
+        fitted.append(form.fitted_to(source, target, column.threshold))
+    return fitted
 
 
 def fit_encoding(
     sources: Sequence[Table],
     target: Table | None = None,
     options: ColumnOptions | None = None,
-    fit: Callable[[Sequence[Unfitted]], list[Form]] = fit_each,
+    roles: RowRoles | None = None,
+    fit: Callable[[Sequence[Unfitted], RowRoles], list[Form]] = fit_each,
 ) -> Encoding:
     """The encoding of every column of the sources. The target adds its common words and categories."""
     if any(table.matrix is not None for table in sources):
         return _fit_matrix(sources, target)
-    unfitted, identifiers = _settle_kinds(sources, target, options or ColumnOptions())
-    forms = _varying(fit(unfitted), identifiers, sources[0].title)
+    roles = roles or RowRoles()
+    unfitted, identifiers = _settle_kinds(sources, target, options or ColumnOptions(), roles)
+    fitted = fit(unfitted, roles)
+    personal = [form.name for column, form in zip(unfitted, fitted, strict=True) if _is_mostly_withheld(column, form)]
+    forms = _varying(fitted, identifiers, personal, sources[0].title)
     measured: tuple[Measured, ...] = tuple(form for form in forms if isinstance(form, Measured))
     if len(measured) == len(forms):
         measured = _in_one_unit(measured, unfitted)
@@ -84,7 +117,7 @@ def fit_encoding(
 
 
 def _settle_kinds(
-    sources: Sequence[Table], target: Table | None, options: ColumnOptions
+    sources: Sequence[Table], target: Table | None, options: ColumnOptions, roles: RowRoles
 ) -> tuple[list[Unfitted], list[str]]:
     """The columns that may become features, and the names of the identifiers."""
     sources = [table.without(set(table.bystanders) - set(options.kinds_in(table))) for table in sources]
@@ -98,33 +131,58 @@ def _settle_kinds(
         raise InputError(f"The source is a table, whose columns match by name, but {target.title} is an array.")
     target_places = np.full(len(names), -1) if target is None else target.positions(names)
     kinds, unknown = options.kinds_in(first), options.unknown_in(first)
+    sample = SourceSample(sources, roles.labels)
+    has_ids = roles.people is not None and (target is None or roles.target_people is not None)
     unfitted, identifiers = [], []
     for place, name in enumerate(names):
         columns = [table.column_at(positions[place]) for table, positions in zip(sources, places, strict=True)]
         form = column_form(columns, kinds.get(name), unknown.get(name, ()))
-        if form is None:
+        if form is None or (isinstance(form, NumberColumn) and name not in kinds and sample.numbers_people(columns)):
             identifiers.append(name)
             continue
         in_target = None if target is None or target_places[place] < 0 else target.column_at(target_places[place])
-        unfitted.append(Unfitted(form, columns, in_target))
+        if has_ids or isinstance(form, Measured) or kinds.get(name) == "category":
+            threshold = ONE_ROW_EACH
+        else:
+            threshold = COMMON if sample.names_people(form, columns, in_target) else MANY_ROWS_EACH
+        unfitted.append(Unfitted(form, columns, in_target, threshold))
     return unfitted, identifiers
 
 
-def _varying(fitted: Sequence[Form], identifiers: Sequence[str], title: str) -> list[Form]:
+def _is_mostly_withheld(column: Unfitted, form: Form) -> bool:
+    """Whether so many of the column's values may point to people that the user should hear of it."""
+    if not isinstance(form, CategoryColumn):
+        return column.threshold == COMMON
+    sample = replace(column.sources[0], cells=telling_cells(column.sources[0].cells))
+    rows, values = distinct_values(sample.cells)
+    keys = form.keys(values)
+    if len(set(keys)) == 1:  # it never varies
+        return False
+    is_filled = np.array([key != "" for key in keys])[rows]
+    return bool(np.mean(form.codes(sample)[is_filled] < 0) > WITHHELD_SHARE)
+
+
+def _varying(fitted: Sequence[Form], identifiers: Sequence[str], personal: Sequence[str], title: str) -> list[Form]:
     """The forms that have features, with notes on the columns that are left out."""
     forms, constant = [], []
     for form in fitted:
         if form.feature_names():
             forms.append(form)
-        else:
+        elif form.name not in personal:
             constant.append(form.name)
     if identifiers:
         note(f"Left out as identifiers: {listing(identifiers)}. To use one, give its kind with --kind COLUMN=KIND.")
+    if personal:
+        note(
+            f"Many values of {listing(personal)} may each point to one person or a few, and are left out. Say whose "
+            "each row is with --id COLUMN; or if a column's categories are not people, give --kind COLUMN=category."
+        )
     if constant:
         note(f"Left out, as they are empty or never vary in the source: {listing(constant)}.")
     if not forms:
-        names = sorted([*identifiers, *constant], key=name_key)
+        names = sorted([*identifiers, *personal, *constant], key=name_key)
         left_out = f" Identifiers and columns that never vary do not count: {listing(names)}." if names else ""
+        left_out += " Nor do values that may point to people: see --id and --kind." if personal else ""
         raise InputError(f"There is no column to learn from in {title}.{left_out}")
     return forms
 

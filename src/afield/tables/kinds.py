@@ -18,7 +18,7 @@ from afield.tables.columns.measured import DateColumn, NumberColumn
 from afield.tables.columns.text import UNSPACED, TextColumn
 from afield.tables.dates import looks_dated, shown_day_first
 from afield.tables.numbers import parse_numbers, truths_as_digits
-from afield.tables.table import Cells, Column
+from afield.tables.table import Cells, Column, Table
 
 Form: TypeAlias = NumberColumn | DateColumn | CategoryColumn | TextColumn
 
@@ -88,6 +88,10 @@ def _sample(column: Column) -> Cells:
     return telling_cells(text.filter(pa.array(~is_among(text, NO_NUMBER))))
 
 
+def telling_table(table: Table) -> Table:
+    return table if len(table) <= SAMPLE_ROWS else table.take(telling_rows(len(table)))
+
+
 def telling_cells(cells: Cells) -> Cells:
     return cells if len(cells) <= SAMPLE_ROWS else cells.take(telling_rows(len(cells)))
 
@@ -98,7 +102,7 @@ def _sampled_numbers(column: Column) -> Array:
 
 
 def _numeric_kind(columns: Sequence[Column], numbers: Array) -> str:
-    name, table = _name_words(columns[0].name), columns[0].table
+    name, table = name_words(columns[0].name), columns[0].table
     if columns[0].name in table.categorical or _POSTAL.fullmatch(name):
         return "category"
     if len(numbers) < FEWEST_IDENTIFIERS or (numbers != np.round(numbers)).any():
@@ -125,7 +129,7 @@ def _written_kind(columns: Sequence[Column], text: Cells, sizes: Array, numbers:
         return _numeric_kind(columns, np.repeat(numbers[is_number], sizes[is_number]))
     if sizes[looks_dated(text)].sum() >= MOSTLY * rows:
         return "date"
-    if _IDENTIFYING.fullmatch(_name_words(columns[0].name)) and len(text) > max(FEW_VALUES, rows / 5):
+    if _IDENTIFYING.fullmatch(name_words(columns[0].name)) and len(text) > max(FEW_VALUES, rows / 5):
         return "identifier"
     openings = pc.utf8_slice_codeunits(text, 0, 200)
     words = pc.count_substring_regex(openings, rf"[{UNSPACED}]{{1,2}}|[^\s{UNSPACED}]+").to_numpy().mean()
@@ -150,7 +154,7 @@ def _holds_codes(text: Cells, sizes: Array) -> bool:
     return bool(padded > 0.05 * sizes.sum() or (padded and len(pc.unique(pc.utf8_length(text))) == 1))
 
 
-def _name_words(name: str) -> str:
+def name_words(name: str) -> str:
     return " ".join(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name))).lower()
 
 

@@ -1,6 +1,8 @@
 """The bounds that docs/tables.md states."""
 
-# No word, category or matrix column is kept on the strength of fewer target rows.
+# No word or category is kept on the strength of fewer people.
+FEWEST_PEOPLE = 5
+# Nor a matrix column, a scale or a flag for blanks, on that of fewer target rows.
 FEWEST_TARGET_ROWS = 5
 
 MOST_COLUMNS = 100_000

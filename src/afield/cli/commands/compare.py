@@ -45,6 +45,7 @@ def run(
     ] = 3000,
     seed: Annotated[int, typer.Option(help="The same files and seed give the same scores.")] = 0,
     jobs: Annotated[int, typer.Option(help="How many processes to run; -1 is one a core.")] = -1,
+    id: options.Id = None,
     ignore: options.Ignore = None,
     kind: options.Kinds = None,
     unknown: options.Unknown = None,
@@ -67,7 +68,7 @@ def run(
         from afield.tables.options import Reading
         from afield.tables.writing import check_table_path, write_table
 
-        check_outputs([report, output], [*source, *options.value_files(label, domain, *(group or ()))])
+        check_outputs([report, output], [*source, *options.value_files(label, domain, id, *(group or ()))])
         check_replaceable(report, REPORT)
         check_table_path(output)
         if exact and epsilon:
@@ -76,6 +77,7 @@ def run(
             source,
             label,
             domain=domain,
+            id=id,
             methods=[name.strip() for names in method or DEFAULT_METHODS for name in names.split(",")],
             sizes=size or DEFAULT_SIZES,
             epsilons=() if exact else epsilon or DEFAULT_EPSILONS,

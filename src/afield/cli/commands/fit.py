@@ -35,6 +35,7 @@ def run(
     scheduler: Annotated[
         str | None, typer.Option(metavar="ADDRESS", help="A Dask scheduler. By default, folders use a local cluster.")
     ] = None,
+    id: options.Id = None,
     ignore: options.Ignore = None,
     kind: options.Kinds = None,
     unknown: options.Unknown = None,
@@ -65,7 +66,7 @@ def run(
         from afield.tables.options import Reading
         from afield.tables.writing import check_table_path, write_batches
 
-        value_files = options.value_files(label, domain, *(group or ()))
+        value_files = options.value_files(label, domain, id, *(group or ()))
         check_outputs([output, target_out, report], [*source, target, totals, *value_files])
         check_replaceable(output, MODEL)
         check_replaceable(report, REPORT)
@@ -81,6 +82,7 @@ def run(
             source,
             label,
             domain=domain,
+            id=id,
             target=target,
             group=options.one_or_several(group),
             totals=totals,

@@ -51,9 +51,12 @@ def run(
         model = load(model_file)
         decision = Decision.of(model.classes_, positive, threshold)
         proba = None
+        tables = model.batches(rows, reading)
         if group or totals is not None:
             proba = model.predict_proba(rows, options.one_or_several(group), totals, reading=reading)
-        scored = scored_batches(model, track(model.batches(rows, reading), "Predicting"), decision, proba)
+        else:
+            tables = model.checked(tables)
+        scored = scored_batches(model, track(tables, "Predicting"), decision, proba)
         if output is None:
             (write_json if as_json else write_csv)(sys.stdout.buffer, scored)
             return

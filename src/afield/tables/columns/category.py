@@ -1,23 +1,31 @@
 """Category columns: one feature a category."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
+import pyarrow as pa
 
 from afield.arrays import Array
-from afield.messages import warn
-from afield.problem.names import name_key
-from afield.tables.cells import UNKNOWN
-from afield.tables.columns.vocabulary import choose_terms
+from afield.problem.names import name_key, name_text
+from afield.tables.cells import UNKNOWN, matches
+from afield.tables.columns.vocabulary import (
+    ADDRESS,
+    ONE_ROW_EACH,
+    PLAIN,
+    TermCounts,
+    Threshold,
+    aligned,
+    commonest,
+)
 from afield.tables.limits import MOST_CATEGORIES
 from afield.tables.roles import distinct_values
 from afield.tables.table import Column
 
-FEW_CATEGORIES = 50  # with more, one that a single source row has gets no feature
-TELLING_ROWS = 20  # so many rows without one known category are no accident
+# An e-mail address, or as many digits as a telephone number has.
+_ADDRESS = r".*\S@\S+\.\S.*|[+(]*(?:\d[ ().-]{0,2}){9,}"
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,50 +38,49 @@ class CategoryColumn:
     def codes(self, column: Column) -> Array:
         """Each row's position in `levels`, or -1 for a category that has no feature."""
         rows, values = distinct_values(column.cells)
-        positions = np.array([self._positions.get(key, -1) for key in self._keys(values)], dtype=np.int32)
-        if len(rows) >= TELLING_ROWS and len(self.levels) <= FEW_CATEGORIES and (positions < 0).all():
-            warn(f"No category of {self.name!r} in {column.table.title} is one that the model knows. Check its coding.")
-        return positions[rows]
+        return np.array([self._positions.get(key, -1) for key in self.keys(values)], dtype=np.int32)[rows]
+
+    def keys(self, values: Sequence[Any]) -> list[str]:
+        """Each value as `levels` would have it."""
+        unknown = set(map(name_key, self.unknown or UNKNOWN))
+        keys = (name_key(value).strip('"') for value in values)
+        return ["" if key in unknown else key for key in keys]
 
     def feature_names(self) -> list[str]:
         return [f"{self.name} = {spelling}" if spelling else f"{self.name} (blank)" for spelling in self.spellings]
 
-    def fitted(self, sources: Sequence[Column], target: Column | None) -> Self:
-        return self.fitted_to([self.count(column) for column in sources], {} if target is None else self.count(target))
-
-    def count(self, column: Column) -> dict[Any, int]:
-        """How many rows hold each value, in the order in which they first appear."""
+    def count(self, column: Column, people: Array | None) -> TermCounts:
         rows, values = distinct_values(column.cells)
-        return dict(zip(values, np.bincount(rows, minlength=len(values)).tolist(), strict=True))
+        terms = pa.array(list(map(name_text, values)), pa.large_string())
+        writing = np.where(matches(terms, _ADDRESS), ADDRESS, PLAIN)
+        return TermCounts.of(terms, writing, rows, np.arange(len(rows)), len(rows), people)
 
-    def fitted_to(self, sources: Sequence[Mapping[Any, int]], target: Mapping[Any, int]) -> Self:
+    def fitted_to(self, source: TermCounts, target: TermCounts, threshold: Threshold) -> Self:
         """The same column with the levels that these counts earn."""
-        counts: dict[str, list[int]] = {}
         spellings = {"": ""}
-        for counted in [*sources, target]:
-            values, sizes = list(counted), np.fromiter(counted.values(), np.intp)
-            keys = self._keys(values)
-            for place in np.argsort(-sizes, kind="stable"):
-                counts.setdefault(keys[place], [0, 0])[counted is target] += sizes[place]
-                spellings.setdefault(keys[place], str(values[place]).strip())
-        keys = sorted(counts)
-        in_source, in_target = np.array([counts[key] for key in keys]).T
-        fewest = 1 if np.count_nonzero(in_source) <= FEW_CATEGORIES else 2
-        levels = [keys[place] for place in choose_terms(in_source, in_target, fewest, MOST_CATEGORIES)[0]]
-        if len(levels) == 1 and in_source.max() == in_source.sum():
+        keyed = []
+        for side in (source, target):
+            values = side.terms.to_pylist()
+            keys = self.keys(values)
+            for place in np.argsort(-side.holding, kind="stable"):
+                spellings.setdefault(keys[place], values[place])
+            keyed.append(replace(side, terms=pa.array(keys, pa.large_string())))
+        source, target = aligned(keyed)
+        keys = source.terms.to_pylist()
+        is_blank = np.array([key == "" for key in keys])  # which names nobody
+        in_source = source.holding * (may_be_named(source, threshold) | is_blank)
+        in_target = target.holding * (may_be_named(target, threshold) | (is_blank & target.reach(ONE_ROW_EACH)))
+        levels = [keys[place] for place in commonest(in_source + in_target, MOST_CATEGORIES)]
+        if len(levels) == 1 and in_source.max() == source.rows:
             levels = []
-        if levels and in_target.sum() >= TELLING_ROWS and not (in_source * in_target).any():
-            warn(
-                f"The target shares no category of {self.name!r} with the source. Check that both are coded alike; "
-                "if it says where rows come from, give it as --domain."
-            )
         return replace(self, levels=tuple(levels), spellings=tuple(spellings[key] for key in levels))
 
     @cached_property
     def _positions(self) -> dict[str, int]:
         return {key: place for place, key in enumerate(self.levels)}
 
-    def _keys(self, values: Sequence[Any]) -> list[str]:
-        unknown = set(map(name_key, self.unknown or UNKNOWN))
-        keys = (name_key(value).strip('"') for value in values)
-        return ["" if key in unknown else key for key in keys]
+
+def may_be_named(counts: TermCounts, threshold: Threshold) -> Array:
+    """Which categories point to nobody. An address is one person's in any number of rows, unless the user says."""
+    is_vouched_for = counts.holders is not None or threshold == ONE_ROW_EACH
+    return counts.reach(threshold) & (is_vouched_for | (counts.writing != ADDRESS))

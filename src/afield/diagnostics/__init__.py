@@ -1,0 +1,1 @@
+"""What is measured of a fit or of new rows, as structured findings."""

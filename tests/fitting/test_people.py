@@ -1,0 +1,96 @@
+"""Several rows a person: `id`, and what is taken for a person without it."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from clinic import visits
+
+import afield
+from afield.evaluation import plan
+from afield.evaluation.settings import ROWS, Trial
+from afield.evaluation.simulation import Simulation
+from afield.fitting.inputs import read_source, read_target
+from afield.fitting.preparation import prepare
+from afield.problem.building import build_problem
+from afield.tables.features import ColumnOptions
+
+SOURCE = visits()[["person", "pulse", "city", "disease"]]
+
+
+def features(source, **arguments):
+    return set(afield.fit(source, "disease", method="source", **arguments).encoding.feature_names())
+
+
+def test_with_ids_a_category_needs_five_people_and_no_more_rows():
+    person = SOURCE["person"]
+    is_first_visit = ~person.duplicated()
+    source = SOURCE.assign(job=np.select([person < 4, is_first_visit & (person < 9)], ["spy", "vet"], "cook"))
+    for id in ("person", source["person"]):
+        assert {name for name in features(source, id=id) if name.startswith(("job", "person"))} == {
+            "job = cook",
+            "job = vet",
+        }
+
+
+def test_real_categories_stay_and_small_ones_are_kept_on_request():
+    rng = np.random.default_rng(0)
+    shop = rng.integers(0, 100, 8000)
+    source = pd.DataFrame({"shop": np.char.add("s", shop.astype(str)), "x": rng.normal(size=8000)})
+    source["disease"] = rng.logistic(size=8000) < rng.normal(0, 2, 100)[shop]
+    assert len(features(source)) == 101
+    assert len(features(source[:2000])) == 1
+    assert len(features(source[:2000], kinds={"shop": "category"})) == 101
+    assert len(features(source[:2000], id=np.arange(2000))) == 101
+
+
+def test_a_person_has_one_code_in_the_source_and_the_target(tmp_path):
+    source = read_source(SOURCE.assign(disease=SOURCE["disease"].where(SOURCE.index > 0)), "disease", id="person")
+    SOURCE[-60:].to_csv(tmp_path / "target.csv", index=False)
+    problem = prepare(source, read_target(tmp_path / "target.csv", source, id="person"), ColumnOptions()).problem
+    assert problem.people.tolist() == SOURCE["person"][1:].tolist()
+    assert problem.target_people.tolist() == SOURCE["person"][-60:].tolist()
+
+
+def test_a_row_without_an_id_is_a_person_of_its_own_and_one_without_weight_is_gone():
+    problem = build_problem(np.eye(5), [0, 1, 0, 1, 0], people=["a", None, "b", None, "a"], weights=[1, 1, 0, 1, 1])
+    assert problem.people.tolist() == [0, 1, 2, 0]
+    assert problem.target_people is None
+
+
+def test_a_target_needs_no_ids_and_one_of_a_few_people_is_not_described():
+    target = visits(5, 6, seed=1)
+    with_ids, without = (
+        afield.fit(SOURCE, "disease", id="person", target=rows, method="source").diagnostics
+        for rows in (target, target.drop(columns="person"))
+    )
+    assert with_ids.shares.predicted is None
+    assert without.shares.predicted is not None
+
+
+def test_nobody_is_on_two_sides_of_a_fold():
+    rng = np.random.default_rng(0)
+    site = (SOURCE["person"] + (rng.random(600) < 0.05)) % 3  # some people visit two
+    rows = read_source(SOURCE, "disease", domain=site.to_numpy(), id="person")
+    folds = plan.domain_folds(rows, plan.held_out_domains(rows.domains, None), [Trial("auto", ROWS)], None, None, 0)
+    told = [fold for fold in folds if fold.seen is not None]
+    assert len(told) == 6
+    for fold in told:
+        sides = [set(part.people) for part in (fold.source, fold.seen, fold.scored)]
+        assert len(set.union(*sides)) == sum(map(len, sides))
+    problem = Simulation(told[0], ColumnOptions(), "random").posed(ROWS).problem
+    assert len(set(problem.target_people)) == len(set(told[0].seen.people))
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ({"id": "nobody", "domain": "city"}, "no column 'nobody'"),
+        ({"id": "disease", "domain": "city"}, "also be the id"),
+        ({"id": [1, 2], "domain": "city"}, "each of 600 rows"),
+        ({"id": "person", "domain": np.arange(600) % 2}, "nobody to learn from"),
+        ({"id": "city", "domain": "city"}, "is one person"),
+    ],
+)
+def test_bad_ids_are_refused_with_their_cause(arguments, cause):
+    with pytest.raises(afield.InputError, match=cause):
+        afield.compare(SOURCE, "disease", **arguments)
