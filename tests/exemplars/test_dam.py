@@ -53,7 +53,7 @@ def test_published_form_solves_equations_15_to_18():
 
 @pytest.mark.parametrize(
     ("options", "held"),
-    [({}, {SOURCE_ROWS}), ({"keep_source_rows": False}, set()), ({"exact_kernel": True}, {TARGET_ROWS})],
+    [({"keep_source_rows": True}, {SOURCE_ROWS}), ({}, set()), ({"exact_kernel": True}, {TARGET_ROWS})],
 )
 def test_it_holds_only_the_rows_it_may_and_predicts_as_the_exact_kernel(options, held, tmp_path):
     sample = shifted_blobs(3)

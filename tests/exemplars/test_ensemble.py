@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from rare import rare_outcome
 from samples import shifted_blobs
 from scipy import sparse
 from scipy.spatial.distance import cdist, pdist
@@ -112,7 +113,7 @@ def test_dense_equals_sparse_and_survives_saving(tmp_path):
     y = np.arange(1100) % 2
     words = sparse.random_array((1100, 600), density=0.02, rng=0).toarray()
     words[np.arange(1100), 10 * y + np.arange(1100) // 2 % 10] = 1
-    model = afield.fit(sparse.csr_array(words[:1050]), label=y[:1050], method="exemplars")
+    model = afield.fit(sparse.csr_array(words[:1050]), label=y[:1050], method="exemplars", keep_source_rows=True)
     model.save(tmp_path / "model.afield")
     proba = np.asarray(afield.load(tmp_path / "model.afield").predict_proba(sparse.csr_array(words[1050:])))
     from_dense = LowRankExemplarClassifier(n_jobs=1).fit(words[:1050], y[:1050])
@@ -133,6 +134,27 @@ def test_dense_equals_sparse_and_survives_saving(tmp_path):
 def test_defaults_suit_ordinary_tables(data, least, loss):
     X, y = data
     assert LowRankExemplarClassifier(loss=loss).fit(X[::2], y[::2]).score(X[1::2], y[1::2]) > least
+
+
+@pytest.mark.parametrize("method", ["exemplars", "dam"])
+@pytest.mark.parametrize("signal", [0.0, 0.7])
+def test_probabilities_of_a_rare_outcome_are_near_the_true_ones(method, signal):
+    X, y, truth = rare_outcome(4000, signal)
+    proba = afield.fit(X[:3000], y[:3000], target=X[3000:], method=method).predict_proba(X[3000:])[:, 1]
+    # This is the Brier score's excess over the best possible, as a share of a constant's score.
+    assert np.mean((proba - truth[3000:]) ** 2) < 0.05 * y.var()
+
+
+def test_a_histogram_is_taken_by_its_square_roots_in_any_unit():
+    rng = np.random.default_rng(0)
+    y = np.arange(200) % 2
+    counts = rng.poisson(rng.gamma(4, size=(2, 40))[y]).astype(float)
+    model = LowRankExemplarClassifier().fit(counts[:100], y[:100])
+    scaled = model.predictor_.scaling.apply(counts)
+    np.testing.assert_allclose(scaled / scaled.max(), np.sqrt(counts / counts.max()))
+    in_thousands = LowRankExemplarClassifier().fit(counts[:100] / 1000, y[:100])
+    np.testing.assert_allclose(in_thousands.predict_proba(counts / 1000), model.predict_proba(counts), atol=1e-5)
+    assert model.score(counts[100:], y[100:]) > 0.95
 
 
 def test_a_small_class_is_found_without_swamping_the_large_one():
@@ -222,3 +244,16 @@ def test_exemplars_beat_a_linear_svm_across_photo_domains(shared_data):
     ours = LowRankExemplarClassifier().fit(X[is_source], y[is_source])
     svm = LinearSVC(dual=True, random_state=0, tol=0.1).fit(X[is_source], y[is_source])
     assert ours.score(X[~is_source], y[~is_source]) > svm.score(X[~is_source], y[~is_source])
+
+
+def test_defaults_match_the_papers_settings_on_the_overhead_camera(shared_data):
+    file = np.load(shared_data / "ixmas_dt_bow.npz")
+    X = file["X"]
+    y = file["y"]
+    is_target = file["domain"] == "cam4"
+    published = LowRankExemplarClassifier(10, 1, 10, 10, top_k=5, preprocess=None, solver="alternating")
+    default, papers = (
+        model.fit(X[~is_target], y[~is_target]).score(X[is_target], y[is_target])
+        for model in (LowRankExemplarClassifier(), published)
+    )
+    assert default >= papers - 0.03

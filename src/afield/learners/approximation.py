@@ -54,9 +54,10 @@ class Landmarks:
 def distil(
     model: Kernel, source: Matrix, target: Matrix, keep_source_rows: bool, rng: np.random.Generator
 ) -> Predictor:
-    """A least-squares copy of a kernel model, that holds none of its rows.
+    """A least-squares copy of a kernel model, that holds no target row.
 
     The copy is a linear part plus a kernel on source landmarks or, without `keep_source_rows`, on random features.
+    On sparse rows it is then the linear part alone.
     The linear part is the model's gradient, which keeps directions that only the target has, such as its own words.
     The copy is fitted to the model's scores on rows of the source and the target.
     """
@@ -73,6 +74,9 @@ def distil(
     if keep_source_rows:
         basis = sample_rows(source, size, rng).astype(np.float64)
         curved, gram = rbf(rows, basis, model.width), rbf(basis, basis, model.width)
+    elif is_sparse(source):  # a few random features of so many columns would add only noise
+        weights, intercept = _ridge(rows @ gradients, model.scores(rows), np.eye(gradients.shape[1]) * model.width / 2)
+        return Linear(gradients @ weights, intercept)
     else:
         basis = draw_frequencies(source.shape[1], size // 2, model.width, rng)
         curved, gram = random_features(rows, basis), np.eye(size)

@@ -9,11 +9,10 @@ from afield.arrays import Array, Matrix
 from afield.errors import InputError
 from afield.learners.approximation import distil
 from afield.learners.base import Learned, Learner
-from afield.learners.calibration import fit_slope
 from afield.learners.dam.machine import calibrated_labels, fit_regression, published_labels
 from afield.learners.exemplars.blocks import even_sample
 from afield.learners.exemplars.estimator import LowRankExemplarClassifier
-from afield.learners.exemplars.logits import ABSENT_LOGIT, assumed_shares
+from afield.learners.exemplars.logits import ABSENT_LOGIT, assumed_shares, fit_slope_and_offsets
 from afield.learners.exemplars.method import Ensemble, fit_ensemble
 from afield.learners.exemplars.settings import Settings
 from afield.learners.exemplars.target_weights import median_width
@@ -50,8 +49,8 @@ class DomainAdaptationMachine(Learner):
         rows if the target is tiny; or "published", the authors' scaling of the raw scores.
     max_target_rows : the most target rows fitted. A larger target is sampled.
     exact_kernel : keep the kernel on the target's rows, so that the model holds them. By default it is copied onto
-        source rows.
-    keep_source_rows : False copies it onto random features instead, so that the model holds nobody's rows.
+        random features, and the model holds nobody's rows.
+    keep_source_rows : True copies it onto source rows instead, which is a little closer.
     random_state : seeds every sample, the exemplars' too.
     n_jobs : how many classes are fitted at once; -1 is one a core.
 
@@ -72,7 +71,7 @@ class DomainAdaptationMachine(Learner):
         virtual_labels: str = "calibrated",
         max_target_rows: int = 3000,
         exact_kernel: bool = False,
-        keep_source_rows: bool = True,
+        keep_source_rows: bool = False,
         random_state: int | None = 0,
         n_jobs: int | None = -1,
     ) -> None:
@@ -105,10 +104,8 @@ class DomainAdaptationMachine(Learner):
         owners = (TARGET_ROWS, SOURCE_ROWS) if len(added) else (TARGET_ROWS,)
         machine, fitted = self._fit_machine(rows, np.vstack([self.virtual_labels_, truth]), owners)
 
-        # The machine is made as sure as its teacher, by calibrating on labels drawn from the teacher's probabilities.
-        drawn = (np.vstack([proba, truth]).cumsum(axis=1)[:, :-1] < rng.random((len(fitted), 1))).sum(axis=1)
         kept: Predictor = machine if self.exact_kernel else distil(machine, source, target, self.keep_source_rows, rng)
-        logits = calibrated(kept, fit_slope(fitted, drawn), np.where(problem.source_shares > 0, 0, ABSENT_LOGIT))
+        logits = _as_sure_as(np.vstack([proba, truth]), kept, fitted, problem.source_shares > 0)
         summary = (
             f"Classifiers for {len(ensemble.rows):,} source rows scored {len(proba):,} target rows, "
             "and one smooth classifier was fitted to those scores."
@@ -134,14 +131,12 @@ class DomainAdaptationMachine(Learner):
         logits = ensemble.slope * scores + ensemble.offsets
         if self.virtual_labels == "published":
             return published_labels(log_expit(scores)), softmax(logits)
-        proba = calibrated_labels(logits, assumed_shares(problem.source_shares))
+        proba = calibrated_labels(logits, assumed_shares(problem))
         return proba, proba
 
     def _added_source_rows(self, problem: Problem, target_rows: int, rng: np.random.Generator) -> Array:
         lacking = min(FEWEST_ROWS_A_CLASS * len(problem.classes), self.max_target_rows) - target_rows
-        # An exact kernel would hold them.
-        is_barred = self.exact_kernel and not self.keep_source_rows
-        if lacking <= 0 or is_barred or self.virtual_labels == "published":
+        if lacking <= 0 or self.virtual_labels == "published":
             return np.zeros(0, dtype=int)
         added = np.concatenate(even_sample(problem.labels, lacking, rng))
         note(f"The target has few rows for its classes, so the machine was fitted to {len(added)} source rows too.")
@@ -157,3 +152,12 @@ class DomainAdaptationMachine(Learner):
         weights = np.column_stack([solution.coefficients for solution in solutions])
         intercept = np.array([solution.intercepts[0] for solution in solutions])
         return Kernel(rows, self.width_, weights, intercept, owners), K @ weights.astype(np.float32) + intercept
+
+
+def _as_sure_as(proba: Array, machine: Predictor, scores: Array, present: Array) -> Predictor:
+    """The machine, calibrated so that its scores of the fitted rows give the teacher's probabilities of them."""
+    offsets = np.full(len(present), ABSENT_LOGIT)
+    slope, offsets[present] = fit_slope_and_offsets(
+        scores[:, present].astype(np.float64), proba[:, present] / len(proba)
+    )
+    return calibrated(machine, slope, offsets)

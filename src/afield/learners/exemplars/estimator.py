@@ -31,8 +31,9 @@ class LowRankExemplarClassifier(Learner):
     lambda2 : how closely F follows G. None is lambda1 / 10.
     top_k : how many of a class's highest exemplar probabilities are averaged. None is all of them, and "auto" is half
         the square root of the number of exemplars.
-    preprocess : "auto" puts rows on a sphere whatever their units, solves large sources in blocks, and calibrates an
-        offset for each class. None solves Eq. 6 on X as given, and the class with the highest mean wins.
+    preprocess : "auto" puts rows on a sphere whatever their units, or takes a histogram's square roots. It solves
+        large sources in blocks, and calibrates an offset for each class. None solves Eq. 6 on X as given, and the
+        class with the highest mean wins.
     intercept : whether to add a constant feature, which is penalised like the others.
     loss : "logistic", or "squared" with targets +1 and -1, for which G holds scores.
     solver : "lbfgs" eliminates F and converges. "alternating" is the paper's Algorithm 1.

@@ -11,7 +11,7 @@ from afield.learners.calibration import fit_slope
 from afield.learners.exemplars import target_weights
 from afield.learners.exemplars.block_fit import ClassFit, Examples, Numerics, fit_block
 from afield.learners.exemplars.blocks import Block, deal_blocks, even_sample
-from afield.learners.exemplars.logits import ABSENT_LOGIT, assumed_shares, fit_slope_and_offsets
+from afield.learners.exemplars.logits import ABSENT_LOGIT, OFFSET_RIDGE, assumed_shares, calibrate_on_labels
 from afield.learners.exemplars.settings import Settings
 from afield.learners.exemplars.sphere import fit_sphere
 from afield.learners.parallel import in_parallel
@@ -21,7 +21,7 @@ from afield.messages import note, warn
 from afield.numerics.matrices import is_sparse
 from afield.predictors.base import Predictor
 from afield.predictors.blend import calibrated
-from afield.predictors.exemplars import Bank, Exemplars
+from afield.predictors.exemplars import Bank, Exemplars, SphereScaling
 from afield.predictors.scaled import Scaled, Scaling
 from afield.problem.findings import LatentDomains
 from afield.problem.problem import Problem
@@ -177,7 +177,10 @@ def _calibrate(problem: Problem, ensemble: Ensemble, probes: Array, scores: Arra
     if ensemble.scaling is None:
         return replace(ensemble, slope=fit_slope(fused, labels, problem.weights[probes]))
     offsets = ensemble.offsets.copy()
-    slope, offsets[present] = fit_slope_and_offsets(fused, labels, assumed_shares(problem.source_shares[present]))
+    # A table's rows are clipped to the source's range, so a new domain's scores do not shrink.
+    ridge = 0.0 if isinstance(ensemble.scaling, SphereScaling) else OFFSET_RIDGE
+    shares = assumed_shares(problem)[present]
+    slope, offsets[present] = calibrate_on_labels(fused, labels, shares, ridge)
     offsets[~present] += offsets[present].min()
     return replace(ensemble, slope=slope, offsets=offsets)
 
