@@ -6,7 +6,9 @@ import pytest
 from samples import shifted_blobs
 from scipy import sparse
 from scipy.spatial.distance import cdist
+from sklearn.base import clone
 from sklearn.metrics import adjusted_rand_score
+from sklearn.metrics.pairwise import cosine_similarity
 from sklearn.svm import SVC
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
@@ -15,6 +17,7 @@ from afield import InputError
 from afield.baselines import LatentDomainSVM, SubcategorySVM, UndoBiasSVM
 from afield.learners.baselines import latent_domains
 from afield.learners.baselines.reshaping import distinctness
+from afield.predictors.base import SOURCE_ROWS
 
 
 @parametrize_with_checks(
@@ -122,7 +125,7 @@ def test_match_is_the_svm_of_the_domain_nearest_to_the_target(nearest):
     model = LatentDomainSVM(fusion="match", n_domains=3, C=0.1, preprocess=None)
     model.fit(np.vstack([X, target]), np.r_[y, np.full(60, -1)], np.r_[0 * y, np.full(60, -1)])
     svm = SVC(kernel="linear", C=0.1).fit(X[domain == nearest], y[domain == nearest])
-    np.testing.assert_allclose(model.predictor_.parts[0].weights[:, 1], svm.coef_[0], atol=0.02)
+    np.testing.assert_allclose(model.predictor_.parts[0].parts[0].weights[:, 1], svm.coef_[0], atol=0.02)
 
 
 @pytest.mark.parametrize("method", ["undo-bias", "subcategory", "latent-domains", LatentDomainSVM("cluster")])
@@ -148,3 +151,19 @@ def test_each_fits_sparse_rows_by_name_and_is_saved(method, tmp_path):
 def test_bad_parameters_are_named(estimator, cause):
     with pytest.raises(InputError, match=cause):
         estimator.fit(*planted()[:2])
+
+
+@pytest.mark.parametrize("keep", [False, True])
+@pytest.mark.parametrize("estimator", [SubcategorySVM(), LatentDomainSVM("cluster", n_domains=3)], ids=str)
+def test_a_part_is_a_near_copy_of_a_stray_row_only_on_request_and_the_model_says_so(estimator, keep):
+    rng = np.random.default_rng(0)
+    y = np.arange(120) % 2
+    X = rng.normal(size=(120, 300)) + 2 * rng.normal(size=(2, 300))[np.arange(120) // 60]
+    X[0] = 8 * rng.normal(size=300)
+    model = clone(estimator).set_params(keep_source_rows=keep, preprocess=None).fit(X, y)
+    mixture = model.predictor_.parts[0]
+    planes = [*mixture.parts, mixture.gate] if hasattr(mixture, "gate") else mixture.parts
+    weights = np.hstack([plane.weights for plane in planes]).T
+    likeness = cosine_similarity(weights, X[:1]).max()
+    assert (likeness > 0.8) == keep
+    assert model.predictor_.holds() == ({SOURCE_ROWS} if keep else set())

@@ -30,7 +30,7 @@ def word_counts(classes=2, words=300):
     rates = rng.gamma(1, 0.03, size=(2, classes, words))
     y, domain = rng.integers(classes, size=1900), np.repeat([0, -1], [300, 1600])
     X = rng.poisson(np.where(domain[:, None] < 0, 0.3 * rates[0, y] + rates[1, y], rates[0, y])).astype(float)
-    group = np.arange(900) // 5
+    group = np.arange(900) // 10
     return Sample(X[:900], y[:900], domain[:900], group, pd.crosstab(group[300:], y[300:900]), X[900:], y[900:])
 
 
@@ -125,12 +125,12 @@ def test_naive_bayes_follows_its_recipe_and_learns_the_targets_words():
 
     def soft_labels(scores, count):
         return expit(
-            scores + brentq(lambda shift: expit(scores + shift).sum() - np.clip(count, 1e-9, 5 - 1e-9), -99, 99)
+            scores + brentq(lambda shift: expit(scores + shift).sum() - np.clip(count, 1e-9, 10 - 1e-9), -99, 99)
         )
 
     w = log_ratios(sums)
     for _ in range(10):
-        q = np.concatenate(list(map(soft_labels, (sample.target @ w).reshape(-1, 5), sample.totals[1])))
+        q = np.concatenate(list(map(soft_labels, (sample.target @ w).reshape(-1, 10), sample.totals[1])))
         w = log_ratios(0.1 * sums + np.array([1 - q, q]) @ sample.target)
     model = fit(GroupTransferNB(), sample)
     np.testing.assert_allclose(np.diff(model.predictor_.weights)[:, 0] / model.slope_, w, atol=0.01)

@@ -3,10 +3,13 @@ import dataclasses
 import numpy as np
 import pandas as pd
 import pytest
+from rare import rare_outcome
 from samples import shifted_blobs
 from scipy import sparse
 from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import roc_auc_score
 
+import afield
 from afield import AfieldWarning, InputError, MultiSourceTransferSVM, Totals
 from afield.learners.multistlp import estimator, layout, machines
 from afield.messages import gather_messages
@@ -31,7 +34,7 @@ def arrays_in(value):
 @pytest.mark.parametrize("classes", [2, 4])
 @pytest.mark.parametrize(
     "options",
-    [{}, {"kernel": "linear"}, {"solver": "descent"}, {"representatives": True}, {"keep_source_rows": False}],
+    [{}, {"kernel": "linear"}, {"solver": "descent"}, {"representatives": True}, {"keep_source_rows": True}],
     ids=str,
 )
 def test_the_totals_beat_the_sources_alone_and_the_probabilities_are_honest(classes, options):
@@ -48,6 +51,17 @@ def test_the_papers_literal_readings_run_and_each_changes_the_model():
     for name, value in literal.items():
         assert np.abs(fitted(sample, **{name: value}).decision_function(sample.new_X) - default).max() > 0.01
     assert sample.accuracy(fitted(sample, **literal, intercept="solver", representatives=True)) > 0.8
+
+
+@pytest.mark.parametrize("kernel", ["linear", "rbf"])
+def test_a_rare_noisy_outcome_is_ranked_nearly_as_by_the_true_probabilities(kernel):
+    X, y, truth = rare_outcome(7000, 0.7)
+    group = np.arange(2000) // 20
+    known = {"target": X[3000:5000], "group": group, "totals": pd.crosstab(group, y[3000:5000])}
+    model = afield.fit(X[:3000], y[:3000], method=MultiSourceTransferSVM(kernel=kernel), **known)
+    proba = model.predict_proba(X[5000:])[:, 1]
+    assert roc_auc_score(y[5000:], proba) > roc_auc_score(y[5000:], truth[5000:]) - 0.05
+    assert np.mean((proba - y[5000:]) ** 2) < y[5000:].var()
 
 
 def test_a_source_with_flipped_labels_gets_no_weight():
@@ -74,8 +88,8 @@ def test_only_the_exact_kernel_holds_target_rows_and_the_copies_agree_with_it(so
     sample = shifted_blobs()
     for options, owners in [
         ({"exact_kernel": True}, {SOURCE_ROWS, TARGET_ROWS}),
-        ({}, {SOURCE_ROWS}),
-        ({"keep_source_rows": False}, set()),
+        ({"keep_source_rows": True}, {SOURCE_ROWS}),
+        ({}, set()),
     ]:
         model = fitted(sample, solver=solver, **options)
         tables = [array for array in arrays_in(model.predictor_) if array.shape[1:] == (8,)]
@@ -200,7 +214,7 @@ def test_running_out_of_iterations_is_told(monkeypatch):
         {"source_weighting": [1, 1, 1]},
         {"random_state": -1},
         {"n_jobs": 0},
-        {"exact_kernel": True, "keep_source_rows": False},
+        {"costs": "equal"},
     ],
     ids=str,
 )

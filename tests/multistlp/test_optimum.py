@@ -5,9 +5,11 @@ import numpy as np
 import pytest
 from samples import shifted_blobs
 from scipy.spatial.distance import cdist
+from sklearn.svm import SVC
 
 from afield import MultiSourceTransferSVM
 from afield.baselines import GroupTransferSVM, InverseCalibrationSVM, SelectiveTransferSVM
+from afield.learners.multistlp import machines
 from afield.learners.multistlp.coupling import coupled_dual
 from afield.numerics.dual import Dual, hinge_dual
 from afield.numerics.smo import solve_smo
@@ -135,3 +137,19 @@ def test_selective_transfer_keeps_the_margins_of_the_targets_own_svm():
     model = SelectiveTransferSVM(C=2, mean_matching=None, **AS_GIVEN | {"tol": 1e-4})
     model.fit(sample.X, sample.y, sample.domain, target_labels=np.where(known, sample.y, np.nan))
     np.testing.assert_allclose(plane(model, 4), unit(w.value), atol=1e-3)
+
+
+def test_adapted_costs_balance_the_classes_and_discount_the_groups_by_the_sources_margin_errors(monkeypatch):
+    monkeypatch.setattr(machines, "ROUGH_TOL", 1e-6)
+    sample = shifted_blobs(sources=1, rows=90, target_rows=70, features=2)
+    sample.y[:40] = 0
+    X, y = sample.source
+    weights = len(y) / (2 * np.bincount(y))[sample.y]
+    costs = 10 / 2 * weights[: len(y)]
+    own = SVC(kernel="linear", C=1, tol=1e-8).fit(X, y, costs)
+    predictability = 1 - np.abs(own.dual_coef_).sum() / costs.sum()
+    w, _ = primal(sample, sample.X, weights, [1], C_target=30 * predictability**2)
+
+    model = MultiSourceTransferSVM(costs="adapted", mean_matching=None, **AS_GIVEN)
+    model.fit(sample.X, sample.y, **sample.with_totals)
+    np.testing.assert_allclose(model.coef_[0], w, atol=1e-3)

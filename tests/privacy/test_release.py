@@ -12,7 +12,7 @@ from typer.testing import CliRunner
 import afield
 from afield import InputError, release_totals
 from afield.cli import app
-from afield.privacy.merging import merge_small
+from afield.numerics.pooling import merge_small
 from afield.privacy.noise import noise_variance
 from afield.problem.groups import match_groups
 from afield.problem.names import join_names

@@ -15,12 +15,16 @@ class Highest(Predictor):
     """Each class's highest score among the parts."""
 
     parts: tuple[Linear, ...]
+    owners: tuple[str, ...] = ()  # SOURCE_ROWS, if a part was fitted to so few rows of a class that it resembles them
 
     def score_batch(self, X: Matrix) -> Array:
         return np.max([part.score_batch(X) for part in self.parts], axis=0)
 
     def working_width(self) -> int:
         return sum(part.working_width() for part in self.parts)
+
+    def holds(self) -> frozenset[str]:
+        return frozenset(self.owners)
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +33,7 @@ class Gated(Predictor):
 
     parts: tuple[Linear, ...]
     gate: Linear  # one logit a part
+    owners: tuple[str, ...] = ()  # as in Highest
 
     def score_batch(self, X: Matrix) -> Array:
         scores = np.stack([part.score_batch(X) for part in self.parts])
@@ -36,3 +41,6 @@ class Gated(Predictor):
 
     def working_width(self) -> int:
         return sum(part.working_width() for part in self.parts)
+
+    def holds(self) -> frozenset[str]:
+        return frozenset(self.owners)

@@ -11,10 +11,11 @@ import pandas as pd
 from afield.arrays import Array
 from afield.errors import InputError, listing
 from afield.messages import note, warn
+from afield.numerics.pooling import merge_small
 from afield.outputs import check_outputs
 from afield.privacy.counting import Counted, count_labels
 from afield.privacy.label_copies import columns_like_label
-from afield.privacy.merging import merge_small, of_one_class, pooled_counts, size_that_mixes
+from afield.privacy.merging import of_one_class, pooled_counts, size_that_mixes
 from afield.privacy.noise import DEFAULT_EPSILON, check_epsilon, private_release
 from afield.problem.names import name_key, name_text
 from afield.problem.totals import Totals

@@ -54,12 +54,12 @@ def _generalising(task: Task, source: Array) -> Methods:
     methods: Methods = {
         "SVM": (_svm(), NOTHING),
         "SVM, one against the rest": (OneVsRestClassifier(_svm()), NOTHING),
-        "Sub-C": (SubcategorySVM(), NOTHING),
+        "Sub-C": (SubcategorySVM(keep_source_rows=True), NOTHING),
         "Undo-Bias": (UndoBiasSVM(), NOTHING),
     }
     for author, discovery in (("Hoffman", "cluster"), ("Gong", "reshape")):
-        methods[f"{author}, ensemble"] = LatentDomainSVM(discovery, "ensemble"), NOTHING
-        methods[f"{author}, match"] = LatentDomainSVM(discovery, "match"), ROWS
+        methods[f"{author}, ensemble"] = LatentDomainSVM(discovery, "ensemble", keep_source_rows=True), NOTHING
+        methods[f"{author}, match"] = LatentDomainSVM(discovery, "match", keep_source_rows=True), ROWS
     return methods | {
         "E-SVMs": (clone(_as_published(task)).set_params(lambda1=0), NOTHING),
         "LRE-SVMs": (_as_published(task), NOTHING),

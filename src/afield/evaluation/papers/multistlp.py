@@ -42,7 +42,12 @@ def run_experiments(folder: Path, tasks: Sequence[Task], quick: bool) -> pd.Data
         OURS: MultiSourceTransferSVM(),
         "searched": SearchedTransferSVM(SEARCHED_VALUES[2:3] if quick else SEARCHED_VALUES),
         "as printed": MultiSourceTransferSVM(
-            source_weighting="eq11", coupling="literal", mean_matching="features", matching_ridge=0, intercept="solver"
+            costs="fixed",
+            source_weighting="eq11",
+            coupling="literal",
+            mean_matching="features",
+            matching_ridge=0,
+            intercept="solver",
         ),
         "auto": AutoClassifier(),
     }
@@ -50,8 +55,8 @@ def run_experiments(folder: Path, tasks: Sequence[Task], quick: bool) -> pd.Data
         "IC-SVM": InverseCalibrationSVM(),
         "TrGNB": GroupTransferNB(),
         "ARTL": ARTL(max_rows=ARTL_ROWS),
-        "STL-SVM": SelectiveTransferSVM(),
-        "TSVM-GP": GroupTransferSVM(),
+        "STL-SVM": SelectiveTransferSVM(costs="fixed"),
+        "TSVM-GP": GroupTransferSVM(costs="fixed"),
     }
     run_task(folder, tasks[0], {OURS: on_all[OURS]}, on_one, 1, quick=True)  # loads compiled code, before any is timed
     outcomes = []

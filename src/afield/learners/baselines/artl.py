@@ -63,7 +63,7 @@ class ARTL(Learner):
         preprocess: str | None = "auto",
         max_rows: int = 6000,
         exact_kernel: bool = False,
-        keep_source_rows: bool = True,
+        keep_source_rows: bool = False,
         random_state: int | None = 0,
     ) -> None:
         self.ridge = ridge

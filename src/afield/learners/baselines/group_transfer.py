@@ -3,6 +3,7 @@
 import numpy as np
 
 from afield.learners.base import Learned, Learner
+from afield.learners.multistlp.group_targets import pooled_groups
 from afield.learners.multistlp.method import fit_transfer
 from afield.learners.multistlp.settings import Settings
 from afield.problem.findings import Findings
@@ -29,11 +30,12 @@ class GroupTransferSVM(Learner):
         kernel: str = "auto",
         width: float | None = None,
         preprocess: str | None = "auto",
+        costs: str = "auto",
         representatives: bool = False,
         intercept: str = "shares",
         tol: float | None = None,
         exact_kernel: bool = False,
-        keep_source_rows: bool = True,
+        keep_source_rows: bool = False,
         random_state: int | None = 0,
         n_jobs: int | None = -1,
     ) -> None:
@@ -44,6 +46,7 @@ class GroupTransferSVM(Learner):
         self.kernel = kernel
         self.width = width
         self.preprocess = preprocess
+        self.costs = costs
         self.representatives = representatives
         self.intercept = intercept
         self.tol = tol
@@ -54,5 +57,7 @@ class GroupTransferSVM(Learner):
 
     def _learn(self, problem: Problem) -> Learned:
         assert problem.groups is not None
-        fitted = fit_transfer(problem, problem.groups, [np.arange(len(problem.labels))], Settings(**self.get_params()))
+        fitted = fit_transfer(
+            problem, pooled_groups(problem.groups), [np.arange(len(problem.labels))], Settings(**self.get_params())
+        )
         return fitted.learned(Findings(f"{fitted.kind}, fitted by TSVM-GP to the pooled sources and the totals."))

@@ -1,6 +1,7 @@
 """IC-SVM: learning from the totals alone."""
 
 from afield.learners.base import Learned, Learner
+from afield.learners.multistlp.group_targets import pooled_groups
 from afield.learners.multistlp.method import fit_transfer
 from afield.learners.multistlp.settings import Settings
 from afield.learners.parameters import check_number
@@ -31,7 +32,7 @@ class InverseCalibrationSVM(Learner):
         intercept: str = "shares",
         tol: float | None = None,
         exact_kernel: bool = False,
-        keep_source_rows: bool = True,
+        keep_source_rows: bool = False,
         random_state: int | None = 0,
         n_jobs: int | None = -1,
     ) -> None:
@@ -51,5 +52,7 @@ class InverseCalibrationSVM(Learner):
         assert problem.groups is not None
         check_number("C", self.C)
         options = self.get_params()
-        fitted = fit_transfer(problem, problem.groups, [], Settings(C_target=options.pop("C"), **options))
+        fitted = fit_transfer(
+            problem, pooled_groups(problem.groups), [], Settings(C_target=options.pop("C"), **options)
+        )
         return fitted.learned(Findings(f"{fitted.kind}, fitted to the totals alone by inverse calibration."))

@@ -8,15 +8,22 @@ from sklearn.linear_model import LogisticRegression
 from afield.arrays import Array, Matrix
 from afield.errors import InputError
 from afield.learners.baselines.clustering import cluster_domains
-from afield.learners.baselines.pooled import Labelled, PooledBaseline, plain_svm, ranks_in_class
+from afield.learners.baselines.pooled import (
+    Labelled,
+    PooledBaseline,
+    in_small_parts,
+    plain_svm,
+    ranks_in_class,
+    without_small_parts,
+)
 from afield.learners.baselines.reshaping import reshape_domains
 from afield.learners.exemplars.target_weights import SAMPLE_ROWS, median_width
 from afield.learners.parameters import check_choice, check_count, check_number
 from afield.learners.sampling import sample_rows
 from afield.numerics.kernels import rbf, spread_width
-from afield.predictors.base import Predictor
+from afield.predictors.base import SOURCE_ROWS, Predictor
 from afield.predictors.linear import Linear
-from afield.predictors.mixtures import Gated
+from afield.predictors.mixtures import Gated, Highest
 from afield.problem.problem import Problem
 from afield.progress import track
 
@@ -49,6 +56,8 @@ class LatentDomainSVM(PooledBaseline):
     C : the SVMs' cost.
     preprocess : "auto" makes the features' units irrelevant; None takes X as given.
     random_state : seeds the starts and the samples.
+    keep_source_rows : allow a domain's SVM to rest on under ten rows of a class, of which it is then a near copy. By
+        default the whole class stands in for them, and a domain of under ten rows joins the largest.
 
     Attributes
     ----------
@@ -65,6 +74,7 @@ class LatentDomainSVM(PooledBaseline):
         C: float = 1.0,
         preprocess: str | None = "auto",
         random_state: int | None = 0,
+        keep_source_rows: bool = False,
     ) -> None:
         self.discovery = discovery
         self.fusion = fusion
@@ -72,12 +82,14 @@ class LatentDomainSVM(PooledBaseline):
         self.C = C
         self.preprocess = preprocess
         self.random_state = random_state
+        self.keep_source_rows = keep_source_rows
 
     def _check_parameters(self, problem: Problem) -> None:
         check_choice("discovery", self.discovery, ("reshape", "cluster"))
         check_choice("fusion", self.fusion, ("ensemble", "match"))
         check_count("n_domains", self.n_domains, ("auto",))
         check_number("C", self.C)
+        check_choice("keep_source_rows", self.keep_source_rows, (True, False))
         if self.fusion == "match" and problem.target is None:
             raise InputError("fusion='match' needs the target's rows, but has none. Give them, or use 'ensemble'.")
         most = min(len(problem.labels), DISCOVERY_ROWS)
@@ -103,23 +115,40 @@ class LatentDomainSVM(PooledBaseline):
             rows = sample.X.astype(np.float64)
             K = rbf(rows, rows, spread_width(rows)).astype(np.float32)
             found = [reshape_domains(K, sample.labels, count, rng) for count in counts]
+        if not self.keep_source_rows:
+            found = [without_small_parts(np.zeros_like(domains), domains) for domains in found]
         return [replace(sample, domains=np.unique(domains, return_inverse=True)[1]) for domains in found]
 
     def _fit_scores(self, source: Labelled, rng: np.random.Generator) -> Predictor:
-        def svm_of(domain: int) -> Linear:
-            rows = np.flatnonzero(source.domains == domain)
-            # Only the part of the source that calibrates can lack a domain.
-            return plain_svm(source.take(rows) if len(rows) else source, self.C)
+        is_few = in_small_parts(source.labels, source.domains)
 
-        if self.matched_domain_ is not None:
-            return svm_of(self.matched_domain_)
-        return Gated(tuple(svm_of(domain) for domain in range(self.n_domains_)), self._gate)
+        def svm_of(domain: int) -> Linear:
+            is_inside = source.domains == domain
+            if not is_inside.any():  # only the part of the source that calibrates can lack a domain
+                return plain_svm(source, self.C)
+            scarce = [] if self.keep_source_rows else np.unique(source.labels[is_inside & is_few]).tolist()
+            return plain_svm(_with_whole_classes(source, is_inside, scarce), self.C)
+
+        used = range(self.n_domains_) if self.matched_domain_ is None else [self.matched_domain_]
+        svms = tuple(map(svm_of, used))
+        has_copies = self.keep_source_rows and np.isin(source.domains[is_few], used).any()
+        owners = (SOURCE_ROWS,) if has_copies else ()
+        return Gated(svms, self._gate, owners) if self.matched_domain_ is None else Highest(svms, owners)
 
     def _summary(self) -> str:
         opening = f"The source was split into {self.n_domains_} latent domains, each with a linear SVM. "
         if self.matched_domain_ is None:
             return opening + "A row weighs them by its likeness to each domain."
         return opening + "The one nearest to the target was kept."
+
+
+def _with_whole_classes(source: Labelled, is_inside: Array, scarce: list[int]) -> Labelled:
+    """A domain's rows, in which the weight of each scarce class is spread over all the source's rows of that class."""
+    weights = source.weights * is_inside
+    for label in scarce:
+        rows = source.labels == label
+        weights[rows] = source.weights[rows] * weights[rows].sum() / source.weights[rows].sum()
+    return replace(source, weights=weights).take(np.flatnonzero(weights))
 
 
 def _most_learnable(splits: list[Labelled], C: float) -> Labelled:

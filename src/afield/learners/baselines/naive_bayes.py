@@ -7,6 +7,7 @@ from afield.arrays import Array, Matrix
 from afield.errors import InputError
 from afield.learners.base import Learned, Learner
 from afield.learners.calibration import spread
+from afield.learners.multistlp.group_targets import pooled_groups
 from afield.learners.multistlp.layout import shared_columns
 from afield.learners.multistlp.logits import HeldOut, likely_overall_shares, matched_offset
 from afield.learners.parameters import check_number, generator
@@ -51,24 +52,26 @@ class GroupTransferNB(Learner):
                 "Negative values in data: naive Bayes needs features of 0 or more, such as counts or tf-idf. "
                 "Use GroupTransferSVM ('tsvm-gp') for others."
             )
-        groups, used = problem.groups, shared_columns(problem.source, problem.target)
+        groups = pooled_groups(problem.groups)
+        used = shared_columns(problem.source, problem.target)
         target = problem.target[groups.index >= 0]
         shares = likely_overall_shares(groups, problem.source_shares)
         held = HeldOut.draw(len(problem.labels), groups, shares, generator(self.random_state))
 
-        rough = self._log_rates(problem, problem.weights * ~held.source_rows, target, ~held.groups, used)
+        rough = self._log_rates(problem, groups, problem.weights * ~held.source_rows, target, ~held.groups, used)
         scores = target @ rough
         # The size of the scores follows the features' units, so the guess must too.
         guess = 1 / max(spread(scores), 1e-6)
         self.slope_ = held.slope(problem.source @ rough, problem.labels, problem.weights, scores, guess)
-        weights = self.slope_ * self._log_rates(problem, problem.weights, target, held.groups | True, used)
+        weights = self.slope_ * self._log_rates(problem, groups, problem.weights, target, held.groups | True, used)
         predictor = Linear(weights, matched_offset(target @ weights, shares, "shares"))
         return Learned(predictor, Findings("Naive Bayes on the pooled sources, refitted to the target's totals."))
 
-    def _log_rates(self, problem: Problem, weights: Array, target: Matrix, seen: Array, used: Array) -> Array:
+    def _log_rates(
+        self, problem: Problem, groups: Groups, weights: Array, target: Matrix, seen: Array, used: Array
+    ) -> Array:
         """(features, k) log rates, learned from the groups in the mask `seen` and the columns in `used`."""
-        assert problem.groups is not None
-        matcher, rows = _matcher(problem.groups, seen)
+        matcher, rows = _matcher(groups, seen)
         target = target[rows]
         source_sums = problem.source.T @ (np.eye(len(problem.classes))[problem.labels] * weights[:, None])
         sums = source_sums

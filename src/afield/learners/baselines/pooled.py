@@ -14,6 +14,7 @@ from afield.learners.parameters import check_choice, generator
 from afield.learners.scaling import fit_scaling
 from afield.messages import warn
 from afield.numerics.descent import LinearSolution, Rows, linear_svm
+from afield.numerics.pooling import LEAST_POOLED_ROWS
 from afield.predictors.base import Predictor
 from afield.predictors.blend import calibrated
 from afield.predictors.linear import Linear
@@ -88,6 +89,19 @@ def ranks_in_class(labels: Array) -> Array:
     ranks = np.empty(len(labels), dtype=int)
     ranks[order] = np.arange(len(labels)) - np.searchsorted(labels[order], labels[order])
     return ranks
+
+
+def in_small_parts(labels: Array, parts: Array) -> Array:
+    """A mask of the rows whose part has only a few of their class. An SVM for those few is a near copy of them."""
+    _, cells, sizes = np.unique(labels * (parts.max() + 1) + parts, return_inverse=True, return_counts=True)
+    return sizes[cells] < np.minimum(LEAST_POOLED_ROWS, np.bincount(labels)[labels])
+
+
+def without_small_parts(labels: Array, parts: Array) -> Array:
+    """Each row's part, after the rows in small ones have joined their class's largest."""
+    sizes = np.zeros((labels.max() + 1, parts.max() + 1))
+    np.add.at(sizes, (labels, parts), 1)
+    return np.where(in_small_parts(labels, parts), sizes.argmax(axis=1)[labels], parts)
 
 
 def against_the_rest(source: Labelled, solve: Callable[[Array], LinearSolution]) -> Linear:

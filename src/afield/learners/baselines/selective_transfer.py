@@ -48,11 +48,12 @@ class SelectiveTransferSVM(Learner):
         kernel: str = "auto",
         width: float | None = None,
         preprocess: str | None = "auto",
+        costs: str = "auto",
         representatives: bool = False,
         mean_matching: str | None = "cost",
         tol: float | None = None,
         exact_kernel: bool = False,
-        keep_source_rows: bool = True,
+        keep_source_rows: bool = False,
         random_state: int | None = 0,
         n_jobs: int | None = -1,
     ) -> None:
@@ -62,6 +63,7 @@ class SelectiveTransferSVM(Learner):
         self.kernel = kernel
         self.width = width
         self.preprocess = preprocess
+        self.costs = costs
         self.representatives = representatives
         self.mean_matching = mean_matching
         self.tol = tol

@@ -6,11 +6,12 @@ from scipy.special import expit
 
 from afield.arrays import Array
 from afield.learners.baselines.clustering import kmeans
-from afield.learners.baselines.pooled import Labelled, PooledBaseline
-from afield.learners.parameters import check_count, check_number
+from afield.learners.baselines.pooled import Labelled, PooledBaseline, in_small_parts, without_small_parts
+from afield.learners.parameters import check_choice, check_count, check_number
 from afield.messages import warn
 from afield.numerics.kernels import spread_width
 from afield.numerics.matrices import column_means, group_sums
+from afield.predictors.base import SOURCE_ROWS
 from afield.predictors.linear import Linear
 from afield.predictors.mixtures import Highest
 from afield.problem.problem import Problem
@@ -89,6 +90,7 @@ class SubcategorySVM(PooledBaseline):
     max_rounds : the most times that rows are moved.
     preprocess : "auto" makes the features' units irrelevant; None takes X as given.
     random_state : seeds k-means, and the rows held out to calibrate probabilities.
+    keep_source_rows : allow sub-categories of under ten rows, whose SVMs are near copies of those rows.
 
     Attributes
     ----------
@@ -102,32 +104,41 @@ class SubcategorySVM(PooledBaseline):
         max_rounds: int = 5,
         preprocess: str | None = "auto",
         random_state: int | None = 0,
+        keep_source_rows: bool = False,
     ) -> None:
         self.n_subcategories = n_subcategories
         self.C = C
         self.max_rounds = max_rounds
         self.preprocess = preprocess
         self.random_state = random_state
+        self.keep_source_rows = keep_source_rows
 
     def _check_parameters(self, problem: Problem) -> None:
         check_count("n_subcategories", self.n_subcategories)
         check_count("max_rounds", self.max_rounds)
         check_number("C", self.C)
+        check_choice("keep_source_rows", self.keep_source_rows, (True, False))
 
     def _fit_scores(self, source: Labelled, rng: np.random.Generator) -> Highest:
         assigned = np.zeros(len(source.labels), dtype=int)
         for label in np.unique(source.labels):
             rows = np.flatnonzero(source.labels == label)
             assigned[rows] = kmeans(source.X[rows], self.n_subcategories, rng)
+        assigned = self._allowed(source.labels, assigned)
         svms = np.zeros((source.X.shape[1] + 1, self.n_subcategories, source.classes))
         svms[-1] = -1
         for _ in track(range(self.max_rounds), "Fitting sub-categories"):
             svms = fit_svms(source, assigned, self.C, COARSE, svms)
-            before, assigned = assigned, reassign(source, svms)
+            before = assigned
+            assigned = self._allowed(source.labels, reassign(source, svms))
             if (before == assigned).all():
                 break
         svms, self.subcategories_ = fit_svms(source, assigned, self.C, FINE, svms), assigned
-        return Highest(tuple(Linear(svms[:-1, j].copy(), svms[-1, j].copy()) for j in range(self.n_subcategories)))
+        parts = tuple(Linear(svms[:-1, j].copy(), svms[-1, j].copy()) for j in range(self.n_subcategories))
+        return Highest(parts, (SOURCE_ROWS,) if in_small_parts(source.labels, assigned).any() else ())
+
+    def _allowed(self, labels: Array, assigned: Array) -> Array:
+        return assigned if self.keep_source_rows else without_small_parts(labels, assigned)
 
     def _summary(self) -> str:
         return f"Each class was split into up to {self.n_subcategories} sub-categories, each with a linear SVM."

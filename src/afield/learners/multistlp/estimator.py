@@ -7,6 +7,7 @@ import numpy as np
 from afield.arrays import Array
 from afield.errors import InputError, listing
 from afield.learners.base import Learned, Learner
+from afield.learners.multistlp.group_targets import pooled_groups
 from afield.learners.multistlp.method import Transfer, fit_transfer
 from afield.learners.multistlp.settings import Settings
 from afield.messages import note
@@ -32,6 +33,8 @@ class MultiSourceTransferSVM(Learner):
     kernel : "linear" or "rbf". "auto" is linear on sparse or wide rows.
     width : of the kernel exp(-|x - x'|^2 / width), after `preprocess`. None is the sources' mean squared distance.
     preprocess : "auto" removes the features' units; None takes X as given.
+    costs : "adapted" makes a class and the rest cost the same in each source, and lowers `C_target` as far as the
+        sources' labels are chance. "fixed" takes the costs as given. "auto" adapts them unless `preprocess` is None.
     representatives : first reduce each source to its AESVM representative rows.
     mean_matching : use the weights of kernel mean matching as each row's "cost", to scale its "features" as Eq. 9
         is printed, or not at all (None).
@@ -43,8 +46,8 @@ class MultiSourceTransferSVM(Learner):
         predicted counts do ("quantile"), or keep the "solver"'s.
     solver : "smo" on the kernel matrix, or coordinate "descent" on the rows or their landmark features.
     tol : the largest violation of optimality to accept. None is 0.001 for "smo" and 0.1 for "descent".
-    exact_kernel : keep the kernel model as solved, target rows and all, in place of a copy that holds none.
-    keep_source_rows : False builds that copy on random features in place of source landmarks.
+    exact_kernel : keep the kernel model as solved, source and target rows and all, in place of a copy that holds none.
+    keep_source_rows : True builds that copy on source rows in place of random features.
     random_state : seeds the samples, and the choice of held-out groups.
     n_jobs : threads over the classes.
 
@@ -68,6 +71,7 @@ class MultiSourceTransferSVM(Learner):
         kernel: str = "auto",
         width: float | None = None,
         preprocess: str | None = "auto",
+        costs: str = "auto",
         representatives: bool = False,
         mean_matching: str | None = "cost",
         matching_ridge: float = 100.0,
@@ -77,7 +81,7 @@ class MultiSourceTransferSVM(Learner):
         solver: str = "auto",
         tol: float | None = None,
         exact_kernel: bool = False,
-        keep_source_rows: bool = True,
+        keep_source_rows: bool = False,
         random_state: int | None = 0,
         n_jobs: int | None = -1,
     ) -> None:
@@ -88,6 +92,7 @@ class MultiSourceTransferSVM(Learner):
         self.kernel = kernel
         self.width = width
         self.preprocess = preprocess
+        self.costs = costs
         self.representatives = representatives
         self.mean_matching = mean_matching
         self.matching_ridge = matching_ridge
@@ -108,7 +113,7 @@ class MultiSourceTransferSVM(Learner):
         source_of = _source_of_domains(sizes)
         members = [np.flatnonzero(source_of[problem.domains] == source) for source in range(source_of.max() + 1)]
         _check_classes(problem, members)
-        fitted = fit_transfer(problem, problem.groups, members, settings)
+        fitted = fit_transfer(problem, pooled_groups(problem.groups), members, settings)
 
         by_source = fitted.gamma.sum(axis=0) / fitted.gamma.sum()
         self.source_weights_ = (by_source / np.bincount(source_of, sizes))[source_of] * sizes

@@ -6,6 +6,9 @@ import numpy as np
 from scipy.special import logit
 
 from afield.arrays import Array
+from afield.messages import note
+from afield.numerics.matrices import group_sums
+from afield.numerics.pooling import LEAST_POOLED_ROWS, merge_small
 from afield.problem.groups import Groups
 
 # How many standard deviations of a share's noise are added to the tolerance.
@@ -19,6 +22,18 @@ class GroupTargets:
     scores: Array  # z = logit(p)
     tubes: Array  # tolerance / (p (1 - p))
     trust: Array  # what the cost of a miss is multiplied by: 1 for an exact count, near 0 for one that says nothing
+
+
+def pooled_groups(groups: Groups) -> Groups:
+    """The groups with the small ones pooled. A model is a sum of groups' means, and a small one's shows its members."""
+    pools = merge_small(groups.sizes, LEAST_POOLED_ROWS)
+    count = pools.max() + 1
+    if count == len(pools):
+        return groups
+    note(f"Groups of under {LEAST_POOLED_ROWS} rows were pooled, so that the model does not give away their members.")
+    index = np.where(groups.index >= 0, pools[groups.index], -1)
+    counts = group_sums(groups.counts, pools, count)
+    return Groups(tuple(range(count)), index, counts, group_sums(groups.variance, pools, count))
 
 
 def group_targets(groups: Groups, overall: Array, tolerance: float) -> GroupTargets:

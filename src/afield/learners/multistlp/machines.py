@@ -1,7 +1,7 @@
 """The SVMs of one fit: a model for each class against the rest, over shared rows."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TypeAlias, TypeVar
 
@@ -46,6 +46,7 @@ class Machines:
     sources: Sequence[Source]
     labels: Sequence[int]  # the class of each model: only the second, if there are two
     settings: Settings
+    _fitted_alone: dict[int, list[tuple[Dual, Array]]] = field(default_factory=dict, init=False)
 
     @cached_property
     def usable(self) -> Array:
@@ -55,13 +56,20 @@ class Machines:
 
     def source_scores(self, block: int, rng: np.random.Generator) -> Array:
         """(target rows, models) scores of one source's own SVMs, without intercepts."""
-        spare = rng.permutation(len(self.sources[block].labels)) >= ROUGH_ROWS
+        return self.space.on_target(
+            block, np.column_stack([coefficients for _, coefficients in self._own_svms(block, rng)])
+        )
 
-        def solve(model: int) -> tuple[Array, bool]:
-            solution = self.space.solve(self._source_dual(block, model, 1).without(spare), ROUGH_TOL, block)
-            return solution.coefficients, solution.converged
+    def predictability(self, gamma: Array, rng: np.random.Generator) -> Array:
+        """For each model, from 0 to 1: the share of the rows' cost that the sources' own SVMs do not have to pay.
 
-        return self.space.on_target(block, np.column_stack(self._for_each_model(solve, len(spare))))
+        By the optimality conditions, a row on the wrong side of its margin has a coefficient equal to its cost.
+        """
+        paid = np.zeros(gamma.shape)
+        for block in range(len(self.sources)):
+            for model, (dual, coefficients) in enumerate(self._own_svms(block, rng)):
+                paid[model, block] = np.abs(coefficients).sum() / ((dual.upper - dual.lower).sum() or 1)
+        return 1 - (gamma * paid).sum(axis=1)
 
     def fit(self, gamma: Array, target_loss: TargetLoss, held: HeldOut) -> list[Machine]:
         """Solve each model's dual, given (models, sources) source weights."""
@@ -79,6 +87,20 @@ class Machines:
 
         return self._for_each_model(solve, self.space.blocks[TARGET].stop)
 
+    def _own_svms(self, block: int, rng: np.random.Generator) -> list[tuple[Dual, Array]]:
+        """Each model's dual on one source alone, with its rough solution. They are fitted once."""
+        if block in self._fitted_alone:
+            return self._fitted_alone[block]
+        spare = rng.permutation(len(self.sources[block].labels)) >= ROUGH_ROWS
+
+        def solve(model: int) -> tuple[tuple[Dual, Array], bool]:
+            dual = self._source_dual(block, model, 1).without(spare)
+            solution = self.space.solve(dual, ROUGH_TOL, block)
+            return (dual, solution.coefficients), solution.converged
+
+        self._fitted_alone[block] = self._for_each_model(solve, len(spare))
+        return self._fitted_alone[block]
+
     def _dual(self, model: int, gamma: Array, target: Dual) -> Dual:
         usable = self.usable[model]
         count = max(1, int(usable.sum()))
@@ -90,7 +112,9 @@ class Machines:
     def _source_dual(self, block: int, model: int, count: int) -> Dual:
         source = self.sources[block]
         cost = self.settings.C_source / (2 * count) * self.usable[model, block]
-        return hinge_dual(np.where(source.labels == self.labels[model], 1.0, -1.0), cost * source.weights)
+        is_positive = source.labels == self.labels[model]
+        weights = _balanced(source.weights, is_positive) if self.settings.adapts_costs else source.weights
+        return hinge_dual(np.where(is_positive, 1.0, -1.0), cost * weights)
 
     def _for_each_model(self, solve: Callable[[int], tuple[Result, bool]], rows: int) -> list[Result]:
         models = range(len(self.labels))
@@ -99,6 +123,12 @@ class Machines:
         if not all(converged):
             warn_unconverged()
         return list(solved)
+
+
+def _balanced(weights: Array, is_positive: Array) -> Array:
+    """The same total weight, half on each side. Otherwise the hinge loss of a rare, noisy class is least at w = 0."""
+    sides = np.bincount(is_positive, weights, minlength=2)
+    return weights * weights.sum() / (2 * sides[1 * is_positive]) if sides.all() else weights
 
 
 def warn_unconverged() -> None:

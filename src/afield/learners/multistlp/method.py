@@ -90,7 +90,7 @@ def fit_transfer(
     machines = Machines(space, sources, [1] if len(shares) == 2 else list(range(len(shares))), settings)
     gamma = source_weights(machines, target, groups, shares, rng)
     held = HeldOut.draw(space.starts[-1], groups, shares, rng)
-    fitted = machines.fit(gamma, target_loss or _inverse_calibration(groups, shares, settings), held)
+    fitted = machines.fit(gamma, target_loss or _inverse_calibration(machines, gamma, groups, shares, rng), held)
 
     weights = class_columns(np.column_stack([machine.weights for machine in fitted]))
     svm: Predictor = space.predictor(weights, class_columns(np.array([machine.intercept for machine in fitted])))
@@ -111,11 +111,18 @@ def _matched(space: Space, sources: Sequence[Source], groups: Groups, settings: 
     return [source.weights + change.coefficients for source, change in zip(sources, changes, strict=True)]
 
 
-def _inverse_calibration(groups: Groups, shares: Array, settings: Settings) -> TargetLoss:
+def _inverse_calibration(
+    machines: Machines, gamma: Array, groups: Groups, shares: Array, rng: np.random.Generator
+) -> TargetLoss:
+    settings = machines.settings
     targets = group_targets(groups, shares, settings.tolerance)
+    trust = targets.trust.copy()
+    if settings.adapts_costs:
+        # Where labels are mostly chance, so is a group's share. It is then trusted as a noisy count is: by the square.
+        trust[:, machines.labels] *= machines.predictability(gamma, rng) ** 2
 
     def loss(space: Space, label: int, held: Array) -> Dual:
-        costs = settings.C_target * targets.trust[:, label]
+        costs = settings.C_target * trust[:, label]
         return Dual(targets.scores[:, label], -costs, costs, targets.tubes[:, label]).without(held)
 
     return loss

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from afield.errors import InputError
 from afield.learners.parameters import check_choice, check_count, check_number
 
 CHOICES = {
@@ -13,6 +12,7 @@ CHOICES = {
     "solver": ("auto", "smo", "descent"),
     "preprocess": ("auto", None),
     "mean_matching": ("cost", "features", None),
+    "costs": ("auto", "adapted", "fixed"),
     "coupling": ("weighted", "literal"),
     "intercept": ("shares", "quantile", "solver"),
     "representatives": (True, False),
@@ -30,6 +30,7 @@ class Settings:
     kernel: str = "auto"
     width: float | None = None
     preprocess: str | None = "auto"
+    costs: str = "auto"
     representatives: bool = False
     mean_matching: str | None = None
     matching_ridge: float = 100.0
@@ -39,7 +40,7 @@ class Settings:
     solver: str = "auto"
     tol: float | None = None
     exact_kernel: bool = False
-    keep_source_rows: bool = True
+    keep_source_rows: bool = False
     random_state: int | None = 0
     n_jobs: int | None = -1
 
@@ -59,5 +60,7 @@ class Settings:
             if getattr(self, name) is not None:
                 check_number(name, getattr(self, name))
         check_count("n_jobs", self.n_jobs, others=(-1, None))
-        if self.exact_kernel and not self.keep_source_rows:
-            raise InputError("The exact kernel holds source rows. Drop exact_kernel=True or keep_source_rows=False.")
+
+    @property
+    def adapts_costs(self) -> bool:
+        return self.costs == "adapted" or (self.costs == "auto" and self.preprocess is not None)
