@@ -49,6 +49,8 @@ def test_published_form_solves_equations_15_to_18():
         misses = cp.sum(cp.pos(cp.abs(features @ w + b - f) - 0.001))
         cp.Problem(cp.Minimize(cp.sum_squares(w) / 2 + misses + 2 / 2 * cp.sum_squares(f - virtual))).solve()
         np.testing.assert_allclose(ours[:, label], features @ w.value + b.value, atol=5e-3)
+    highest = model.predictor_.parts[0].scores(sample.new_X).argmax(axis=1)
+    np.testing.assert_array_equal(model.predict(sample.new_X), highest)
 
 
 @pytest.mark.parametrize(

@@ -105,7 +105,7 @@ class DomainAdaptationMachine(Learner):
         machine, fitted = self._fit_machine(rows, np.vstack([self.virtual_labels_, truth]), owners)
 
         kept: Predictor = machine if self.exact_kernel else distil(machine, source, target, self.keep_source_rows, rng)
-        logits = _as_sure_as(np.vstack([proba, truth]), kept, fitted, problem.source_shares > 0)
+        logits = self._as_sure_as(np.vstack([proba, truth]), kept, fitted, problem.source_shares > 0)
         summary = (
             f"Classifiers for {len(ensemble.rows):,} source rows scored {len(proba):,} target rows, "
             "and one smooth classifier was fitted to those scores."
@@ -134,6 +134,15 @@ class DomainAdaptationMachine(Learner):
         proba = calibrated_labels(logits, assumed_shares(problem))
         return proba, proba
 
+    def _as_sure_as(self, proba: Array, machine: Predictor, scores: Array, present: Array) -> Predictor:
+        """The machine, calibrated so that its scores of the fitted rows give the teacher's probabilities of them."""
+        scores = scores[:, present].astype(np.float64)
+        # In the paper the highest score wins, so a ridge then holds the offsets at 0.
+        ridge = 1e6 if self.virtual_labels == "published" else 0.0
+        offsets = np.full(len(present), ABSENT_LOGIT)
+        slope, offsets[present] = fit_slope_and_offsets(scores, proba[:, present] / len(proba), ridge)
+        return calibrated(machine, slope, offsets)
+
     def _added_source_rows(self, problem: Problem, target_rows: int, rng: np.random.Generator) -> Array:
         lacking = min(FEWEST_ROWS_A_CLASS * len(problem.classes), self.max_target_rows) - target_rows
         if lacking <= 0 or self.virtual_labels == "published":
@@ -152,12 +161,3 @@ class DomainAdaptationMachine(Learner):
         weights = np.column_stack([solution.coefficients for solution in solutions])
         intercept = np.array([solution.intercepts[0] for solution in solutions])
         return Kernel(rows, self.width_, weights, intercept, owners), K @ weights.astype(np.float32) + intercept
-
-
-def _as_sure_as(proba: Array, machine: Predictor, scores: Array, present: Array) -> Predictor:
-    """The machine, calibrated so that its scores of the fitted rows give the teacher's probabilities of them."""
-    offsets = np.full(len(present), ABSENT_LOGIT)
-    slope, offsets[present] = fit_slope_and_offsets(
-        scores[:, present].astype(np.float64), proba[:, present] / len(proba)
-    )
-    return calibrated(machine, slope, offsets)
