@@ -64,6 +64,12 @@ def test_a_rare_noisy_outcome_is_ranked_nearly_as_by_the_true_probabilities(kern
     assert np.mean((proba - y[5000:]) ** 2) < y[5000:].var()
 
 
+def test_a_low_source_cost_leaves_the_totals_to_teach():
+    sample = shifted_blobs(target_rows=600, shift=1.5, seed=2)
+    sample.y = np.where(sample.domain < 0, sample.y, 1 - sample.y)
+    assert sample.accuracy(fitted(sample, C_source=1e-4, kernel="linear")) > 0.9
+
+
 def test_a_source_with_flipped_labels_gets_no_weight():
     sample = shifted_blobs(sources=3, shift=0.3)
     sample.y = np.where(sample.domain == 1, 1 - sample.y, sample.y)

@@ -1,7 +1,7 @@
 """The SVMs of one fit: a model for each class against the rest, over shared rows."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TypeAlias, TypeVar
 
@@ -65,6 +65,8 @@ class Machines:
 
         By the optimality conditions, a row on the wrong side of its margin has a coefficient equal to its cost.
         """
+        if self.settings.C_source != Settings.C_source:  # a low cost would make any labels look like chance
+            return replace(self, settings=replace(self.settings, C_source=Settings.C_source)).predictability(gamma, rng)
         paid = np.zeros(gamma.shape)
         for block in range(len(self.sources)):
             for model, (dual, coefficients) in enumerate(self._own_svms(block, rng)):
