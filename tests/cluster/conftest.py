@@ -1,8 +1,9 @@
 import pytest
 from distributed import Client, LocalCluster
 
-from afield.learners.source import blend, estimator
-from afield.learners.tally import with_totals, workspace
+from afield.learners import constants
+from afield.learners.source import estimator
+from afield.learners.tally import sample
 
 
 @pytest.fixture(scope="package")
@@ -20,6 +21,8 @@ def client():
 def small_samples(monkeypatch):
     """Samples smaller than the tests' tables, so that the learners go on to sum over all rows."""
     monkeypatch.setattr(estimator, "TUNING_ROWS", 150)
-    monkeypatch.setattr(blend, "SAMPLE_ROWS", 150)
-    monkeypatch.setattr(workspace, "SOURCE_ROWS", 150)
-    monkeypatch.setattr(with_totals, "SAMPLE_ROWS", 200)
+    monkeypatch.setattr(constants, "TABLE_SOURCE_ROWS", 150)
+    monkeypatch.setattr(constants, "FEATURE_SOURCE_ROWS", 150)
+    monkeypatch.setattr(sample, "CURVED_ROWS", 200)
+    monkeypatch.setattr(sample, "MOST_ROWS", 200)
+    monkeypatch.setattr(sample, "FEWEST_SAMPLED_GROUPS", 10)

@@ -10,8 +10,8 @@ from samples import shifted_blobs
 import afield
 from afield.learners.multistlp import machines
 from afield.learners.parallel import in_parallel
-from afield.learners.sums import RowSums
 from afield.messages import gather_messages, warn
+from afield.problem.partitions import ArrayRows
 
 SAMPLE = shifted_blobs(classes=3, rows=60, target_rows=120)
 
@@ -40,9 +40,9 @@ def test_a_named_scheduler_runs_the_loops_of_a_fit_in_memory(client):
 
 
 def test_sums_of_rows_in_memory_stay_in_this_process(client):
-    sums, here = RowSums(np.ones((4096, 1024), np.float32), lambda positions: None), os.getpid()
+    array, here = ArrayRows(np.ones((4096, 1024), np.float32)), os.getpid()
     with parallel_config(backend="dask", client=client):
-        (rows_summed_here,) = sums.total(lambda rows, _: (len(rows) * (os.getpid() == here),), "")
+        (rows_summed_here,) = array.total(lambda rows, _: (len(rows) * (os.getpid() == here),), lambda _: None)
     assert rows_summed_here == 4096
 
 

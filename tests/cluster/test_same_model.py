@@ -12,7 +12,7 @@ from clinic import patients, visits, ward_totals
 from partitioned import as_folder
 
 import afield
-from afield.cluster import pieces, shuffle, tasks
+from afield.cluster import pieces, tasks
 
 pytestmark = pytest.mark.usefixtures("small_samples")
 
@@ -71,21 +71,15 @@ def test_source_only_on_row_groups_of_a_folder(client, tmp_path, monkeypatch, pa
 
 
 @pytest.mark.parametrize("order", ["whole", "sorted", "scattered"])
-def test_tally_wherever_the_groups_lie(client, passes, order):
+def test_tally_wherever_the_groups_lie(client, order):
     target = target_in_wards(order)
     model = afield.fit(SOURCE, "disease", target=dd.from_pandas(target, 3), scheduler=client, **with_totals(target))
-    assert_same_model(model, afield.fit(SOURCE, "disease", target=target, **with_totals(target)))
-    assert "(593 target rows)" in model.diagnostics.summary
-    assert ("Bringing groups together" in passes) == (order != "whole")
+    in_memory = afield.fit(SOURCE, "disease", target=target, **with_totals(target))
+    assert_same_model(model, in_memory)
+    np.testing.assert_allclose(model.target_proba_, in_memory.target_proba_, atol=1e-4)
+    assert 100 < model.estimator_.findings_.adaptation.rows < 300
     sums = pd.DataFrame(model.target_proba_).groupby(target["ward"]).sum()
     np.testing.assert_allclose(sums, ward_totals(target), atol=0.05)
-
-
-def test_a_group_too_large_for_any_worker_is_refused(client, monkeypatch):
-    monkeypatch.setattr(shuffle, "COPIES_IN_WORK", 10**12)
-    target = target_in_wards("scattered")
-    with pytest.raises(afield.InputError, match="largest group has 10 rows"):
-        afield.fit(SOURCE, "disease", target=dd.from_pandas(target, 3), scheduler=client, **with_totals(target))
 
 
 def test_auto_on_several_sources_and_a_target_without_totals(client, tmp_path):
@@ -94,7 +88,7 @@ def test_auto_on_several_sources_and_a_target_without_totals(client, tmp_path):
     model = afield.fit(frames, "disease", target=as_folder(target, tmp_path / "target"), scheduler=client)
     in_memory = afield.fit([first, second], "disease", target=target)
     assert_same_model(model, in_memory)
-    np.testing.assert_allclose(model.target_proba_, model.predict_proba(target))
+    np.testing.assert_allclose(model.target_proba_, in_memory.target_proba_, atol=1e-4)
 
 
 def test_sparse_words_with_labels_as_a_dask_series_and_an_empty_partition(client):
@@ -157,7 +151,7 @@ def test_people_are_counted_across_pieces(client, id):
     assert "contact" not in model.encoding.columns
 
 
-@pytest.mark.parametrize("fatal_pass", ["Summing over rows", "Bringing groups together"])
+@pytest.mark.parametrize("fatal_pass", ["Summing over rows", "Scoring rows"])
 def test_a_killed_worker_changes_nothing(client, tmp_path, monkeypatch, fatal_pass):
     target = target_in_wards("scattered")
     arguments = {"target": as_folder(target, tmp_path / "target"), "scheduler": client, **with_totals(target)}

@@ -3,7 +3,8 @@
 import numpy as np
 import pytest
 from samples import shifted_blobs
-from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn import config_context
+from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.ensemble import BaggingClassifier, StackingClassifier, VotingClassifier
 from sklearn.frozen import FrozenEstimator
@@ -64,3 +65,12 @@ def test_wrappers_work_without_a_target(method):
 )
 def test_wrappers_that_never_learn_the_mask_work_with_a_target(method):
     assert SAMPLE.accuracy(afield.fit(X, Y, target=SAMPLE.target, method=method)) > 0.9
+
+
+@pytest.mark.parametrize(
+    "wrapper", [*WRAPPERS.values(), clone(WRAPPERS["voting"]).set_params(n_jobs=2)], ids=[*WRAPPERS, "in workers"]
+)
+def test_wrappers_fitted_directly_on_target_rows_are_refused(wrapper):
+    masked = np.where(SAMPLE.domain < 0, -1, SAMPLE.y)
+    with config_context(enable_metadata_routing=True), pytest.raises(afield.InputError, match="for a class"):
+        clone(wrapper).fit(SAMPLE.X, masked, sample_domain=SAMPLE.domain)

@@ -20,6 +20,7 @@ from afield.predictors.blend import Blend
 from afield.predictors.kernel import Kernel
 from afield.predictors.linear import Linear, RandomFeatures
 from afield.predictors.mixtures import Gated, Highest
+from afield.predictors.prototypes import Prototypes
 from afield.predictors.scaled import Scaled, Scaling
 
 FOLDER = Path(__file__).parent / "fixtures"
@@ -71,6 +72,24 @@ def with_rare_words(path):
     return json.loads(source.head(8).to_json(orient="records"))
 
 
+def with_trees(path):
+    """Blanks that come with a domain, an interaction, and group effects."""
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame({"dose": rng.normal(size=600).round(2), "age": rng.integers(20, 80, 600)})
+    rows["ward"] = rng.choice(["north", "south", "east"], 600)
+    ill = rows["dose"] * (rows["age"] - 50) / 10 + (rows["ward"] == "east") + rng.logistic(size=600) > 0
+    rows.loc[:80, "dose"] = np.nan
+    target = rows[400:]
+    group = target["age"] // 5
+    known = {"target": target, "group": group, "totals": pd.crosstab(group, ill[400:] | (group == 9))}
+    afield.fit(rows[:400], ill[:400], domain=np.arange(400) // 134, **known).save(path)
+    return json.loads(rows[77:85].to_json(orient="records"))
+
+
+def prototypes(draw):
+    return Prototypes(draw(5, 3), (np.array([0, 1, 2]), np.array([3, 4]), np.array([], dtype=int)), 2, ())
+
+
 def linear(draw):
     return Linear(draw(3, 3), draw(3))
 
@@ -99,6 +118,8 @@ RECIPES = {
     "text": partial(on_columns, columns=["age", "smoker", "notes"], kinds={"notes": "text"}),
     "totals": partial(on_columns, columns=["age", "weight", "smoker"], method="tally", with_totals=True),
     "rare-words": with_rare_words,
+    "trees": with_trees,
+    "prototypes": partial(on_array, predictor=prototypes),
     "linear": partial(on_array, predictor=linear),
     "random-features": partial(on_array, predictor=random_features),
     "kernel": partial(on_array, predictor=kernel),

@@ -3,14 +3,16 @@ import pandas as pd
 import pytest
 from samples import shifted_blobs
 from scipy import sparse
+from scipy.optimize import minimize
+from scipy.special import softmax
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.linear_model import LogisticRegression
-from sklearn.metrics import roc_auc_score
 from sklearn.neighbors import KNeighborsClassifier
 
 import afield
 from afield import AutoClassifier, InputError, TallyClassifier
-from afield.learners.tally import ridges, with_totals
+from afield.learners.tally import sample as sampling
+from afield.numerics import ridge as ridges
 from afield.predictors.base import TARGET_ROWS
 from afield.privacy.noise import simulate_release
 
@@ -61,7 +63,8 @@ def test_the_targets_own_probabilities_meet_their_totals_and_beat_plain_ones(sam
     truth, proba = sample.y[sample.domain < 0], learner.target_proba_
     np.testing.assert_allclose(proba.reshape(-1, 10, 4).sum(axis=1), sample.totals, atol=0.05)
     assert brier(proba, truth) < brier(learner.predict_proba(sample.new_X), sample.new_y)
-    assert np.abs(learner.findings_.held_out_counts - sample.totals.to_numpy()).mean() < 0.5
+    flat = np.abs(sample.totals - sample.totals.mean()).to_numpy().mean()
+    assert np.abs(learner.findings_.held_out_counts - sample.totals.to_numpy()).mean() < 0.6 * flat
 
 
 @pytest.mark.parametrize("has_totals", [True, False])
@@ -84,12 +87,36 @@ def test_a_label_column_in_the_target_changes_nothing(sample):
         np.testing.assert_array_equal(proba, first)
 
 
-def test_a_source_with_swapped_labels_is_set_aside():
+def test_a_source_with_swapped_labels_is_overruled():
     sample = shifted_blobs(classes=3, features=20, rows=400, shift=0.3, target_rows=200)
     learner = AutoClassifier().fit(sample.X, (sample.y + 1) % 3, **sample.with_totals)
     assert sample.accuracy(learner) > floor_and_ceiling(sample)[1] - 0.04
-    assert "set the source aside" in learner.findings_.summary
-    assert "aside" not in AutoClassifier().fit(sample.X, sample.y, **sample.with_totals).findings_.summary
+    assert learner.findings_.adaptation.changed > 0.9
+    assert AutoClassifier().fit(sample.X, sample.y, **sample.with_totals).findings_.adaptation.changed < 0.1
+
+
+@pytest.mark.parametrize(("features", "classes"), [(3, 2), (8, 3), (40, 3)])
+def test_a_source_with_random_labels_does_no_worse_than_a_fit_that_ignores_it(features, classes):
+    sample = shifted_blobs(classes=classes, features=features, rows=300, shift=0.3, target_rows=1000)
+    shuffled = np.random.default_rng(1).permutation(sample.y)
+    learner = AutoClassifier().fit(sample.X, shuffled, **sample.with_totals)
+    members = sample.target.reshape(-1, 10, features)
+
+    def proportion_loss(weights):
+        logits = members @ weights[classes:].reshape(features, classes) + weights[:classes]
+        return weights @ weights / 2 - np.sum(sample.totals.to_numpy() * np.log(softmax(logits, axis=2).mean(axis=1)))
+
+    weights = minimize(proportion_loss, np.zeros((features + 1) * classes), method="L-BFGS-B").x
+    predicted = np.argmax(sample.new_X @ weights[classes:].reshape(features, classes) + weights[:classes], axis=1)
+    assert sample.accuracy(learner) > np.mean(predicted == sample.new_y) - 0.02
+
+
+def test_an_estimator_is_the_model_when_there_is_no_target():
+    X = np.random.default_rng(0).uniform(-1, 1, (600, 2))
+    y = X[:, 0] * X[:, 1] > 0
+    learner = TallyClassifier(LogisticRegression()).fit(X, y)
+    assert learner.findings_.adaptation.members == {"LogisticRegression": 1}
+    assert learner.score(X, y) < 0.7 < 0.9 < TallyClassifier(HistGradientBoostingClassifier()).fit(X, y).score(X, y)
 
 
 def test_a_class_that_the_source_lacks_is_learnt_from_the_totals():
@@ -132,21 +159,6 @@ def test_inexact_or_partial_totals_keep_most_of_the_gain(blur):
     assert sample.accuracy(learner) > floor + 0.7 * (ceiling - floor) > floor + 0.05
 
 
-def test_group_effects_keep_the_ranking_within_groups():
-    rng = np.random.default_rng(0)
-    group = np.arange(1200) // 30
-    level = rng.normal(size=40)[group]
-    own, noise = rng.normal(size=(2, 1200)), rng.logistic(size=(2, 1200))
-    # Within a group the feature raises the outcome, but groups where it is high have less of it.
-    X, y = np.append(own[0], own[1] + level)[:, None], np.append(own[0], own[1] - 2 * level) + noise.ravel() > 0
-    known = np.repeat([0, -1], 1200), np.tile(group, 2), pd.crosstab(group, y[1200:])
-
-    def within_groups(learner):
-        return roc_auc_score(own[1] + noise[1] > 0, learner.fit(X, y, *known).decision_function(own[1][:, None]))
-
-    assert within_groups(TallyClassifier(group_effects=True)) > 0.7 > 0.5 > within_groups(TallyClassifier())
-
-
 def words(rows, classes, first_word, rng):
     """Each class has 10 words that all domains use, and 20 from `first_word` on."""
     y = np.arange(rows) % classes
@@ -175,13 +187,13 @@ def test_sparse_rows_learn_the_targets_own_words(form, monkeypatch):
     )
 
 
-def test_a_large_target_is_sampled_and_then_learnt_from_whole(monkeypatch):
-    monkeypatch.setattr(with_totals, "SAMPLE_ROWS", 1000)
+def test_a_large_target_is_learnt_from_a_sample_and_scored_whole(monkeypatch):
+    monkeypatch.setattr(sampling, "MOST_ROWS", 10_000)
     sample = shifted_blobs(classes=3, features=40, shift=0.3, target_rows=20_000, group_size=5)
     sample.X[:, :] += 3 * np.random.default_rng(0).normal(size=sample.X.shape)
     sample.new_X[:, :] += 3 * np.random.default_rng(1).normal(size=sample.new_X.shape)
     learner = TallyClassifier(kernel="linear").fit(sample.X, sample.y, **sample.with_totals)
-    assert "20,000 target rows" in learner.findings_.summary
+    assert learner.findings_.adaptation.rows == pytest.approx(10_000, rel=0.1)
     floor, ceiling = floor_and_ceiling(sample)
     assert sample.accuracy(learner) > ceiling - 0.02 > floor + 0.02
     assert learner.target_proba_.shape == (20_000, 3)
@@ -201,7 +213,7 @@ def test_a_tiny_target_gives_finite_probabilities(rows, group_size):
     [
         (TallyClassifier(kernel="poly"), "kernel"),
         (TallyClassifier(KNeighborsClassifier()), "sample_weight"),
-        (TallyClassifier(LogisticRegression(), group_effects=True), "group_effects"),
+        (TallyClassifier(LogisticRegression(), exact_kernel=True), "exact_kernel"),
     ],
 )
 def test_bad_parameters_are_named(sample, learner, cause):

@@ -35,11 +35,12 @@ def test_self_training_does_not_drift_where_there_are_no_clusters():
     assert adapted.score(X[2000:], y[2000:]) > blind.score(X[2000:], y[2000:]) - 0.025
 
 
-@pytest.mark.parametrize(("features", "target_rows", "reason"), [(2, 200, "overlap too much"), (8, 5, "too few rows")])
-def test_the_source_model_stands_when_rows_cannot_help(features, target_rows, reason):
+@pytest.mark.parametrize(("features", "target_rows", "learnt_from"), [(2, 200, 200), (8, 5, 0)])
+def test_the_source_model_stands_when_rows_cannot_help(features, target_rows, learnt_from):
     sample = shifted_blobs(features=features, target_rows=target_rows, shift=2)
     adapted, blind = with_and_without_rows(sample.X, sample.y, sample.domain)
-    assert reason in adapted.findings_.summary
+    assert adapted.findings_.adaptation.rows == learnt_from
+    assert adapted.findings_.adaptation.moved == 0
     assert np.ptp(adapted.decision_function(sample.new_X) - blind.decision_function(sample.new_X)) < 1e-9
 
 
@@ -61,3 +62,12 @@ def test_a_skewed_source_does_not_impose_its_shares_on_a_balanced_target(seed):
     kept = (sample.domain < 0) | (sample.y == 0) | (np.arange(len(sample.y)) % 40 == 0)
     adapted, blind = with_and_without_rows(sample.X[kept], sample.y[kept], sample.domain[kept])
     assert sample.accuracy(adapted) > sample.accuracy(blind) - 0.02
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_target_that_is_mostly_two_of_many_classes_is_not_forced_to_have_the_rest(seed):
+    sample = shifted_blobs(classes=8, features=40, rows=400, target_rows=2400, shift=1.5, seed=seed)
+    kept = (sample.domain >= 0) | (sample.y < 2) | (np.arange(len(sample.y)) % 30 == 0)
+    X, y, domain = sample.X[kept], sample.y[kept], sample.domain[kept]
+    adapted, blind = (model.score(X[domain < 0], y[domain < 0]) for model in with_and_without_rows(X, y, domain))
+    assert adapted > blind - 0.02

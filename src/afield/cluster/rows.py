@@ -2,19 +2,16 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial, reduce
+from functools import partial
 from itertools import chain
 from typing import Any, Self
 
 import numpy as np
 
 from afield.arrays import Array, Matrix
-from afield.cluster.outline import Outline
 from afield.cluster.passes import Pass, share_out
-from afield.cluster.shuffle import check_room, straddling_rows, work_on_shuffled
-from afield.learners.sums import add_sums
 from afield.numerics.matrices import stack_rows
-from afield.problem.partitions import RemoteRows, Work
+from afield.problem.partitions import RemoteRows, Work, add_sums
 from afield.problem.rows import stored_as
 from afield.tables.encoding import TableEncoding
 from afield.tables.table import Table
@@ -33,35 +30,21 @@ class DaskRows(RemoteRows):
     def stored(self, sparse: bool) -> Self:
         return replace(self, sparse=sparse)
 
-    def __getitem__(self, positions: Array) -> Matrix:
+    def take(self, positions: Array) -> Matrix:
         distinct, order = np.unique(positions, return_inverse=True)
-        parts = self._run(self._passes(distinct, lambda _: None), lambda rows, _: rows, "Sampling rows")
-        return stack_rows(list(parts))[order]
+        return stack_rows(list(self._run(self._passes(distinct), lambda rows, _: rows, "Sampling rows")))[order]
 
-    def total(self, work: Work, beside: Callable[[Array], Any], together: Array | None) -> tuple[Array, ...]:
-        if together is not None:
-            return reduce(add_sums, self._by_whole_groups(work, beside, together))
+    def total(self, work: Work, beside: Callable[[Array], Any]) -> tuple[Array, ...]:
         if beside not in self._last_passes:
             self._last_passes.clear()
             self._last_passes[beside] = self._passes(np.arange(self.shape[0]), beside)
-        return reduce(add_sums, self._run(self._last_passes[beside], work, "Summing over rows"))
+        return add_sums(self._run(self._last_passes[beside], work, "Summing over rows"))
 
-    def _by_whole_groups(self, work: Work, beside: Callable[[Array], Any], together: Array) -> Iterator[Any]:
-        (table,) = self.tables  # only the target has groups
-        assert isinstance(table, Outline)
-        straddles = straddling_rows(table, together)
-        if straddles.any():
-            width = self.filled_per_row if self.sparse else self.shape[1]
-            check_room(
-                table.client, np.bincount(together[straddles]).max(), width * np.dtype(self.encoding.dtype).itemsize
-            )
-        in_one_piece = np.flatnonzero((together >= 0) & ~straddles)
-        yield from self._run(self._passes(in_one_piece, beside), work, "Summing over groups")
-        if straddles.any():
-            encode = partial(_encode, self.encoding, self.sparse)
-            yield from work_on_shuffled(table, np.flatnonzero(straddles), together, encode, work, beside)
+    def map(self, work: Callable[[Matrix], Array]) -> Array:
+        passes = self._passes(np.arange(self.shape[0]))
+        return np.concatenate(list(self._run(passes, lambda rows, _: work(rows), "Scoring rows")))
 
-    def _passes(self, rows: Array, beside: Callable[[Array], Any]) -> list[Pass]:
+    def _passes(self, rows: Array, beside: Callable[[Array], Any] = lambda _: None) -> list[Pass]:
         return [
             Pass(table, own, lambda part, start=start: beside(start + part))  # type: ignore[misc]
             for table, own, start in share_out(self.tables, rows)

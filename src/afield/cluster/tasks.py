@@ -29,7 +29,7 @@ def results(client: Client, tasks: Sequence[Delayed], description: str) -> Itera
     except KilledWorker as error:
         raise InputError(
             "Several Dask workers died on the same rows, probably for want of memory. Give each worker more, "
-            "or use smaller partitions or row groups. A group with totals must also fit in one worker."
+            "or use smaller partitions or row groups."
         ) from error
     finally:
         if waiting:

@@ -24,7 +24,7 @@ def find_giveaways(encoding: TableEncoding, problem: Problem) -> list[ColumnFind
     rows = _balanced_sample(problem.labels, min(SAMPLE_ROWS, max(200, SAMPLE_ENTRIES // max(1, starts[-1]))))
     if len(rows) < FEWEST_ROWS:
         return []
-    sample = problem.source[rows]
+    sample = problem.source_rows.take(rows)
     labels = np.unique(problem.labels[rows], return_inverse=True)[1]
     features = dense(sample[:, : starts[-1]])
     findings = []

@@ -1,22 +1,17 @@
 """`afield.fit`: read, encode, learn."""
 
-import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from functools import partial
 from pathlib import Path
 from typing import Any
 
-from afield.arrays import Array
-from afield.errors import AfieldWarning, InputError
+from afield.errors import InputError
 from afield.fitting.engine import engine_for
 from afield.fitting.inputs import as_sources, read_source, read_target
 from afield.fitting.learning import asks_for_source_rows, learn, make_estimator, say_held_rows
 from afield.fitting.preparation import prepare
 from afield.messages import gather_messages, note
 from afield.model.model import Contents, Model
-from afield.problem.partitions import is_remote
-from afield.problem.totals import Totals
 from afield.report.diagnosis import diagnose
 from afield.tables.features import ColumnOptions
 from afield.tables.frames import is_path
@@ -123,18 +118,16 @@ def fit(
     exact_kernel = bool(exact_kernel or getattr(estimator, "exact_kernel", False))
     keep_source_rows = bool(keep_source_rows or asks_for_source_rows(method))
     contents = Contents(
-        problem.classes, encoding, fitted.predictor, diagnostics, exact_kernel, keep_source_rows, prepared.profiles
+        problem.classes,
+        encoding,
+        fitted.predictor,
+        diagnostics,
+        exact_kernel,
+        keep_source_rows,
+        prepared.profiles,
+        fitted.grouped_predictor,
     )
-    target_proba = fitted.target_proba
-    if unlabelled is not None and is_remote(problem.target):
-        target_proba = partial(_read_and_score, Model(contents), target, group, unlabelled.totals, reading)
-    return Model(contents, fitted.estimator, target_proba, files)
-
-
-def _read_and_score(model: Model, target: Any, group: Any, totals: Totals | None, reading: Reading | None) -> Array:
-    """The probabilities of a target that stayed on the cluster, from one more pass over it in this process."""
-    with warnings.catch_warnings(action="ignore", category=AfieldWarning):  # the fit gave them already
-        return model.predict_proba(target, None if totals is None else group, totals, reading=reading)
+    return Model(contents, fitted.estimator, fitted.target_proba, files)
 
 
 @contextmanager

@@ -26,6 +26,7 @@ class Fitted:
     predictor: Predictor
     findings: Findings
     target_proba: Array | Callable[[], Array | None] | None  # a function, where it is costly and may not be wanted
+    grouped_predictor: Predictor | None = None
 
 
 def make_estimator(method: Any, random_state: int, exact_kernel: bool, keep_source_rows: bool) -> Any:
@@ -36,7 +37,7 @@ def make_estimator(method: Any, random_state: int, exact_kernel: bool, keep_sour
     if isinstance(method, str):
         estimator = estimator_class(method)()
         settings = {"random_state": random_state, "keep_source_rows": False}
-    elif isinstance(method, type) or not (hasattr(method, "fit") and hasattr(method, "predict")):
+    elif isinstance(method, type) or not (hasattr(method, "fit") and hasattr(type(method), "predict")):
         raise InputError(f"method must be a name such as 'auto', or an estimator such as SVC(), not {method!r}.")
     else:
         estimator = clone(method, safe=False)
@@ -63,7 +64,8 @@ def learn(estimator: Any, problem: Problem, target_labels: Array | None = None) 
         return Fitted(estimator, *fit_foreign(estimator, problem))
     extra = {} if target_labels is None else {"target_labels": target_labels}
     estimator.fit_problem(problem, **extra)
-    return Fitted(estimator, estimator.predictor_, estimator.findings_, partial(getattr, estimator, "target_proba_"))
+    target_proba = partial(getattr, estimator, "target_proba_")
+    return Fitted(estimator, estimator.predictor_, estimator.findings_, target_proba, estimator.grouped_predictor_)
 
 
 def say_held_rows(predictor: Predictor) -> None:

@@ -54,6 +54,7 @@ def prepare(source: Source, target: Target | None, options: ColumnOptions, engin
     )
     if isinstance(encoding, TableEncoding):
         findings = [*find_giveaways(encoding, problem), *findings]
+        problem = replace(problem, columns=encoding.layout())
     warn_of(findings)
     aliases = domain_aliases(source)
     problem = replace(problem, domain_names=tuple(aliases.get(name, name) for name in problem.domain_names))

@@ -13,13 +13,13 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_dat
 from afield.arrays import Array, Matrix
 from afield.errors import InputError
 from afield.learners.parallel import one_blas_thread
+from afield.learners.wrappers import refuse_wrappers
 from afield.numerics.counts import sharpen
 from afield.numerics.matrices import softmax
 from afield.predictors.base import Predictor
 from afield.problem.building import build_problem, one_per_row
 from afield.problem.findings import Findings
 from afield.problem.groups import Groups
-from afield.problem.partitions import is_remote
 from afield.problem.problem import Problem
 from afield.problem.rows import checked_rows
 
@@ -29,6 +29,7 @@ class Learned:
     predictor: Predictor  # its scores are logits
     findings: Findings
     target_logits: Array | None = None  # where the learner has them already, or better ones than the predictor's
+    grouped_predictor: Predictor | None = None  # for rows whose totals are known, if another suits them better
 
 
 class Learner(ClassifierMixin, BaseEstimator, ABC):
@@ -38,6 +39,7 @@ class Learner(ClassifierMixin, BaseEstimator, ABC):
     ----------
     classes_ : the labels, sorted.
     predictor_ : the frozen form that scores rows.
+    grouped_predictor_ : the one for rows that will be matched to totals, or None if it is the same.
     findings_ : what the learner found out, with a one-sentence `summary`.
     target_proba_ : the target rows' probabilities given their groups' totals, or None with no target.
     """
@@ -73,6 +75,8 @@ class Learner(ClassifierMixin, BaseEstimator, ABC):
             raise InputError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
         rows = X.shape[0]
         is_source = source_mask(sample_domain, rows)
+        if not is_source.all():
+            refuse_wrappers(type(self).__name__)
         source, target = _selector(is_source), _selector(~is_source)
         problem = build_problem(
             X[source],
@@ -100,8 +104,9 @@ class Learner(ClassifierMixin, BaseEstimator, ABC):
         self.classes_, self.n_features_in_ = problem.classes, problem.source.shape[1]
         self.predictor_, self.findings_ = learned.predictor, learned.findings
         self._target_logits, self._groups = learned.target_logits, problem.groups
-        if learned.target_logits is None and problem.target is not None and not is_remote(problem.target):
-            self._target_logits = learned.predictor.scores(problem.target)
+        self.grouped_predictor_ = learned.grouped_predictor
+        if learned.target_logits is None and problem.target_rows is not None:
+            self._target_logits = problem.target_rows.map(learned.predictor.scores)
         return self
 
     @property

@@ -42,3 +42,14 @@ def fit_slope(scores: Array, labels: Array, weights: Array | None = None) -> flo
 
 def log_loss(logits: Array, labels: Array, weights: Array) -> float:
     return -float(np.average(log_softmax(logits)[np.arange(len(labels)), labels], weights=weights))
+
+
+def skill(proba: Array, shares: Array, labels: Array, weights: Array) -> float:
+    """The share by which the Brier score of (n, k) probabilities beats that of the class shares."""
+    truth = np.eye(proba.shape[1])[labels]
+    return 1 - float(weights @ squared_norms(proba - truth) / max(weights @ squared_norms(shares - truth), 1e-9))
+
+
+def ramp(value: float, ends: tuple[float, float]) -> float:
+    """0 up to the first end, rising to 1 at the second, so that a rule has no cliff."""
+    return float(np.interp(value, ends, (0, 1)))

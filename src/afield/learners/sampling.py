@@ -1,22 +1,29 @@
 """Bounded samples of rows, and folds that hold out whole domains."""
 
 from dataclasses import replace
+from typing import TypeAlias
 
 import numpy as np
 
 from afield.arrays import Array, Matrix
-from afield.numerics.kernels import squared_distances
-from afield.problem.partitions import is_remote
+from afield.learners import constants
 from afield.problem.problem import Problem
 
 FEWEST_TARGET_ROWS = 20  # weights learnt from fewer say too much of single rows
 FOLDS = 3
-LATENT_DOMAINS = 50  # in each class
+
+Folds: TypeAlias = list[tuple[Array, Array]]
 
 
 def sample_rows(X: Matrix, count: int, rng: np.random.Generator) -> Matrix:
     """At most `count` of the rows, in their order."""
     return X if X.shape[0] <= count else X[np.sort(rng.choice(X.shape[0], count, replace=False))]
+
+
+def sample_positions(count: int, most: int, rng: np.random.Generator) -> Array:
+    """At most `most` positions in range(count), ascending. One more row changes at most one of them."""
+    keys = rng.spawn(1)[0].random(count)
+    return np.arange(count) if count <= most else np.sort(np.argpartition(keys, most)[:most])
 
 
 def sample_source(problem: Problem, most: int, rng: np.random.Generator) -> Problem:
@@ -25,50 +32,70 @@ def sample_source(problem: Problem, most: int, rng: np.random.Generator) -> Prob
     Large classes are thinned first, so that a rare one keeps its rows; the weights restore the class shares.
     """
     sizes = np.bincount(problem.labels, minlength=len(problem.classes))
-    if sizes.sum() <= most:
-        source = problem.source[np.arange(sizes.sum())] if is_remote(problem.source) else problem.source
-        return replace(problem, source=source, weights=problem.weights / problem.weights.mean())
-    quotas = np.minimum(sizes, np.ceil(most * (sizes / sizes.sum() + (sizes > 0) / np.count_nonzero(sizes)) / 2))
-    quotas = quotas.astype(int)
+    # Each class is owed at least half of an equal share, and the rest is in proportion.
+    fewest = most / 2 / np.count_nonzero(sizes)
+    quotas = np.minimum(sizes, np.ceil(np.maximum(fewest, most * sizes / sizes.sum()))).astype(int)
     members = np.split(np.argsort(problem.labels, kind="stable"), np.cumsum(sizes)[:-1])
-    rows = np.sort(np.concatenate([rng.choice(*pair, replace=False) for pair in zip(members, quotas, strict=True)]))
+    kept = [own[sample_positions(len(own), quota, rng)] for own, quota in zip(members, quotas, strict=True)]
+    rows = np.sort(np.concatenate(kept))
     labels = problem.labels[rows]
     weights = problem.weights[rows] * sizes[labels] / quotas[labels]
     return replace(
         problem,
-        source=problem.source[rows],
+        source=problem.source_rows.take(rows),
         labels=labels,
         weights=weights / weights.mean(),
         domains=problem.domains[rows],
         source_positions=problem.source_positions[rows],
+        people=None if problem.people is None else problem.people[rows],
     )
 
 
-def domain_folds(X: Matrix, labels: Array, domains: Array, rng: np.random.Generator) -> list[tuple[Array, Array]]:
-    """(training rows, held-out rows) pairs that never split a domain. A held-out row's class is always trained on.
+def domain_folds(
+    X: Matrix, labels: Array, domains: Array, rng: np.random.Generator, people: Array | None = None
+) -> Folds:
+    """(training rows, held-out rows) pairs that split no domain and no person. A held-out row's class is trained on.
 
     Random folds reward a model that memorises its domains. Where the given domains leave few rows to score, as one
-    domain does, the neighbourhoods of random rows of each class stand in for them.
+    domain does, regions of the features stand in for them.
     """
-    folds = _folds(labels, domains)
+    folds = _folds(labels, _by_person(domains, people))
     if 2 * sum(len(held) for _, held in folds) >= len(labels):
         return folds
-    latent = np.zeros(len(labels), dtype=int)
-    for label in np.unique(labels):
-        rows = np.flatnonzero(labels == label)
-        anchors = rng.choice(rows, min(len(rows), LATENT_DOMAINS), replace=False)
-        latent[rows] = label * LATENT_DOMAINS + squared_distances(X[rows], X[anchors]).argmin(axis=1)
-    return _folds(labels, latent, labels)
+    return _folds(labels, _by_person(_latent_domains(X, rng), people))
 
 
-def _folds(labels: Array, domains: Array, strata: Array | None = None) -> list[tuple[Array, Array]]:
-    """Deal the domains, largest first, to the fold that has fewest rows of their stratum."""
-    _, first, domains, sizes = np.unique(domains, return_index=True, return_inverse=True, return_counts=True)
-    stratum = np.zeros(len(sizes), dtype=int) if strata is None else strata[first]
-    filled, fold_of = np.zeros((stratum.max() + 1, FOLDS)), np.zeros(len(sizes), dtype=int)
+def _latent_domains(X: Matrix, rng: np.random.Generator) -> Array:
+    """Regions with about equal numbers of rows, from halving each in turn across a direction in which it is wide."""
+    regions = np.zeros(X.shape[0], dtype=int)
+    for _ in range(constants.LATENT_HALVINGS):
+        halves = np.zeros(len(regions), dtype=int)
+        for region in np.unique(regions):
+            rows = np.flatnonzero(regions == region)
+            own = X[rows]
+            signs = rng.standard_normal(len(rows))
+            places = own @ ((signs - signs.mean()).astype(X.dtype) @ own)
+            halves[rows] = places > np.median(places)
+        regions = 2 * regions + halves
+    return regions
+
+
+def _by_person(domains: Array, people: Array | None) -> Array:
+    """Each row in the domain of its person's first row."""
+    if people is None:
+        return domains
+    _, first, person = np.unique(people, return_index=True, return_inverse=True)
+    return domains[first][person]
+
+
+def _folds(labels: Array, domains: Array) -> Folds:
+    """Deal the domains, largest first, to the fold that has fewest rows."""
+    _, domains, sizes = np.unique(domains, return_inverse=True, return_counts=True)
+    filled = np.zeros(FOLDS)
+    fold_of = np.zeros(len(sizes), dtype=int)
     for domain in np.argsort(-sizes, kind="stable"):
-        fold_of[domain] = filled[stratum[domain]].argmin()
-        filled[stratum[domain], fold_of[domain]] += sizes[domain]
+        fold_of[domain] = filled.argmin()
+        filled[fold_of[domain]] += sizes[domain]
     folds = []
     for fold in range(FOLDS):
         is_held = fold_of[domains] == fold

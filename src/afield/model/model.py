@@ -19,7 +19,7 @@ from afield.model.summary import summary_rows
 from afield.numerics.counts import sharpen
 from afield.numerics.matrices import softmax
 from afield.outputs import check_outputs
-from afield.predictors.base import SOURCE_ROWS, TARGET_ROWS, Predictor
+from afield.predictors.base import SOURCE_ROWS, TARGET_ROWS, Predictor, scores_of_each
 from afield.predictors.foreign import Foreign
 from afield.problem.groups import Groups, match_groups
 from afield.progress import track
@@ -42,6 +42,7 @@ class Contents:
     exact_kernel: bool = False  # did the user ask for a predictor that may hold target rows?
     keep_source_rows: bool = True  # or source rows? Files from before this field were saved with them
     profiles: tuple[ColumnProfile, ...] = ()
+    grouped_predictor: Predictor | None = None  # for rows that are matched to totals, if it is another
 
 
 class Model:
@@ -97,17 +98,24 @@ class Model:
             raise InputError("To predict with totals, give both the rows' group and the groups' totals.")
         if totals is None:
             return np.concatenate([softmax(self.logits(table)) for table in self.checked(self.batches(rows, reading))])
-        scores, matched = self.logits_and_groups(rows, group, totals, reading)
+        grouped = self._contents.grouped_predictor
+        scores, matched = self.logits_and_groups(rows, group, totals, reading, grouped)
         return sharpen(scores, matched.index, matched.counts, matched.variance)
 
-    def logits_and_groups(self, rows: Any, group: Any, totals: Any, reading: Reading | None) -> tuple[Array, Groups]:
-        """The rows' scores, which make no use of the totals; and the totals, matched to the rows."""
+    def logits_and_groups(
+        self, rows: Any, group: Any, totals: Any, reading: Reading | None, grouped: Predictor | None = None
+    ) -> tuple[Array, Groups]:
+        """The rows' scores, which make no use of the totals; and the totals, matched to the rows.
+
+        Rows that have totals are scored by `grouped`, if it is given.
+        """
         from afield.tables.totals import read_totals
 
         warn_if_out_of_order(group, rows, "group")
         group, logits, groups = loaded(group), [], []
+        predictors = [self.predictor] if grouped is None else [self.predictor, grouped]
         for table in track(self.checked(self.batches(rows, reading, column_names_in(group))), "Predicting"):
-            logits.append(self.logits(table))
+            logits.append(scores_of_each(predictors, self.encoding.transform(table)))
             if columns := named_columns(group, table):
                 groups.append(role_values(group, table, "group"))
         scores = np.concatenate(logits)
@@ -119,7 +127,8 @@ class Model:
             reading=replace(reading or Reading(), header=True),
         )
         group = np.concatenate(groups) if groups else given_values(group, len(scores), "group")
-        return scores, match_groups(group, totals, self.classes_)
+        matched = match_groups(group, totals, self.classes_)
+        return np.where(matched.index[:, None] >= 0, scores[:, -1], scores[:, 0]), matched
 
     def batches(self, rows: Any, reading: Reading | None = None, also: Sequence[Any] = ()) -> Iterator[Table]:
         """The rows as this model reads them, in batches. `also` names other columns that the caller will look for."""

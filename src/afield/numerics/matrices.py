@@ -92,6 +92,14 @@ def group_sums(values: Array, group: Array, count: int) -> Array:
     return np.stack([np.bincount(group, column, count) for column in values.T], axis=1)
 
 
+def summing_matrix(group: Array, count: int, weights: Array) -> Matrix:
+    """A sparse (count, n) matrix, whose product with rows gives each group's weighted sum of them."""
+    from scipy import sparse
+
+    starts = np.arange(len(group) + 1, dtype=np.int32)
+    return sparse.csc_array((weights, group.astype(np.int32), starts), (count, len(group))).tocsr()
+
+
 def doubly_centred(scores: Array) -> Array:
     """What is left of (n, k) scores that tells rows and classes apart."""
     centred = scores - row_sums(scores) / scores.shape[1]

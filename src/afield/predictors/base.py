@@ -1,6 +1,7 @@
 """What every predictor does."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -38,3 +39,8 @@ class Predictor(ABC):
 
     def proba(self, X: Matrix) -> Array:
         return softmax(self.scores(X))
+
+
+def scores_of_each(predictors: Sequence[Predictor], X: Matrix) -> Array:
+    """(n, predictors, k)."""
+    return np.stack([predictor.scores(X) for predictor in predictors], axis=1)

@@ -8,6 +8,7 @@ import numpy as np
 from afield.arrays import Array, Matrix
 from afield.predictors.base import Predictor
 from afield.predictors.linear import Linear
+from afield.predictors.trees import Trees
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,13 +37,32 @@ def calibrated(predictor: Predictor, slope: float, offset: Array) -> Blend:
 
 def blended(parts: Sequence[Predictor], weights: Sequence[float] | Array, offset: Array) -> Predictor:
     """The simplest predictor that scores the weighted sum of the parts' scores, plus the offset."""
-    used = [(part, float(weight)) for part, weight in zip(parts, weights, strict=True) if weight]
-    linear = [(part, weight) for part, weight in used if isinstance(part, Linear)]
-    others = [(part, weight) for part, weight in used if not isinstance(part, Linear)]
+    whole = Blend(tuple(parts), np.asarray(weights, dtype=np.float64), offset)
+    terms, offset = _flattened(whole, 1.0)
+    linear = {part: weight for part, weight in terms.items() if isinstance(part, Linear)}
+    trees = {part: weight for part, weight in terms.items() if isinstance(part, Trees)}
+    others = {part: weight for part, weight in terms.items() if not isinstance(part, Linear | Trees)}
+    if trees:
+        others[Trees.summed(list(trees), list(trees.values()))] = 1.0
     if linear:
-        slopes = np.sum([weight * part.weights.astype(np.float64) for part, weight in linear], axis=0)
-        merged = Linear(slopes, sum(weight * part.intercept for part, weight in linear) + offset)
+        slopes = np.sum([weight * part.weights.astype(np.float64) for part, weight in linear.items()], axis=0)
+        merged = Linear(slopes, sum(weight * part.intercept for part, weight in linear.items()) + offset)
         if not others:
             return merged
-        others, offset = [*others, (merged, 1.0)], np.zeros(len(offset))
-    return Blend(tuple(part for part, _ in others), np.array([weight for _, weight in others]), offset)
+        others[merged] = 1.0
+        offset = np.zeros(len(offset))
+    return Blend(tuple(others), np.array(list(others.values())), offset)
+
+
+def _flattened(predictor: Predictor, weight: float) -> tuple[dict[Predictor, float], Array]:
+    """The weight of each part that is no blend, however deep it lies, and the sum of the offsets."""
+    if not isinstance(predictor, Blend):
+        return {predictor: weight}, np.zeros(1)
+    terms: dict[Predictor, float] = {}
+    offset = weight * predictor.offset
+    for part, own in zip(predictor.parts, predictor.weights.tolist(), strict=True):
+        if own:
+            inner, inner_offset = _flattened(part, weight * own)
+            terms |= {each: terms.get(each, 0.0) + value for each, value in inner.items()}
+            offset = offset + inner_offset
+    return terms, offset

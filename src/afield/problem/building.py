@@ -9,7 +9,7 @@ from afield.arrays import Array, Matrix
 from afield.errors import InputError, listing
 from afield.problem.groups import match_groups, new_classes
 from afield.problem.problem import Problem
-from afield.problem.rows import checked_rows, stored_as, suits_sparse
+from afield.problem.rows import checked_rows, stored_as, suits_sparse, without_wild_cells
 from afield.problem.totals import as_totals
 
 
@@ -60,9 +60,9 @@ def build_problem(
         groups = match_groups(group, totals, classes)
 
     as_sparse = suits_sparse(source)
-    target = None if target is None else stored_as(target, as_sparse)
+    target = None if target is None else without_wild_cells(stored_as(target, as_sparse))
     names = tuple(str(name) for name in domain_names)
-    source = stored_as(source, as_sparse)
+    source = without_wild_cells(stored_as(source, as_sparse))
     return Problem(classes, source, codes, weights, domains, names, positions, target, groups, people, target_people)
 
 

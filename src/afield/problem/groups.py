@@ -35,6 +35,11 @@ class Groups:
     def sizes(self) -> Array:
         return np.bincount(self.index[self.index >= 0], minlength=len(self.counts))
 
+    def of_rows(self, rows: Array) -> tuple["Groups", Array]:
+        """The groups of these grouped rows, numbered afresh, and their old numbers. Each must be present whole."""
+        kept, index = np.unique(self.index[rows], return_inverse=True)
+        return Groups((), index, self.counts[kept], self.variance[kept]), kept
+
     def overall_shares(self, prior: Array) -> Array:
         """The class shares of all grouped rows. Noisy counts are drawn towards `prior`, the source's shares."""
         rows = self.counts.sum()

@@ -1,54 +1,101 @@
-"""Rows read a part at a time, whether they are in memory or on a cluster."""
+"""The one interface of a learner's rows, which an array and a Dask frame both meet."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
-from itertools import pairwise
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 from typing import Any, Self, TypeAlias
 
 import numpy as np
 
 from afield.arrays import Array, Matrix
+from afield.numerics.matrices import batches, is_sparse
 
 # Takes some rows and what goes with them, and returns arrays to be summed over all parts.
 Work: TypeAlias = Callable[[Matrix, Any], tuple[Array, ...]]
 
 PART_ENTRIES = 2**20
+# The parts do not follow the number of cores, so that the order of the additions never changes.
+THREAD_BATCHES = 8
 
 
-class RemoteRows(ABC):
-    """Rows of features that are too many to hold. A learner may sample them, and sum over them."""
+class Rows(ABC):
+    """Rows of features, perhaps too many to hold. A learner takes some, or runs a function over all."""
 
     shape: tuple[int, int]
-    sparse: bool  # do its samples and parts come as CSR?
+    sparse: bool  # do its parts come as CSR?
     filled_per_row: float  # about how many features of a row are not zero
+
+    @abstractmethod
+    def take(self, positions: Array) -> Matrix:
+        """The rows at these positions, in their order. It may cost a pass over all of them."""
+
+    @abstractmethod
+    def total(self, work: Work, beside: Callable[[Array], Any]) -> tuple[Array, ...]:
+        """The sums of `work(rows, beside(their positions))` over parts that hold each row once."""
+
+    @abstractmethod
+    def map(self, work: Callable[[Matrix], Array]) -> Array:
+        """`work(rows)` of all the parts, laid end to end."""
+
+    @property
+    def stored_width(self) -> int:
+        """About how many numbers a row takes in memory."""
+        return int(self.filled_per_row) + 1 if self.sparse else self.shape[1]
+
+
+class RemoteRows(Rows):
+    """Rows that stay on a cluster, and are made into features in each pass."""
 
     @abstractmethod
     def stored(self, sparse: bool) -> Self:
         """The same rows, to come as CSR or dense."""
 
-    @abstractmethod
-    def __getitem__(self, positions: Array) -> Matrix:
-        """These rows, in this order. It costs a pass over all of them."""
 
-    @abstractmethod
-    def total(self, work: Work, beside: Callable[[Array], Any], together: Array | None) -> tuple[Array, ...]:
-        """The sums of `work(rows, beside(their positions))` over parts that hold each row once.
+@dataclass(eq=False)
+class ArrayRows(Rows):
+    X: Matrix
 
-        Rows with the same number in `together` (n,) are in one part, and those with -1 are left out.
-        """
+    def __post_init__(self) -> None:
+        self.shape = self.X.shape
+        self.sparse = is_sparse(self.X)
+        self.filled_per_row = self.X.nnz / self.shape[0] if self.sparse else self.shape[1]
+
+    def take(self, positions: Array) -> Matrix:
+        is_all = len(positions) == self.shape[0] and bool((np.diff(positions) == 1).all())
+        return self.X if is_all else self.X[positions]
+
+    def total(self, work: Work, beside: Callable[[Array], Any]) -> tuple[Array, ...]:
+        def add(parts: list[slice]) -> tuple[Array, ...]:
+            return add_sums(work(self.X[part], beside(np.arange(part.start, part.stop))) for part in parts)
+
+        return add_sums(self._on_threads(add))
+
+    def map(self, work: Callable[[Matrix], Array]) -> Array:
+        results = self._on_threads(lambda parts: work(self.X[parts[0].start : parts[-1].stop]))
+        return np.concatenate(results)
+
+    def _on_threads(self, work: Callable[[list[slice]], Any]) -> list[Any]:
+        """`work` on runs of parts that each fit in the processor's cache. Threads, as sending rows costs more."""
+        from joblib import Parallel, delayed
+
+        parts = list(batches(self.shape[0], self.stored_width, PART_ENTRIES))
+        runs = [parts[run] for run in batches(len(parts), 1, -(-len(parts) // THREAD_BATCHES))]
+        if len(runs) == 1:
+            return [work(runs[0])]
+        return Parallel(-1, require="sharedmem")(map(delayed(work), runs))
+
+
+def as_rows(X: Matrix | Rows) -> Rows:
+    return X if isinstance(X, Rows) else ArrayRows(X)
 
 
 def is_remote(rows: object) -> bool:
     return isinstance(rows, RemoteRows)
 
 
-def split_positions(rows: Matrix, together: Array | None) -> list[Array]:
-    """Parts of in-memory rows, small enough for the processor's cache, as `RemoteRows.total` describes them."""
-    count = rows.shape[0]
-    step = max(1024, PART_ENTRIES // rows.shape[1]) if isinstance(rows, np.ndarray) else 2**16
-    if together is None:
-        return [np.arange(start, min(start + step, count)) for start in range(0, count, step)]
-    order = np.argsort(together, kind="stable")[np.count_nonzero(together < 0) :]
-    ordered = together[order]
-    starts = np.unique(np.searchsorted(ordered, ordered[::step]))
-    return [order[start:stop] for start, stop in pairwise([*starts, len(order)])]
+def add_sums(sums: Iterable[tuple[Array, ...]]) -> tuple[Array, ...]:
+    total: tuple[Any, ...] = ()
+    for terms in sums:
+        pairs = zip(terms, total or [0.0] * len(terms), strict=True)
+        total = tuple(np.add(term, so_far, dtype=np.float64) for term, so_far in pairs)
+    return total

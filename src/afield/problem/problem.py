@@ -5,7 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from afield.arrays import Array, Matrix
+from afield.predictors.columns import Columns
 from afield.problem.groups import Groups
+from afield.problem.partitions import Rows, as_rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +30,21 @@ class Problem:
     # Whose row each is, as codes from 0 that the source and the target share. A fold keeps a person's rows together.
     people: Array | None = None  # (n,)
     target_people: Array | None = None  # (target rows,)
+    columns: Columns | None = None  # where a table's own columns stand among the features
+
+    @property
+    def source_rows(self) -> Rows:
+        """A learner that reads rows only through this and `target_rows` also runs on a cluster."""
+        return as_rows(self.source)
+
+    @property
+    def target_rows(self) -> Rows | None:
+        return None if self.target is None else as_rows(self.target)
+
+    @property
+    def source_people(self) -> Array:
+        """Whose each source row is. Where that is not known, each is another person's."""
+        return np.arange(len(self.labels)) if self.people is None else self.people
 
     @property
     def source_shares(self) -> Array:

@@ -11,6 +11,9 @@ from afield.problem.partitions import is_remote
 SPARSE_COLUMNS = 256
 SPARSE_DENSITY = 0.06
 HISTOGRAM_COLUMNS = 32
+# A cell is wild if it is this many times as far from the median as all but a few rows are.
+WILD = 30
+WILD_ROWS = 3
 
 
 def checked_rows(X: Matrix, role: str) -> Matrix:
@@ -30,6 +33,25 @@ def checked_rows(X: Matrix, role: str) -> Matrix:
         X = X.astype(np.float64)
     if not _has_finite_sum(X.data if is_sparse(X) else X):
         _refuse_non_finite(X, role)
+    return X
+
+
+def without_wild_cells(X: Matrix) -> Matrix:
+    """`X` with the column's median in each cell that is so far from all others that it must be a code, as -9999 is."""
+    if not isinstance(X, np.ndarray) or len(X) < 10 * WILD_ROWS:
+        return X
+    sample = X[:: max(1, len(X) // 1000)].T.copy()
+    medians = np.median(sample, axis=1)
+    rank = max(WILD_ROWS, sample.shape[1] // 50)
+    usual = np.partition(np.abs(sample - medians[:, None]), -rank - 1)[:, -rank - 1]
+    # A column that is nearly always the same, such as a rare word's, is meant to stand out.
+    is_common = np.count_nonzero(sample != medians[:, None], axis=1) > sample.shape[1] / 5
+    reach = np.where(is_common, WILD * usual, np.inf)
+    columns = np.flatnonzero((X.max(axis=0) > medians + reach) | (X.min(axis=0) < medians - reach))
+    if len(columns):
+        X = X.copy()
+        values = X[:, columns]
+        X[:, columns] = np.where(np.abs(values - medians[columns]) > reach[columns], medians[columns], values)
     return X
 
 

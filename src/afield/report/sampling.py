@@ -7,7 +7,7 @@ import numpy as np
 
 from afield.arrays import Array, Matrix
 from afield.numerics.matrices import column_means, is_sparse
-from afield.problem.partitions import is_remote
+from afield.problem.partitions import as_rows
 
 SAMPLE_ENTRIES = 2**20
 FEWEST_SAMPLED = 50
@@ -24,15 +24,11 @@ def spread_out(count: int, most: int) -> Array:
 
 def affordable_rows(X: Matrix, most: int) -> int:
     """How many rows of `X` to sample: `most`, or fewer where rows are long."""
-    if is_remote(X):
-        width = int(X.filled_per_row) + 1 if X.sparse else X.shape[1]
-    else:
-        width = X.nnz // X.shape[0] + 1 if is_sparse(X) else X.shape[1]
-    return min(most, max(FEWEST_SAMPLED, SAMPLE_ENTRIES // width))
+    return min(most, max(FEWEST_SAMPLED, SAMPLE_ENTRIES // as_rows(X).stored_width))
 
 
 def take(X: Matrix, rows: Array) -> Matrix:
-    return X[rows].astype(np.float64, copy=False)
+    return as_rows(X).take(rows).astype(np.float64, copy=False)
 
 
 def without_rare_values(X: Matrix) -> Matrix:

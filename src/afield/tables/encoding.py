@@ -8,6 +8,7 @@ import numpy as np
 
 from afield.arrays import Array, Matrix
 from afield.errors import InputError
+from afield.predictors.columns import Columns
 from afield.problem.rows import checked_rows
 from afield.tables.columns.category import CategoryColumn
 from afield.tables.columns.measured import Measured, standardise
@@ -44,6 +45,22 @@ class TableEncoding:
     def feature_columns(self) -> list[str]:
         """The column behind each feature."""
         return [form.name for form in self.forms() for _ in form.feature_names()]
+
+    def layout(self) -> Columns:
+        """Where each number and category stands among the features. A date is several numbers."""
+        numbers: list[int] = []
+        blanks: list[int] = []
+        start = 0
+        for form in self.measured:
+            places = {part.name: start + place for place, part in enumerate(form.parts)}
+            blank = places.pop("blank", -1) if len(places) > 1 else -1  # a flag alone is a number itself
+            numbers += places.values()
+            blanks += [blank] * len(places)
+            start += len(form.parts)
+        edges = np.cumsum([start, *(len(form.levels) for form in self.categories)])
+        bounds = np.column_stack([edges[:-1], edges[1:]])
+        blanks += [edge if form.levels[0] == "" else -1 for edge, form in zip(edges, self.categories, strict=False)]
+        return Columns(np.array(numbers, dtype=int), bounds, np.array(blanks, dtype=int), self.column_weight)
 
     def without(self, names: Collection[str]) -> Self:
         return replace(

@@ -4,13 +4,13 @@ from typing import ClassVar
 
 from afield.learners.base import Learned, Learner
 from afield.learners.parameters import generator
-from afield.learners.tally.estimator import learn_tally
-from afield.learners.tally.workspace import Settings
+from afield.learners.tally.model import learn_tally
+from afield.learners.tally.sample import Options
 from afield.problem.problem import Problem
 
 
 class AutoClassifier(Learner):
-    """Uses all that it is given, in a form that can be saved and holds no target row.
+    """Uses all that it is given, in a form that can be saved and holds nobody's rows.
 
     It starts from a blend of source models, weighted on held-out domains. Given the target's rows, and better still
     their totals, it moves from that blend towards tally as far as the evidence supports. `findings_.summary` says
@@ -18,15 +18,15 @@ class AutoClassifier(Learner):
 
     Parameters
     ----------
-    keep_source_rows : if False, the model holds no source rows either.
+    keep_source_rows : let the model hold source rows too, which can help a little on photos and sensors.
     random_state : the seed of the samples, the folds and the random features.
     """
 
     takes_remote_rows: ClassVar[bool] = True
 
-    def __init__(self, *, keep_source_rows: bool = True, random_state: int | None = 0) -> None:
+    def __init__(self, *, keep_source_rows: bool = False, random_state: int | None = 0) -> None:
         self.keep_source_rows = keep_source_rows
         self.random_state = random_state
 
     def _learn(self, problem: Problem) -> Learned:
-        return learn_tally(problem, Settings(keep_source_rows=self.keep_source_rows), generator(self.random_state))
+        return learn_tally(problem, Options(keep_source_rows=self.keep_source_rows), generator(self.random_state))

@@ -1,125 +1,206 @@
 """A blend of unlike models of the source. Each fails on a new domain in its own way, so their mean fails less."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
 
 import numpy as np
-from scipy.optimize import minimize
 
 from afield.arrays import Array, Matrix
-from afield.learners.calibration import fit_slope, log_loss, spread
+from afield.learners import constants
+from afield.learners.boosting import TreeRows, boost, leaf_rows
+from afield.learners.calibration import log_loss, ramp, skill, spread
 from afield.learners.parallel import in_parallel
-from afield.learners.sampling import domain_folds, sample_source
-from afield.learners.scaling import fit_plain_scaling, fit_round_scaling
-from afield.learners.source.members import (
-    LANDMARKS,
-    Lesson,
-    Member,
-    kernel_ridge,
-    logistic,
-    naive_bayes,
-    nearest_exemplars,
-)
-from afield.learners.source.tuning import USUAL_C, choose_C
-from afield.numerics.matrices import is_sparse, log_softmax
+from afield.learners.sampling import Folds, domain_folds, sample_positions, sample_source
+from afield.learners.scaling import fit_plain_scaling
+from afield.learners.source import members as kinds
+from afield.learners.source.blanks import with_neutral_blanks
+from afield.learners.source.logistic import as_predictor, fit_logistic
+from afield.learners.source.members import LOGISTIC, Member, log_shares
+from afield.learners.source.tuning import ROUGH_TOLERANCE, USUAL_C, choose_C, fit_on_source
+from afield.learners.stacking import stack
+from afield.numerics.matrices import is_sparse, softmax
 from afield.predictors.base import Predictor
 from afield.predictors.blend import blended
+from afield.predictors.columns import Columns, array_columns
 from afield.predictors.foreign import IMPOSSIBLE
 from afield.predictors.scaled import Scaling
-from afield.problem.partitions import is_remote
 from afield.problem.problem import Problem
 from afield.problem.rows import is_histogram
 
-SAMPLE_ROWS = 8000
-# Kernel widths, for rows whose mean squared length is 1. Few columns leave room for a narrower one still.
-NARROW, WIDE = 0.5, 2.0
-# Classes are weighted equally, but no row counts for more than this many.
-MOST_CLASS_WEIGHT = 10.0
-# Held-out domains understate a model that learns from them all, so logits keep this share of logistic regression's.
-LEAST_SPREAD = 0.9
-# The next domain will not be like those held out, so however many their rows, they count as this many.
-HELD_OUT_SAY = 100
-# A held-out log loss must be under this share of another's to count as better.
+# Limits on cost.
+MOST_ENTRIES = 2**23
+MOST_NUMBERS = 300  # for trees
+STACKED_ROWS = 3000
+# A held-out log loss must be under this share of another's to count as better; and of chance, to carry over.
 BETTER = 0.995
-CARRIES_OVER = 0.98  # the same, against chance
+CARRIES_OVER = 0.98
 
 
 @dataclass(frozen=True, eq=False)
-class SourceBlend:
-    predictor: Predictor  # its scores are logits for a new domain with the sources' class shares
-    members: tuple[str, ...]
+class Base:
+    """The model that tally starts from."""
+
+    predictor: Predictor  # its scores are logits for a new domain with these class shares
+    shares: Array
+    members: dict[str, float]  # each one's share of the logits
+    columns: Columns | None  # those of a table, which suit trees
+    is_curved: bool = False  # is more than a linear model wanted?
+    skill: float = 0.0  # on held-out domains; on a table, that of logistic regression
 
     @property
-    def summary(self) -> str:
-        if len(self.members) == 1:
-            return f"The model is {self.members[0]} on the sources, as nothing else did better on held-out domains."
-        names = f"{', '.join(self.members[:-1])} and {self.members[-1]}"
-        return f"The model blends {names}, fitted on the sources and weighted by how they did on held-out domains."
+    def clarity(self) -> float:
+        """0 to 1: how far the classes are clear enough for a model to learn from its own labels."""
+        return ramp(self.skill, constants.FEATURE_SKILL if self.columns is None else constants.TABLE_SKILL)
 
 
-def fit_source_blend(problem: Problem, keep_source_rows: bool, rng: np.random.Generator) -> SourceBlend:
-    """Logistic regression with kernel and exemplar models or, on words, with naive Bayes."""
-    sample, shares = sample_source(problem, SAMPLE_ROWS, rng), problem.source_shares
-    class_weights = np.minimum(1 / np.maximum(np.count_nonzero(shares) * shares, 1e-9), MOST_CLASS_WEIGHT)
-    plain = fit_plain_scaling(sample.source)
-    X = plain.apply(sample.source).astype(np.float32, copy=False)
-    # On a table logistic regression may stand alone, so there it is worth tuning.
-    is_table = not is_sparse(X) and not is_histogram(sample.source)
-    chance = np.log(np.count_nonzero(shares))
+@dataclass(frozen=True, eq=False)
+class _HeldOut:
+    """The members' scores of rows from domains that they were not fitted to."""
+
+    scores: Array  # (members, n, k)
+    labels: Array
+    weights: Array
+    log_shares: Array  # (n, k) of each row's own fold, as no member could foresee a change in them
+
+    def loss(self, scores: Array) -> float:
+        return log_loss(scores + self.log_shares, self.labels, self.weights)
+
+    def skill(self, scores: Array) -> float:
+        return skill(softmax(scores + self.log_shares), np.exp(self.log_shares), self.labels, self.weights)
+
+
+def fit_source_blend(problem: Problem, keep_source_rows: bool, rng: np.random.Generator) -> Base:
+    """Logistic regression with trees and an additive model on a table, naive Bayes on words, and else kernels."""
+    most = min(constants.TABLE_SOURCE_ROWS, MOST_ENTRIES // problem.source_rows.stored_width)
+    most = max(most, constants.FEATURE_SOURCE_ROWS)
+    sample = sample_source(problem, most, rng)
+    scaling = fit_plain_scaling(sample.source)
+    columns = table_columns(sample, scaling, rng)
+    if columns is None:
+        sample = sample_source(sample, constants.FEATURE_SOURCE_ROWS, rng)
+    X = scaling.apply(sample.source).astype(np.float32, copy=False)
+    has_one_unit = is_sparse(X) or is_histogram(sample.source)
+
     for domains in (sample.domains, 0 * sample.domains):
-        lesson = Lesson(sample, class_weights, domain_folds(X, sample.labels, domains, rng))
-        C = choose_C(X, replace(sample, weights=lesson.weights), lesson.folds) if is_table else USUAL_C
-        fits = _others(lesson, plain, X, keep_source_rows, rng)
-        fits.insert(0, partial(logistic, lesson, problem, plain, X, C))
-        # Sums over remote rows must start from the caller's own thread.
-        members = in_parallel(lambda fit: fit(), fits, "Source models", n_jobs=1 if is_remote(problem.source) else -1)
-        weights, loss = _weigh(members, lesson)
+        folds = domain_folds(X, sample.labels, domains, rng, sample.people)
+        C = USUAL_C if has_one_unit else choose_C(X, sample, folds)
+        members = _members(sample, columns, scaling, X, C, keep_source_rows, rng) if folds else []
+        if not members:  # nothing can be held out, so there is nothing to weigh
+            return Base(fit_on_source(problem, sample, scaling, X, C), problem.source_shares, {LOGISTIC: 1.0}, columns)
+        predictors, held = _fit_members(members, sample, folds, rng)
+        weights = _weigh(members, held, columns is not None)
+        blend = np.tensordot(weights, held.scores, 1)
         # Domains so unlike that nothing carries over cannot rank the members, and then latent ones must.
-        if loss < CARRIES_OVER * chance or not domains.any():
+        if held.loss(blend) < CARRIES_OVER * held.loss(0 * blend) or not domains.any():
             break
 
-    # Logistic regression's spread is no guide where plenty of held-out rows show that nothing was learnt.
-    is_memorised = loss >= BETTER * chance and len(sample.labels) >= HELD_OUT_SAY
-    if is_table and loss >= BETTER * _weigh(members[:1], lesson)[1]:
-        members, weights = members[:1], np.ones(1)  # as good, and it is fast and holds no rows
-    elif not is_memorised:
-        weights = _weigh(members, lesson, LEAST_SPREAD * spread(members[0].predictor.scores(sample.source)))[0]
-    offset = np.where(shares > 0, -np.log(class_weights), IMPOSSIBLE)
-    predictor = blended([member.predictor for member in members], weights, offset)
-    return SourceBlend(predictor, tuple(dict.fromkeys(member.name for member in members)))
+    shares = problem.source_shares
+    prior = log_shares(problem.labels, problem.weights, len(shares))
+    linear_weight = _weigh(members[:1], replace(held, scores=held.scores[:1]), columns is not None)
+    linear = linear_weight * held.scores[0]
+    is_curved = held.loss(blend) < BETTER * held.loss(linear)
+    if not (is_curved or has_one_unit or columns):
+        weights = np.append(linear_weight, np.zeros(len(weights) - 1))  # as good, and far quicker
+    logistic = blended([fit_on_source(problem, sample, scaling, X, C)], [1], -prior)
+    predictor = blended([logistic, *predictors], weights, np.where(shares > 0, prior, IMPOSSIBLE))
+    if columns is not None:
+        predictor = with_neutral_blanks(_finished(predictor, sample, columns, rng), sample, columns, rng)
+    sizes = weights * [spread(scores) for scores in held.scores]
+    names = np.array([member.name for member in members])
+    parts = {str(name): float(sizes[names == name].sum() / sizes.sum()) for name in names[weights > 0]}
+    is_curved = not is_sparse(X) and (is_curved or has_one_unit)
+    return Base(predictor, shares, parts, columns, is_curved, held.skill(blend if columns is None else linear))
 
 
-def _others(
-    lesson: Lesson, plain: Scaling, X: Matrix, keep_source_rows: bool, rng: np.random.Generator
-) -> list[Callable[[], Member]]:
-    if is_sparse(X):
-        return [partial(naive_bayes, lesson)] if X.min() >= 0 else []
-    rounded, weights = fit_round_scaling(lesson.sample.source), lesson.weights
-    kernels = ((plain, min(NARROW, X.shape[1] / 16)), (rounded, WIDE))
-    if not keep_source_rows:
-        return [partial(kernel_ridge, lesson, scaling, width, int(rng.integers(2**32))) for scaling, width in kernels]
-    kept = np.sort(rng.choice(len(X), min(len(X), LANDMARKS), replace=False, p=weights / weights.sum()))
-    exemplars = partial(nearest_exemplars, lesson, replace(plain, unit_length=True, slack=rounded.slack), kept)
-    return [*(partial(kernel_ridge, lesson, scaling, width, kept) for scaling, width in kernels), exemplars]
+def table_columns(sample: Problem, scaling: Scaling, rng: np.random.Generator) -> Columns | None:
+    """The rows' columns if they are a table's. Not if they are words, or many measures of one thing, as pixels are."""
+    columns = array_columns(sample.source) if sample.columns is None else sample.columns
+    if len(columns.numbers) < constants.MANY_NUMBERS:
+        return columns if len(columns) else None
+    if len(columns.numbers) > MOST_NUMBERS or is_histogram(sample.source):
+        return None
+    # Many measures of one thing tell its classes apart along straight lines.
+    sample = sample_source(sample, STACKED_ROWS, rng)
+    X = scaling.apply(sample.source).astype(np.float32, copy=False)
+    parameters = fit_logistic(X, sample.labels, sample.weights, len(sample.classes), USUAL_C, tol=ROUGH_TOLERANCE)
+    linear_skill = skill(as_predictor(parameters).proba(X), sample.source_shares, sample.labels, sample.weights)
+    return columns if linear_skill < constants.TABLE_SKILL[0] else None
 
 
-def _weigh(members: list[Member], lesson: Lesson, least_spread: float = 0.0) -> tuple[Array, float]:
-    """The members' weights, and the held-out loss. Votes stay near equal unless the held-out gaps are wide."""
-    if not lesson.folds:
-        return np.ones(len(members)), np.inf
-    held = np.concatenate([rows for _, rows in lesson.folds])
-    labels, weights = lesson.sample.labels[held], lesson.weights[held]
-    sizes = np.array([spread(member.held_out) for member in members])
-    votes = np.stack([member.held_out / size for member, size in zip(members, sizes, strict=True)])
-    truth, say = np.eye(votes.shape[2])[labels], (HELD_OUT_SAY * weights / weights.sum())[:, None]
+def _members(
+    sample: Problem,
+    columns: Columns | None,
+    scaling: Scaling,
+    X: Matrix,
+    C: float,
+    keep_source_rows: bool,
+    rng: np.random.Generator,
+) -> list[Member]:
+    """Logistic regression comes first."""
+    members = [kinds.logistic(sample, scaling, X, C)]
+    if columns is not None:
+        members += [kinds.trees(sample, columns, rng), kinds.additive(sample, columns, scaling, X, C)]
+    elif not is_sparse(X):
+        members += kinds.kernel_members(sample, scaling, keep_source_rows)
+    has_words = is_sparse(X) and (columns is None or columns.width < X.shape[1])
+    if has_words and X[:, 0 if columns is None else columns.width :].min() >= 0:
+        members.append(kinds.naive_bayes(sample, scaling, X, 0 if columns is None else columns.width))
+    return members
 
-    def objective(logs: Array) -> tuple[float, Array]:
-        log_proba, gaps = log_softmax(np.tensordot(np.exp(logs), votes, 1)), logs - logs.mean()
-        gradient = np.exp(logs) * np.tensordot(votes, say * (np.exp(log_proba) - truth), 2)
-        return gaps @ gaps / 2 - np.vdot(say * truth, log_proba), gradient + gaps
 
-    shares = np.exp(minimize(objective, np.full(len(members), -1.0), jac=True, bounds=[(-8, 3)] * len(members)).x)
-    scores = np.tensordot(shares, votes, 1)
-    slope = max(fit_slope(scores, labels, weights), least_spread / spread(scores))
-    return slope * shares / sizes, log_loss(slope * scores, labels, weights)
+def _fit_members(
+    members: list[Member], sample: Problem, folds: Folds, rng: np.random.Generator
+) -> tuple[list[Predictor], _HeldOut]:
+    """The models of all the members but the first, which learns from all rows; and every member's held-out scores."""
+    classes = len(sample.classes)
+    everything = np.arange(len(sample.labels))
+    share = STACKED_ROWS / sum(len(held) for _, held in folds)
+    scored = [held[sample_positions(len(held), int(share * len(held)) + 1, rng)] for _, held in folds]
+
+    def fit(job: tuple[Member, int | None]) -> tuple[Predictor, Array]:
+        member, fold = job
+        if fold is None:
+            return member.fit(everything, everything[:0]), np.empty(0)
+        predictor = member.fit(*folds[fold])
+        return predictor, predictor.scores(sample.source[scored[fold]])
+
+    numbers = range(len(folds))
+    jobs: list[tuple[Member, int | None]] = [
+        (member, fold) for member in [*members[1:], members[0]] for fold in numbers
+    ]
+    jobs += [(member, None) for member in members[1:] if not member.is_bagged]
+    fits = dict(zip(jobs, in_parallel(fit, jobs, "Source models", n_jobs=-1), strict=True))
+
+    taught = np.array([len(rows) for rows, _ in folds])
+    predictors = [
+        blended([fits[member, fold][0] for fold in numbers], taught / taught.sum(), np.zeros(classes))
+        if member.is_bagged
+        else fits[member, None][0]
+        for member in members[1:]
+    ]
+    scores = np.stack([np.concatenate([fits[member, fold][1] for fold in numbers]) for member in members])
+    shares = [log_shares(sample.labels[held], sample.weights[held], classes) for _, held in folds]
+    rows = np.concatenate(scored)
+    shares_by_row = np.repeat(shares, [len(own) for own in scored], axis=0)
+    return predictors, _HeldOut(scores, sample.labels[rows], sample.weights[rows], shares_by_row)
+
+
+def _weigh(members: list[Member], held: _HeldOut, is_table: bool) -> Array:
+    """The next domain will not be like those held out, so however many their rows, they count as a few."""
+    shares = np.array([member.table_share for member in members])
+    spreads = np.array([spread(scores) for scores in held.scores])
+    scales = np.where([member.is_calibrated for member in members], 1, spreads[0] / spreads)
+    rows = min(len(held.labels), constants.HELD_OUT_ROWS)
+    return stack(
+        held.scores,
+        lambda scores: -rows * held.loss(scores),
+        scales * shares / shares.sum(),
+        constants.TABLE_SURENESS if is_table else constants.FEATURE_SURENESS,
+    )
+
+
+def _finished(blend: Predictor, sample: Problem, columns: Columns, rng: np.random.Generator) -> Predictor:
+    """With a few small trees on all rows. The folds' trees make too little of what only one domain shows."""
+    rows = TreeRows(columns.values(sample.source), sample.labels, sample.weights, blend.scores(sample.source))
+    settings = constants.FINISHING_TREES | {"min_data_in_leaf": leaf_rows(sample.source_people)}
+    trees = boost(columns, rows, settings | {"seed": int(rng.integers(2**30))})
+    return blended([blend, trees], [1, 1], np.zeros(len(sample.classes)))

@@ -38,6 +38,6 @@ class SourceOnlyClassifier(Learner):
         sample = sample_source(problem, TUNING_ROWS, rng)
         scaling = fit_plain_scaling(sample.source)
         X = scaling.apply(sample.source).astype(np.float32, copy=False)
-        self.C_ = self.C or choose_C(X, sample, domain_folds(X, sample.labels, sample.domains, rng))
+        self.C_ = self.C or choose_C(X, sample, domain_folds(X, sample.labels, sample.domains, rng, sample.people))
         predictor = fit_on_source(problem, sample, scaling, X, self.C_)
         return Learned(predictor, Findings("Logistic regression was fitted on the sources alone."))

@@ -12,12 +12,12 @@ import numpy as np
 from scipy.optimize import minimize
 
 from afield.arrays import Array, Matrix
-from afield.learners.sums import RowSums
 from afield.messages import warn
 from afield.numerics.cholesky import factor, invert_factor
 from afield.numerics.matrices import is_sparse, log_softmax, scale_rows, softmax
 from afield.predictors.linear import Linear
 from afield.predictors.scaled import Scaling
+from afield.problem.partitions import Rows
 
 # Wide enough to change nothing, but it keeps the intercept of a class with no rows finite.
 INTERCEPT_VARIANCE = 1e4
@@ -35,14 +35,15 @@ def fit_logistic(
 
 
 def refit_on_all_rows(
-    rows: Matrix, scaling: Scaling, labels: Array, weights: Array, C: float, sample: Matrix, start: Array
+    rows: Rows, scaling: Scaling, labels: Array, weights: Array, C: float, sample: Matrix, start: Array
 ) -> Array:
     """The parameters for all the unscaled rows, from those for a scaled sample, which also gives the curvature."""
-    sums = RowSums(rows, lambda positions: (labels[positions], weights[positions]))
+
+    def beside(positions: Array) -> tuple[Array, Array]:
+        return labels[positions], weights[positions]
+
     whitening = _Whitening(sample, np.full(sample.shape[0], weights.sum() / sample.shape[0]), C, start)
-    return _minimise(
-        lambda at: sums.total(partial(_loss, at, scaling), "Logistic regression"), start, whitening, C, 1e-5
-    )
+    return _minimise(lambda at: rows.total(partial(_loss, at, scaling), beside), start, whitening, C, 1e-5)
 
 
 def as_predictor(parameters: Array) -> Linear:

@@ -59,5 +59,5 @@ def fit_on_source(problem: Problem, sample: Problem, scaling: Scaling, X: Matrix
     parameters = fit_logistic(X, sample.labels, sample.weights, len(problem.classes), C)
     if len(sample.labels) < len(problem.labels):
         weights = problem.weights / problem.weights.mean()
-        parameters = refit_on_all_rows(problem.source, scaling, problem.labels, weights, C, X, parameters)
+        parameters = refit_on_all_rows(problem.source_rows, scaling, problem.labels, weights, C, X, parameters)
     return scaled(scaling, as_predictor(parameters))

@@ -1,55 +1,220 @@
-"""Self-training in which no row's label confirms itself, and each group keeps to its totals."""
+"""Self-training: the label step and the model step in turn, with no row's label confirming itself."""
 
-from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
+from scipy import sparse
 from scipy.optimize import nnls
 
-from afield.arrays import Array
-from afield.learners.calibration import spread
-from afield.learners.tally.forms import Form
-from afield.learners.tally.neighbours import Neighbours
-from afield.numerics.counts import CountMatcher, share_offset
-from afield.numerics.matrices import doubly_centred
-from afield.problem.groups import Groups
+from afield.arrays import Array, Matrix
+from afield.learners import constants
+from afield.learners.calibration import ramp, spread
+from afield.learners.parallel import in_parallel
+from afield.learners.source.blend import Base
+from afield.learners.stacking import stack
+from afield.learners.tally.labels import Evidence, Labeller
+from afield.learners.tally.sample import UNGROUPED_ROWS, Estimate, Options, Sample
+from afield.learners.tally.steps import CrossFit, ModelStep, RidgeStep, base_worth
+from afield.numerics.counts import count_log_likelihood
+from afield.numerics.kernels import inner_products
+from afield.numerics.matrices import (
+    batches,
+    doubly_centred,
+    group_sums,
+    is_sparse,
+    log_softmax,
+    scale_rows,
+    softmax,
+    squared_norms,
+    unit_rows,
+)
+from afield.problem.problem import Problem
 
-SHARPNESS = 3.0
-# Sharpened scores are too sure of themselves, so noisy counts get more say than their variance gives them.
-NOISE_DISCOUNT = 4.0
+ROUND_STEP = 0.8  # full steps go back and forth between neighbours
+NEIGHBOUR_ROWS = (UNGROUPED_ROWS, 4500)  # finding them is quadratic, so they fade out
+NEIGHBOUR_CLASS_ROWS = (10, 30)  # and with few rows of a class, they are of other classes
+HELD_OUT_EFFECT = 0.25  # a held-out group's logits are all off by about this much
+ASKED_FOR = 0.5  # the least trust in a step that the user has set an option of
 
 
-class Labeller:
-    """Turns scores into soft labels that meet the groups' totals, whose overall class shares are `shares`."""
+def self_trained(
+    start: Estimate,
+    sample: Sample,
+    base: Base,
+    problem: Problem,
+    options: Options,
+    randomness: float,
+    rng: np.random.Generator,
+) -> tuple[Estimate, Estimate | None]:
+    """The model for comparing rows within a group; and what to add for the groups' effects, if it found any."""
+    correlation = _correlation(sample.start.logits, start.logits)
+    trust = _trust(start, sample, base, options, correlation)
+    if not trust:
+        return start, None
+    step: ModelStep
+    if options.estimator is not None:
+        step = CrossFit(options.estimator, sample, problem, rng)
+    else:
+        # A source that predicts nothing, or that the totals contradict, has no say.
+        faith = ramp(base.skill, constants.FEATURE_SKILL) * ramp(correlation, (0, 0.3))
+        is_curved = options.kernel == "rbf" or (options.kernel == "auto" and (base.is_curved or options.exact_kernel))
+        step = RidgeStep(sample, problem, is_curved and not is_sparse(sample.X), faith, options, rng)
+    rows, classes = start.logits.shape
+    has_totals = sample.evidence.freedom is None
+    say = (1 - ramp(rows, NEIGHBOUR_ROWS)) * ramp(rows / classes, NEIGHBOUR_CLASS_ROWS)
+    neighbours = Neighbours(step.rows, sample.copies, say) if say or not has_totals else None
+    if neighbours is not None and not has_totals:  # with nothing to correct them, they must agree from the start
+        neighbours.say *= ramp(neighbours.agreement(start.logits), constants.START_AGREEMENT)
 
-    def __init__(self, groups: Groups, shares: Array) -> None:
-        self._matcher = CountMatcher(groups.index, groups.counts, groups.variance / NOISE_DISCOUNT)
-        self._shares, self._sweeps = shares, 25
+    def run(job: tuple[Array, Array]) -> tuple[Array, Array]:
+        taught, logits = job
+        return _run_rounds(step, neighbours, taught, sample.evidence.of_rows(taught), logits)
 
-    def __call__(self, scores: Array) -> Array:
-        logits = scores * (SHARPNESS / spread(scores))
-        if self._matcher.variance is not None:  # noisy groups are drawn towards the overall shares
-            logits = logits + share_offset(logits, self._shares)
-        labels = self._matcher.match(logits, self._sweeps)
-        self._sweeps = 6
-        return labels
+    # Each fold is refitted from the start, or its totals would have shaped the others' labels.
+    jobs = list(zip(sample.taught, sample.runs(start), strict=True))
+    (labels, scores), *folds = in_parallel(run, jobs, "Self-training", n_jobs=-1)
+
+    share = trust * (1 - np.interp(base_worth(sample), (0, 1), constants.BASE_SHARE))
+    if neighbours is not None and not has_totals:
+        share *= np.interp(neighbours.agreement(labels), constants.AGREEMENT, (0.1, 1))
+    stacked = _stacked(start, Estimate(step.predictor(labels), scores, tuple(each for _, each in folds)), share, sample)
+
+    doubt = (1 - randomness) * _confounding(start.logits, labels, scores, sample.evidence) if sample.folds else 0
+    if not doubt:
+        return stacked, None
+    within = Estimate.blended([start, stacked], [doubt, 1 - doubt])
+    within = replace(within, by_fold=stacked.by_fold).shifted(sample.evidence.shift(within.logits))
+    return within, Estimate.blended([start, stacked], [-doubt, doubt])
 
 
-def self_train(
-    form: Form, neighbours: Neighbours | None, active: Array, label: Callable[[Array], Array], start: Array
+def _stacked(start: Estimate, own: Estimate, share: float, sample: Sample) -> Estimate:
+    """The two together, with weights from held-out groups. `share` is the prior's for `own`, which has no scale."""
+    size = spread(start.logits)
+    expected_size = np.sqrt(constants.SHARPNESS * np.clip(size, 0.5, constants.SHARPNESS))
+    weights = np.array([1 - share, share]) * size ** (1 - share) * expected_size**share
+    runs = zip(sample.runs(start)[1:], own.by_fold, strict=True)
+    by_fold = [np.stack([scores / spread(scores) for scores in pair]) for pair in runs]
+    if by_fold:
+        held_out = np.stack([sample.held_out(side) for side in zip(*by_fold, strict=True)])
+        likelihood = partial(_log_likelihood, sample.evidence.of_rows(sample.held))
+        weights = stack(held_out, likelihood, weights, constants.FEATURE_SURENESS)
+    fold_logits = [np.tensordot(weights, scores, 1) for scores in by_fold]
+    both = Estimate.blended([start, own], weights / [size, spread(own.logits)])
+    both = replace(both, by_fold=tuple(logits + sample.evidence.shift(logits) for logits in fold_logits))
+    return both.shifted(sample.evidence.shift(both.logits))
+
+
+def _trust(start: Estimate, sample: Sample, base: Base, options: Options, correlation: float) -> float:
+    """0 to 1: are the classes clear? The source says so or, where it was wrong, the regression on the totals."""
+    proba = softmax(start.logits)
+    shares = proba.mean(axis=0)
+    implied_skill = 1 - (1 - squared_norms(proba).mean()) / max(1 - shares @ shares, 1e-9)
+    by_totals = ramp(implied_skill, constants.TARGET_SKILL) * (1 - ramp(correlation, constants.WRONG_BASE))
+    is_asked_for = sample.evidence.freedom is None and (options.kernel != "auto" or options.exact_kernel)
+    return max(base.clarity, by_totals, ASKED_FOR * is_asked_for) * (1 - sample.evidence.explained)
+
+
+def _correlation(first: Array, second: Array) -> float:
+    first, second = doubly_centred(first).ravel(), doubly_centred(second).ravel()
+    return float(first @ second / (np.linalg.norm(first) * np.linalg.norm(second) + 1e-12))
+
+
+def _run_rounds(
+    step: ModelStep, neighbours: "Neighbours | None", taught: Array, evidence: Evidence, start: Array
 ) -> tuple[Array, Array]:
-    """The active rows' soft labels, and the form's held-out scores of all rows. `start` is scores of all rows."""
-    smooth, labels = form.smoother(active), label(start[active])
-    for _ in range(form.rounds):
-        scores = _with_neighbours(smooth(labels), neighbours, labels, active)
-        labels = (labels + label(scores[active])) / 2
+    """The taught rows' soft labels, and all rows' scores. `evidence` is of the former, and `start` of the latter."""
+    label = Labeller(evidence, constants.NOISE_DISCOUNT)
+    smooth = step.smoother(taught)
+    labels = label(_sharpened(start[taught]))
+    for _ in range(step.rounds):
+        scores = smooth(labels)[taught]
+        if neighbours is not None:
+            scores = neighbours.mixed_in(scores, labels, taught)
+        labels += ROUND_STEP * (label(_sharpened(scores)) - labels)
     return labels, smooth(labels)
 
 
-def _with_neighbours(scores: Array, neighbours: Neighbours | None, labels: Array, active: Array) -> Array:
-    """Mix in the neighbours' labels as far as they explain what the scores do not."""
-    if neighbours is None:
-        return scores
-    votes = neighbours.mean_labels(labels, active)
-    columns = np.column_stack([doubly_centred(part[active]).ravel() for part in (scores, votes)])
-    weights = nnls(columns, doubly_centred(labels).ravel())[0]
-    return weights[0] * scores + weights[1] * votes if weights.any() else scores
+def _log_likelihood(evidence: Evidence, logits: Array) -> float:
+    groups = evidence.groups
+    log_proba = log_softmax(logits + evidence.shift(logits))
+    proba = np.exp(log_proba)
+    by_effect = HELD_OUT_EFFECT * group_sums(proba * (1 - proba), groups.index, len(groups.counts))
+    return count_log_likelihood(log_proba, groups.index, groups.counts, groups.variance + by_effect**2)
+
+
+def _sharpened(scores: Array) -> Array:
+    return scores * (constants.SHARPNESS / spread(scores))
+
+
+def _confounding(start: Array, labels: Array, scores: Array, evidence: Evidence) -> float:
+    """0 to 1: do the scores look to have credited features with the groups' own effects?
+
+    Totals say nothing of the order of rows within a group. So the sign is that self-training has overturned that
+    order, and still leaves part of the groups' differences unexplained.
+    """
+    group = evidence.groups.index
+    sizes = np.bincount(group)
+
+    def within(values: Array) -> Array:
+        return values - (group_sums(values, group, len(sizes)) / sizes[:, None])[group]
+
+    labels = doubly_centred(labels)
+    predicted = doubly_centred(softmax(_sharpened(scores)))
+    residuals = labels - predicted * (np.vdot(predicted, labels) / (np.vdot(predicted, predicted) + 1e-12))
+    # By chance, a group's mean takes one row's worth of the residuals.
+    by_rows = np.sum(within(residuals) ** 2) * len(group) / max(len(group) - len(sizes), 1)
+    unexplained = (np.sum(residuals**2) - by_rows) / (np.sum(labels**2) + 1e-12)
+    kept = _correlation(within(scores), within(Labeller(evidence)(_sharpened(start))))
+    return ramp(unexplained, constants.UNEXPLAINED) * (1 - ramp(kept, constants.KEPT_ORDER))
+
+
+class Neighbours:
+    """Links each distinct row to the nearest others. Copies share one node, so they are not neighbours."""
+
+    def __init__(self, X: Matrix, copies: Array, say: float = 1.0) -> None:
+        self.say = say
+        self._copies = copies
+        nodes = X[np.unique(copies, return_index=True)[1]]
+        nodes = unit_rows(nodes) if is_sparse(nodes) else nodes
+        count = nodes.shape[0]
+        links = min(constants.NEIGHBOURS, count - 1)
+        likeness = inner_products(nodes, nodes)
+        likeness -= np.maximum(squared_norms(nodes), is_sparse(nodes)) / 2  # an empty text is near nothing
+        np.fill_diagonal(likeness, -np.inf)
+        nearest = np.concatenate(
+            [np.argpartition(likeness[part], -links)[:, count - links :] for part in batches(count, count)]
+        )
+        graph = sparse.csr_array(
+            (np.ones(nearest.size, np.float32), nearest.ravel(), np.arange(count + 1) * links), (count, count)
+        )
+        graph = graph + graph.T
+        self._step = scale_rows(graph, 1 / np.maximum(graph.sum(axis=1), 1))
+        two_steps = self._step @ self._step
+        # The chance that a walk of two or three steps ends where it began.
+        self._returns = two_steps.diagonal() + two_steps.multiply(self._step.T).sum(axis=1)
+
+    def mixed_in(self, scores: Array, labels: Array, taught: Array) -> Array:
+        """The taught rows' scores, with their neighbours' labels as far as those explain what the scores do not."""
+        votes = self.mean_labels(labels, taught)[taught]
+        columns = np.column_stack([doubly_centred(part).ravel() for part in (scores, votes)])
+        weights = nnls(columns, doubly_centred(labels).ravel())[0]
+        mixed = weights[0] * scores + weights[1] * votes
+        return scores + self.say * (mixed - scores) if weights.any() else scores
+
+    def mean_labels(self, labels: Array, taught: Array) -> Array:
+        """(n, k): for each row, the mean label of the other taught rows that a walk of up to three steps reaches."""
+        nodes = self._copies[taught]
+        sizes = np.bincount(nodes, minlength=len(self._returns))
+        own = group_sums(labels, nodes, len(sizes)) / np.maximum(sizes, 1)[:, None]
+        own = np.column_stack([own, sizes > 0])
+        reached = self._step @ (own + self._step @ (own + self._step @ own)) - self._returns[:, None] * own
+        return ((reached[:, :-1] + 1e-3 * labels.mean(axis=0)) / (reached[:, -1:] + 1e-3))[self._copies]
+
+    def agreement(self, scores: Array) -> float:
+        """Cohen's kappa between each row's predicted class and its neighbours'."""
+        own = np.zeros((len(self._returns), scores.shape[1]))
+        own[self._copies, scores.argmax(axis=1)] = 1
+        others = self._step @ own
+        by_chance = own.mean(axis=0) @ others.mean(axis=0)
+        return float(((own * others).sum(axis=1).mean() - by_chance) / max(1 - by_chance, 1e-9))

@@ -15,6 +15,7 @@ from afield.tables.table import Column
 
 SAMPLE_ROWS = 20_000
 FENCE = 5.0  # values further than this many interquartile ranges beyond the quartiles do not set the scale
+OFF_CENTRE = 2.0**-30
 LINEAR_RANGE = 4.0  # past this many standard deviations, a feature grows only as the logarithm
 END_ROWS = 5  # the first and last dates are means of at least so many, as one row's may be a slip or a birthday
 SEASONAL_SPREAD = 50  # days: the standard deviation of dates over half a year
@@ -160,7 +161,10 @@ def restore(features: Array, part: Part) -> Array:
 def _fit_part(name: str, source: Observed, target: Observed) -> Part | None:
     known = source.known(name)
     if known[0] < known[-1]:
-        return Part(name, float(known[len(known) // 2]), *_centre_and_scale(known))
+        centre, scale = _centre_and_scale(known)
+        # A blank is the mean, and so 0. No value is quite that, so trees can tell a blank even where it has no flag.
+        centre += OFF_CENTRE * scale
+        return Part(name, centre, centre, scale)
     # The source shows no scale. The target's will do, unless a few rows alone would set it.
     others = target.known(name)
     if (others != known[0]).sum() < FEWEST_TARGET_ROWS or others[0] == others[-1]:

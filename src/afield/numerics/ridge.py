@@ -7,11 +7,10 @@ from typing import TypeAlias
 import numpy as np
 
 from afield.arrays import Array, Matrix
-from afield.learners.tally.twins import leave_twins_out
 from afield.numerics.cholesky import factor, invert_factor, solve
 from afield.numerics.conjugate import ridge_steps
 from afield.numerics.kernels import inner_products
-from afield.numerics.matrices import is_sparse, row_sums
+from afield.numerics.matrices import group_sums, is_sparse, row_sums
 
 # From the active rows' (m, k) targets to (n, k) scores of all rows. No row's score rests on its own target.
 Smoother: TypeAlias = Callable[[Array], Array]
@@ -23,10 +22,8 @@ ROW_FOLDS = 5
 class Ridge(ABC):
     """`X` is (n, features), float32. Targets sum to 0 along each row."""
 
-    rounds = 18  # of self-training; many more drift where the totals say little
-
-    def __init__(self, X: Matrix, ridge: float, twins: Array) -> None:
-        self.X, self.ridge, self.twins = X, ridge, twins
+    def __init__(self, X: Matrix, ridge: float, copies: Array) -> None:
+        self.X, self.ridge, self.copies = X, ridge, copies
 
     @abstractmethod
     def smoother(self, active: Array) -> Smoother:
@@ -37,22 +34,19 @@ class Ridge(ABC):
         """W, learnt from all rows."""
 
 
-def choose_ridge(X: Matrix, ridge: float, twins: Array, effects: Array | None = None) -> Ridge:
-    """The cheapest form for rows of this shape. Only the dual takes `effects`, each row's group."""
-    if effects is not None or X.shape[0] <= (MOST_DUAL_ROWS if is_sparse(X) else X.shape[1]):
-        return DualRidge(X, ridge, twins, effects)
-    return WideRidge(X, ridge, twins) if is_sparse(X) else PrimalRidge(X, ridge, twins)
+def choose_ridge(X: Matrix, ridge: float, copies: Array) -> Ridge:
+    """The cheapest form for rows of this shape."""
+    if X.shape[0] <= (MOST_DUAL_ROWS if is_sparse(X) else X.shape[1]):
+        return DualRidge(X, ridge, copies)
+    return WideRidge(X, ridge, copies) if is_sparse(X) else PrimalRidge(X, ridge, copies)
 
 
 class DualRidge(Ridge):
-    """By the rows' inner products. With `effects`, each group has an intercept that new rows do not share."""
+    """By the rows' inner products."""
 
-    def __init__(self, X: Matrix, ridge: float, twins: Array, effects: Array | None = None) -> None:
-        super().__init__(X, ridge, twins)
+    def __init__(self, X: Matrix, ridge: float, copies: Array) -> None:
+        super().__init__(X, ridge, copies)
         self._gram = inner_products(X, X)
-        if effects is not None:
-            self._gram += effects[:, None] == effects
-            self.twins = np.unique(np.column_stack([twins, effects]), axis=0, return_inverse=True)[1].ravel()
 
     def smoother(self, active: Array) -> Smoother:
         idle = np.setdiff1d(np.arange(len(self._gram)), active)
@@ -63,7 +57,7 @@ class DualRidge(Ridge):
         def smooth(targets: Array) -> Array:
             alpha = root.T @ (root @ targets)
             scores = np.empty((len(self._gram), targets.shape[1]), dtype=targets.dtype)
-            scores[active] = leave_twins_out(targets - self.ridge * alpha, targets, leverage, self.twins[active])
+            scores[active] = leave_copies_out(targets - self.ridge * alpha, targets, leverage, self.copies[active])
             scores[idle] = across @ alpha
             return scores
 
@@ -76,8 +70,8 @@ class DualRidge(Ridge):
 class PrimalRidge(Ridge):
     """By the columns' inner products, for more rows than features."""
 
-    def __init__(self, X: Matrix, ridge: float, twins: Array) -> None:
-        super().__init__(X, ridge, twins)
+    def __init__(self, X: Matrix, ridge: float, copies: Array) -> None:
+        super().__init__(X, ridge, copies)
         self._gram = X.T @ X
 
     def smoother(self, active: Array) -> Smoother:
@@ -89,7 +83,7 @@ class PrimalRidge(Ridge):
             padded = np.zeros((len(whitened), targets.shape[1]), dtype=targets.dtype)
             padded[active] = targets
             scores = whitened @ (whitened.T @ padded)
-            scores[active] = leave_twins_out(scores[active], targets, leverage, self.twins[active])
+            scores[active] = leave_copies_out(scores[active], targets, leverage, self.copies[active])
             return scores
 
         return smooth
@@ -101,10 +95,8 @@ class PrimalRidge(Ridge):
 class WideRidge(Ridge):
     """For many sparse rows: one solution without each fold of the rows, each a few steps better at every call."""
 
-    rounds = 10
-
     def smoother(self, active: Array) -> Smoother:
-        rows, fold = self.X.shape[0], self.twins % ROW_FOLDS
+        rows, fold = self.X.shape[0], self.copies % ROW_FOLDS
         counted = np.zeros((rows, ROW_FOLDS), dtype=np.float32)
         counted[active] = fold[active, None] != np.arange(ROW_FOLDS)
         solutions: Array | None = None
@@ -121,14 +113,25 @@ class WideRidge(Ridge):
         return smooth
 
     def weights(self, targets: Array) -> Array:
-        return sparse_ridge_weights(self.X, targets, np.ones(len(targets)), self.ridge)
-
-
-def sparse_ridge_weights(X: Matrix, targets: Array, row_weights: Array, ridge: float) -> Array:
-    """W for weighted sparse rows, to the few digits that classifying needs."""
-    solution, _ = ridge_steps(X, targets[:, :-1], row_weights.astype(np.float32)[:, None], ridge, 25)
-    return _with_last_class(solution)
+        solution, _ = ridge_steps(self.X, targets[:, :-1], np.ones((len(targets), 1), np.float32), self.ridge, 25)
+        return _with_last_class(solution)
 
 
 def _with_last_class(contrasts: Array) -> Array:
     return np.hstack([contrasts, -row_sums(contrasts)])
+
+
+def find_copies(X: Matrix) -> Array:
+    """(n,) numbers from 0, equal where rows are equal. Copies must not vouch for each other."""
+    direction = np.random.default_rng(0).standard_normal(X.shape[1])
+    # Unlike BLAS, these add each row's terms in one order, so equal rows get equal keys.
+    keys = X @ direction if is_sparse(X) else np.einsum("ij,j->i", X, direction)
+    return np.unique(keys, return_inverse=True)[1]
+
+
+def leave_copies_out(fitted: Array, targets: Array, leverage: Array, copies: Array) -> Array:
+    """What a ridge fit (n, k) to `targets` would predict for each row without it and its copies."""
+    sizes = np.bincount(copies)
+    own = targets if sizes.max() == 1 else group_sums(targets, copies, len(sizes))[copies]
+    remaining = np.maximum(1 - sizes[copies] * leverage, 1e-3)
+    return (fitted - leverage[:, None] * own) / remaining.astype(fitted.dtype)[:, None]

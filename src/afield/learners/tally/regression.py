@@ -1,0 +1,281 @@
+"""Bayesian regression of the totals on the groups' features, which is sound where the groups are as good as random.
+
+    logits_i = (1 + slope) base_i + sum over blocks b of features_bi W_b + intercept
+    counts_g ~ Normal(sum_i softmax(logits_i), sum_i p_i (1 - p_i) + noise + the group's own effect)
+
+Each block has a Gaussian prior, whose scale the marginal likelihood moves (MacKay 1992). Gauss-Newton steps find the
+mode. Classes are turned into directions in which the counts are nearly independent, each a regression of its own.
+"""
+
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+from scipy import linalg, sparse
+
+from afield.arrays import Array, Matrix
+from afield.learners import constants
+from afield.learners.boosting import TreeRows, boost
+from afield.learners.calibration import spread
+from afield.learners.features import fit_ramps, side_by_side
+from afield.learners.parallel import in_parallel
+from afield.learners.source.blend import Base
+from afield.learners.tally.sample import Estimate, Sample
+from afield.numerics.cholesky import factor, invert_factor
+from afield.numerics.kernels import inner_products
+from afield.numerics.matrices import column_means, dense, group_sums, is_sparse, softmax, squared_norms, summing_matrix
+from afield.predictors.base import Predictor
+from afield.predictors.blend import blended
+from afield.predictors.columns import Columns
+from afield.predictors.linear import Linear
+from afield.predictors.scaled import scaled
+from afield.predictors.trees import Trees
+from afield.problem.groups import Groups
+
+STEPS = 5
+DAMPING = 0.7  # full steps go back and forth, as the counts' variance follows the logits
+GROUP_EFFECT = 0.05  # the deviation that even groups as good as random are allowed
+LEAF_ROWS = 5000
+MOST_OPERATIONS = 2e9  # in one step's products; past it, groups are left out
+LEAST_INFORMATION = 0.05  # so that a group which the model is sure of cannot count without limit
+MOST_STEP = 1.0  # the spread of one step's change in the logits
+MOST_FACTOR = 2.5  # on a prior variance, in one step
+
+
+@dataclass(frozen=True, eq=False)
+class Correction:
+    slope: float
+    weights: list[Array]  # for each block, (features, k)
+    intercept: Array
+
+    def scores(self, blocks: list[Matrix], base: Array) -> Array:
+        terms = [block @ weights.astype(np.float32) for block, weights in zip(blocks, self.weights, strict=True)]
+        return self.slope * base + self.intercept + sum(terms)
+
+
+def regressed(start: Estimate, sample: Sample, base: Base, weight: float, rng: np.random.Generator) -> Estimate:
+    """The start, plus this share of the correction that the totals call for."""
+    if not weight:
+        return start
+    terms = Terms(sample, base.columns, softmax(start.logits), int(rng.integers(2**30)))
+    fit = partial(regress, terms.blocks, start.logits, sample.evidence.groups)
+    corrections = in_parallel(fit, sample.taught, "Regression on the totals", n_jobs=-1)
+    whole, *by_fold = (start.logits + weight * each.scores(terms.blocks, start.logits) for each in corrections)
+    parts = [start.predictor, terms.predictor(corrections[0])]
+    predictor = blended(parts, [1 + weight * corrections[0].slope, weight], np.zeros(whole.shape[1]))
+    return Estimate(predictor, whole, tuple(by_fold)).shifted(sample.evidence.shift(whole))
+
+
+class Terms:
+    """The blocks of features: the scaled rows or, for a table, its additive terms and the leaves of a few trees."""
+
+    def __init__(self, sample: Sample, columns: Columns | None, labels: Array, seed: int) -> None:
+        self._scaling = sample.scaling
+        self._columns = columns
+        self.blocks = [sample.scaled]
+        if columns is None:
+            return
+        self._ramps = fit_ramps(sample.X, columns)
+        self._ramp_size = constants.CORRECTION_RAMP_SIZE * len(columns) ** -0.5
+        self.blocks[0] = side_by_side(sample.scaled, self._ramp_size * self._ramps.ramps(sample.X))
+        values = columns.values(sample.X)
+        self._trees = _partitions(columns, values, labels, seed, 2 * sample.leaf_rows)
+        leaves = self._trees.leaves(values)
+        is_reached = np.bincount(leaves.ravel()) > 0
+        self._leaves = np.flatnonzero(is_reached)
+        self.blocks.append(_one_hot(np.cumsum(is_reached, dtype=np.int32)[leaves] - 1))
+
+    def predictor(self, correction: Correction) -> Predictor:
+        """What scores as the correction does, but for its slope."""
+        width = len(self._scaling.factors)
+        weights = correction.weights[0]
+        parts = [scaled(self._scaling, Linear(weights[:width], correction.intercept))]
+        if self._columns is not None:
+            parts.append(replace(self._ramps, weights=self._ramp_size * weights[width:]))
+            parts += self._leaf_trees(correction.weights[1])
+        return blended(parts, np.ones(len(parts)), 0 * correction.intercept)
+
+    def _leaf_trees(self, weights: Array) -> list[Trees]:
+        """A copy of the trees for each class but the first, against which the others are measured."""
+        copies = []
+        for label, direction in enumerate(np.eye(weights.shape[1])[1:] - 1 / weights.shape[1], 1):
+            values = np.zeros(self._trees.values.shape, dtype=np.float32)
+            values.flat[self._leaves] = weights[:, label] - weights[:, 0]
+            copies.append(replace(self._trees, values=values, directions=np.tile(direction, (len(values), 1))))
+        return copies
+
+
+def regress(blocks: list[Matrix], base: Array, groups: Groups, rows: Array) -> Correction:
+    """The correction that these rows' totals call for. `base` is all rows' logits, at their class shares."""
+    directions, relative = _directions(base)
+    rows = _affordable(groups, rows, sum(block.shape[1] for block in blocks), directions.shape[1])
+    if len(rows) < len(base):
+        blocks = [block[rows] for block in blocks]
+    base = base[rows]
+    centre = base.mean(axis=0)
+    means = [column_means(block) for block in blocks]
+    model = _Model(blocks, means, base, groups.of_rows(rows)[0], directions, relative)
+
+    # The clearer the classes, the larger the logits, and the larger a change in them is likely to be.
+    deviation = constants.CORRECTION_DEVIATION + constants.CORRECTION_GROWTH * spread(base) ** 2
+    sizes = [squared_norms(block).mean() - mean @ mean + 1e-9 for block, mean in zip(blocks, means, strict=True)]
+    prior = np.append(deviation**2 / np.array(sizes), constants.BASE_SLOPE_DEVIATION**2)
+    factors = np.ones(len(prior) + 1)  # on each of those variances, and last on all of them
+
+    correction = Correction(0.0, [np.zeros((block.shape[1], len(centre))) for block in blocks], 0 * centre)
+    change = np.zeros(base.shape)
+    for step in range(STEPS):
+        systems = model.linearised(change)
+        factors *= _evidence_step(systems, prior * factors[:-1] * factors[-1], factors)
+        variances = prior * factors[:-1] * factors[-1]
+        slope, duals, _ = _posterior(systems, variances)
+        solutions = [system.weights(dual, variances) for system, dual in zip(systems, duals, strict=True)]
+        *weights, intercept = (np.column_stack(part) @ directions.T for part in zip(*solutions, strict=True))
+        full = Correction(slope, weights, intercept[0] - slope * centre - sum(map(np.matmul, means, weights)))
+        move = full.scores(blocks, base) - change
+        length = min(DAMPING if step else 1.0, MOST_STEP / spread(move))
+        correction = _between(correction, full, length)
+        change += length * move
+    return correction
+
+
+@dataclass(frozen=True, eq=False)
+class _Model:
+    blocks: list[Matrix]
+    means: list[Array]
+    base: Array
+    groups: Groups
+    directions: Array  # (k, k - 1)
+    relative: Array  # each one's share of the prior
+
+    def linearised(self, change: Array) -> list["_System"]:
+        """For each direction, the counts as a linear function of the weights, near this change in the logits."""
+        groups = self.groups
+        count = len(groups.counts)
+        proba = softmax(self.base + change)
+        curvature = np.maximum(proba @ self.directions**2 - (proba @ self.directions) ** 2, 0)
+        information = group_sums(curvature, groups.index, count)
+        # Two classes share one draw of noise.
+        noise = groups.variance @ self.directions**2 * (2 if proba.shape[1] == 2 else 1)
+        deviations = np.sqrt(information + noise + (GROUP_EFFECT * information) ** 2 + LEAST_INFORMATION)
+        misfit = (groups.counts - group_sums(proba, groups.index, count)) @ self.directions / deviations
+        coordinates = np.linalg.pinv(self.directions)
+        centred = self.base - self.base.mean(axis=0)
+        systems = []
+        for own, along in enumerate(coordinates):
+            weights = (curvature[:, own] / deviations[groups.index, own]).astype(np.float32)
+            summed = summing_matrix(groups.index, count, weights)
+            targets = misfit[:, own] + summed @ (change @ along)
+            sides = np.column_stack([summed.sum(axis=1), summed @ (centred @ along), targets])
+            systems.append(_System([summed @ block for block in self.blocks], self.means, sides, self.relative[own]))
+        return systems
+
+
+class _System:
+    """One direction's linear regression, with unit noise. `sides` has the intercept, the base and the targets."""
+
+    def __init__(self, blocks: list[Matrix], means: list[Array], sides: Array, relative: float) -> None:
+        widths = [block.shape[1] for block in blocks]
+        if len(sides) > sum(widths) + sides.shape[1]:  # fewer observations say the same
+            whole = np.hstack([*map(dense, blocks), sides])
+            *blocks, sides = np.split(factor(whole.T @ whole, 1e-9).T, np.cumsum(widths), axis=1)
+        self._blocks = blocks
+        self._means = means
+        self._relative = relative
+        self._ones, self.base, self.targets = sides.T
+        self.kernels = [relative * self._centred_kernel(block, mean) for block, mean in zip(blocks, means, strict=True)]
+
+    def precision(self, variances: Array) -> Array:
+        """The inverse of the targets' covariance, given the slope. The intercept's prior variance is 1."""
+        covariance = np.tensordot(variances[:-1], self.kernels, 1) + np.outer(self._ones, self._ones)
+        root = invert_factor(factor(covariance, 1.0))
+        return root.T @ root
+
+    def weights(self, dual: Array, variances: Array) -> list[Array]:
+        """Each block's weights, and the intercept."""
+        intercept = self._ones @ dual
+        parts = zip(self._blocks, self._means, variances, strict=False)
+        weights = [self._relative * variance * (block.T @ dual - intercept * mean) for block, mean, variance in parts]
+        return [*weights, np.array([intercept])]
+
+    def _centred_kernel(self, block: Matrix, mean: Array) -> Array:
+        """Sparse features cannot be centred, but their inner products can."""
+        if not is_sparse(block) or block.shape[1] < 4 * block.shape[0]:
+            centred = dense(block) - np.outer(self._ones, mean)
+            return centred @ centred.T
+        across = np.outer(block @ mean - self._ones * (mean @ mean) / 2, self._ones)
+        block = block.astype(np.float64)
+        return inner_products(block, block) - across - across.T
+
+
+def _posterior(systems: list[_System], variances: Array) -> tuple[float, list[Array], Array]:
+    """The slope, each system's dual weights, and the number of parameters of each block that the totals fix."""
+    precisions = [system.precision(variances) for system in systems]
+    pairs = list(zip(systems, precisions, strict=True))
+    information = sum(system.base @ precision @ system.base for system, precision in pairs)
+    pull = sum(system.base @ precision @ system.targets for system, precision in pairs)
+    slope = float(pull / (information + 1 / variances[-1]))
+    duals = [precision @ (system.targets - slope * system.base) for system, precision in pairs]
+    traces = np.sum([[np.vdot(precision, kernel) for kernel in system.kernels] for system, precision in pairs], axis=0)
+    return slope, duals, np.append(variances[:-1] * traces, information / (information + 1 / variances[-1]))
+
+
+def _evidence_step(systems: list[_System], variances: Array, factors: Array) -> Array:
+    """What to multiply the factors by: the weights' squared size over what their prior expects, with a pull to 1."""
+    slope, duals, fixed = _posterior(systems, variances)
+    sizes = [[dual @ kernel @ dual for kernel in system.kernels] for system, dual in zip(systems, duals, strict=True)]
+    found = np.append(variances[:-1] * np.sum(sizes, axis=0), slope**2 / variances[-1])
+    pulls = constants.SCALE_PULL * np.append(np.ones(len(found)), 0.5)
+    found = np.append(found, found.sum()) + pulls / factors**0.5
+    expected = np.append(fixed, fixed.sum()) + pulls * factors**0.5
+    return np.clip(found / expected, 1 / MOST_FACTOR, MOST_FACTOR)
+
+
+def _directions(logits: Array) -> tuple[Array, Array]:
+    """(k, k - 1) directions among the classes, and each one's share of the prior, which follows the base's own.
+
+    Ordered classes, such as bands of price, differ along one of them, and so share what they learn.
+    """
+    proba = softmax(logits)
+    classes = proba.shape[1]
+    contrasts = linalg.null_space(np.ones((1, classes)))
+    curvature = contrasts.T @ (np.diag(proba.mean(axis=0)) - proba.T @ proba / len(proba)) @ contrasts
+    # Without this, a class with hardly any rows would get a direction of great length.
+    curvature += np.eye(classes - 1) * (0.3 * np.trace(curvature) / (classes - 1) + 1e-9)
+    covariance = np.atleast_2d(np.cov((logits @ contrasts).T))
+    variances, vectors = linalg.eigh(curvature @ covariance @ curvature, curvature)
+    # With two classes, a step of 1 along the direction adds 1 to the log odds.
+    directions = contrasts @ vectors * np.sqrt(np.trace(curvature) / (classes - 1) / 2)
+    relative = (np.maximum(variances, 0) + 0.01 * variances.mean() + 1e-12) ** constants.DIRECTION_POWER
+    return directions, relative / relative.mean()
+
+
+def _affordable(groups: Groups, rows: Array, width: int, directions: int) -> Array:
+    """The rows of as many groups as the products allow, spread evenly over them."""
+    budget = MOST_OPERATIONS / directions
+    most = max(budget / width**2, min(budget / min(width, 2000), budget ** (2 / 3)) ** 0.5)
+    numbers = np.unique(groups.index[rows])
+    kept = numbers[np.unique(np.linspace(0, len(numbers) - 1, min(len(numbers), int(most))).astype(int))]
+    return rows[np.isin(groups.index[rows], kept)]
+
+
+def _between(start: Correction, end: Correction, length: float) -> Correction:
+    weights = [old + length * (new - old) for old, new in zip(start.weights, end.weights, strict=True)]
+    slope = start.slope + length * (end.slope - start.slope)
+    return Correction(slope, weights, start.intercept + length * (end.intercept - start.intercept))
+
+
+def _partitions(columns: Columns, values: Array, labels: Array, seed: int, leaf_rows: int) -> Trees:
+    """Random trees that cut the rows where their soft labels differ."""
+    step = -(-len(values) // LEAF_ROWS)
+    labels = labels[::step]
+    start = np.tile(np.log(labels.mean(axis=0) + 1e-9), (len(labels), 1))
+    settings = constants.LEAF_TREES
+    rounds = -(-settings["rounds"] // (1 if labels.shape[1] == 2 else labels.shape[1]))
+    rows = TreeRows(values[::step], labels, np.ones(len(labels)), start)
+    return boost(columns, rows, settings | {"rounds": rounds, "seed": seed, "min_data_in_leaf": leaf_rows})
+
+
+def _one_hot(index: Array) -> Matrix:
+    starts = np.arange(len(index) + 1, dtype=np.int32) * index.shape[1]
+    return sparse.csr_array((np.ones(index.size, dtype=np.float32), index.ravel(), starts))
