@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from afield.errors import AfieldWarning, InputError
 
 if TYPE_CHECKING:
-    from afield.problem.totals import Totals as Totals
+    from afield.totals.totals import Totals as Totals
 
 __version__ = "0.1.0"
 
@@ -17,18 +17,18 @@ _HOMES = {
     "LowRankExemplarClassifier": "afield.learners.exemplars.estimator",
     "Model": "afield.model.model",
     "MultiSourceTransferSVM": "afield.learners.multistlp.estimator",
-    "Reading": "afield.tables.options",
+    "Reading": "afield.io.options",
     "SourceOnlyClassifier": "afield.learners.source.estimator",
     "TallyClassifier": "afield.learners.tally.estimator",
-    "Totals": "afield.problem.totals",
-    "as_totals": "afield.problem.totals",
+    "Totals": "afield.totals.totals",
+    "as_totals": "afield.totals.totals",
     "compare": "afield.evaluation.compare",
     "embed": "afield.embedding.embed",
     "evaluate": "afield.evaluation.evaluate",
     "fit": "afield.fitting.fit",
     "form_groups": "afield.privacy.grouping",
     "load": "afield.model.model",
-    "read_totals": "afield.tables.totals",
+    "read_totals": "afield.totals.reading",
     "release_totals": "afield.privacy.release",
 }
 _SUBMODULES = ("baselines", "model_selection", "plots")

@@ -10,8 +10,8 @@ from sklearn.datasets import load_digits
 from afield.arrays import Array
 from afield.errors import InputError
 from afield.fitting.fit import fit
+from afield.io.writing import write_table
 from afield.progress import track
-from afield.tables.writing import write_table
 
 GROUP_SIZE = 10
 

@@ -16,11 +16,11 @@ from afield.arrays import Array
 from afield.errors import InputError
 from afield.learners.base import source_labels, source_mask
 from afield.learners.parameters import generator
+from afield.names import match_names
 from afield.numerics.counts import TINY, count_log_likelihood
 from afield.problem.building import one_per_row
-from afield.problem.groups import match_groups, new_classes
-from afield.problem.names import match_names
-from afield.problem.totals import as_totals
+from afield.totals.groups import match_groups, new_classes
+from afield.totals.totals import as_totals
 
 __all__ = ["TargetGroupKFold", "TotalsScorer", "search_on_totals"]
 

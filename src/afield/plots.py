@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from matplotlib.axes import Axes
 
 from afield.errors import InputError, listing
-from afield.problem.names import name_text
+from afield.names import name_text
 from afield.report import drawing
 from afield.report.diagnostics import MIN_ROWS
 

@@ -12,7 +12,7 @@ from typer.testing import CliRunner
 import afield
 from afield.cli import app
 from afield.diagnostics.changes import ChangeCheck
-from afield.tables.reading import read_table
+from afield.io.reading import read_table
 
 
 def table(seed, rows=600, prevalence=0.5):

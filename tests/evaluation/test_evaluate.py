@@ -15,7 +15,7 @@ from afield.evaluation import intervals
 from afield.evaluation.with_labels import score_on_labels
 from afield.evaluation.with_totals import score_on_totals
 from afield.privacy.noise import simulate_release
-from afield.problem.groups import Groups
+from afield.totals.groups import Groups
 
 
 @pytest.fixture(scope="module")

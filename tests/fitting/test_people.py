@@ -6,13 +6,13 @@ import pytest
 from clinic import visits
 
 import afield
+from afield.encoding.features import ColumnOptions
 from afield.evaluation import plan
 from afield.evaluation.settings import ROWS, Trial
 from afield.evaluation.simulation import Simulation
 from afield.fitting.inputs import read_source, read_target
 from afield.fitting.preparation import prepare
 from afield.problem.building import build_problem
-from afield.tables.features import ColumnOptions
 
 SOURCE = visits()[["person", "pulse", "city", "disease"]]
 

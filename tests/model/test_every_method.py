@@ -15,10 +15,10 @@ from sklearn.utils import get_tags
 
 import afield
 from afield.fitting.methods import METHODS, NEED_SOURCE_ROWS, estimator_class
+from afield.io.reading import read_table
 from afield.model.archive import read_archive
 from afield.model.archive_values import Packer
 from afield.numerics.matrices import dense
-from afield.tables.reading import read_table
 
 ROWS = 100
 CANARY_ROWS = 4  # one short of the number that lets a word or category into a model

@@ -9,7 +9,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from afield import MultiSourceTransferSVM
 from afield.baselines import ARTL, GroupTransferNB, GroupTransferSVM, InverseCalibrationSVM, SelectiveTransferSVM
-from afield.problem.groups import Groups
+from afield.totals.groups import Groups
 
 
 class OwnTarget:

@@ -8,7 +8,7 @@ from sklearn.metrics import roc_auc_score
 import afield
 from afield.baselines import GroupTransferSVM, InverseCalibrationSVM
 from afield.learners.multistlp import group_targets
-from afield.problem.groups import Groups
+from afield.totals.groups import Groups
 
 MEMBERS = 300
 METHODS = {

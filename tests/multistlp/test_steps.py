@@ -13,7 +13,7 @@ from afield.learners.multistlp import machines, mean_matching
 from afield.learners.multistlp import representatives as aesvm
 from afield.learners.multistlp.group_targets import group_targets
 from afield.learners.multistlp.spaces import FeatureSpace, MatrixSpace, averaging_matrix
-from afield.problem.groups import Groups
+from afield.totals.groups import Groups
 
 EVEN = np.array([0.5, 0.5])
 

@@ -12,11 +12,11 @@ from typer.testing import CliRunner
 import afield
 from afield import InputError, release_totals
 from afield.cli import app
+from afield.names import join_names
 from afield.numerics.pooling import merge_small
 from afield.privacy.noise import noise_variance
-from afield.problem.groups import match_groups
-from afield.problem.names import join_names
-from afield.tables.totals import read_totals
+from afield.totals.groups import match_groups
+from afield.totals.reading import read_totals
 
 pytestmark = pytest.mark.filterwarnings("ignore:Exact counts give no formal guarantee")
 

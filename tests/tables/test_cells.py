@@ -10,10 +10,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import afield
-from afield.tables.dates import read_dates
-from afield.tables.numbers import parse_numbers, read_numbers
-from afield.tables.options import Reading
-from afield.tables.reading import read_table
+from afield.io.dates import read_dates
+from afield.io.numbers import parse_numbers, read_numbers
+from afield.io.options import Reading
+from afield.io.reading import read_table
 
 quick = settings(max_examples=40, derandomize=True, deadline=None, database=None)
 

@@ -8,12 +8,12 @@ from scipy import sparse
 from sklearn.feature_extraction.text import TfidfVectorizer
 
 import afield
+from afield.encoding.features import ColumnOptions, fit_encoding
+from afield.encoding.kinds import column_form
+from afield.io.reading import read_table
+from afield.io.table import IGNORE_ATTRIBUTE
 from afield.messages import gather_messages
 from afield.numerics.matrices import dense
-from afield.tables.features import ColumnOptions, fit_encoding
-from afield.tables.kinds import column_form
-from afield.tables.reading import read_table
-from afield.tables.table import IGNORE_ATTRIBUTE
 
 RNG = np.random.default_rng(0)
 ROWS = range(60)

@@ -10,7 +10,7 @@ from typer.testing import CliRunner
 
 import afield
 from afield.cli import app
-from afield.tables.reading import read_batches, read_table
+from afield.io.reading import read_batches, read_table
 
 ROWS = patients(120)
 

@@ -12,9 +12,9 @@ from scipy import io, sparse
 from sklearn.datasets import dump_svmlight_file
 
 import afield
-from afield.tables import delimited, parquet, text_files
-from afield.tables.options import Reading
-from afield.tables.reading import read_batches, read_table
+from afield.io import delimited, parquet, text_files
+from afield.io.options import Reading
+from afield.io.reading import read_batches, read_table
 
 
 def german(frame, **options):

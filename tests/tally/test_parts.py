@@ -18,7 +18,7 @@ from afield.learners.tally.rounds import Neighbours
 from afield.learners.tally.sample import chance_share, sample_groups
 from afield.numerics.matrices import group_sums
 from afield.numerics.ridge import find_copies
-from afield.problem.groups import Groups
+from afield.totals.groups import Groups
 
 
 def grouped(index, labels, classes=2):

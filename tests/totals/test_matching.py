@@ -6,8 +6,8 @@ import pytest
 
 from afield import AfieldWarning, InputError, Totals, as_totals
 from afield.messages import gather_messages
-from afield.problem.groups import match_groups, new_classes
-from afield.problem.suppression import share_remainder
+from afield.totals.groups import match_groups, new_classes
+from afield.totals.suppression import share_remainder
 
 pytestmark = pytest.mark.filterwarnings("error")
 

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from afield.problem.names import find_name, join_names, match_names
+from afield.names import find_name, join_names, match_names
 
 
 @pytest.mark.parametrize(

@@ -10,9 +10,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from afield import AfieldWarning, InputError
-from afield.problem.groups import match_groups
-from afield.problem.names import join_names
-from afield.tables.totals import read_totals
+from afield.names import join_names
+from afield.totals.groups import match_groups
+from afield.totals.reading import read_totals
 
 pytestmark = pytest.mark.filterwarnings("error::afield.AfieldWarning", "error::RuntimeWarning")
 

@@ -10,12 +10,12 @@ import numpy as np
 
 from afield.arrays import Array
 from afield.cluster.passes import Pass, fetch, share_out
-from afield.tables.columns.measured import DateColumn, NumberColumn, Observed, known_sample, scaling_rows, shows_scale
-from afield.tables.columns.vocabulary import TermCounts, merged
-from afield.tables.encoding import Encoding
-from afield.tables.features import ColumnOptions, RowRoles, Unfitted, fit_encoding
-from afield.tables.kinds import Form, telling_rows
-from afield.tables.table import Cells, Column, Table
+from afield.encoding.columns.measured import DateColumn, NumberColumn, Observed, known_sample, scaling_rows, shows_scale
+from afield.encoding.columns.vocabulary import TermCounts, merged
+from afield.encoding.encoding import Encoding
+from afield.encoding.features import ColumnOptions, RowRoles, Unfitted, fit_encoding
+from afield.encoding.kinds import Form, telling_rows
+from afield.io.table import Cells, Column, Table
 
 # Among a measured column's counts, which are otherwise keyed by a series' name and a value.
 BLANKS = ("blank", None)

@@ -15,17 +15,17 @@ from afield.cluster.census import take_census
 from afield.cluster.outline import Outline, read_outline
 from afield.cluster.passes import fetch
 from afield.cluster.rows import remote_features
+from afield.encoding.encoding import Encoding, TableEncoding
+from afield.encoding.features import ColumnOptions, RowRoles
 from afield.errors import InputError
 from afield.fitting.engine import Encoded, Engine, is_partitioned, stacked_features
 from afield.fitting.inputs import Reader
+from afield.io.options import Reading
+from afield.io.reading import checked_reading, read_table
+from afield.io.roles import column_names_in
+from afield.io.table import Table
 from afield.problem.partitions import is_remote
 from afield.problem.problem import Problem
-from afield.tables.encoding import Encoding, TableEncoding
-from afield.tables.features import ColumnOptions, RowRoles
-from afield.tables.options import Reading
-from afield.tables.reading import checked_reading, read_table
-from afield.tables.roles import column_names_in
-from afield.tables.table import Table
 
 MOST_GATHERED_BYTES = 2 * 10**9
 

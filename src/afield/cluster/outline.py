@@ -15,9 +15,9 @@ from afield.arrays import Array
 from afield.cluster.pieces import Piece, Stamp, cut_into_pieces, joined
 from afield.cluster.tasks import results, upload
 from afield.errors import InputError
-from afield.tables.frames import is_path
-from afield.tables.options import Reading
-from afield.tables.table import Table
+from afield.io.frames import is_path
+from afield.io.options import Reading
+from afield.io.table import Table
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -14,7 +14,7 @@ from afield.arrays import Array
 from afield.cluster.outline import Outline
 from afield.cluster.pieces import Piece, joined
 from afield.cluster.tasks import results, upload
-from afield.tables.table import Table
+from afield.io.table import Table
 
 # Takes the chosen rows of one piece, and what goes with them.
 Step = Callable[[Table, Any], Any]

@@ -11,11 +11,11 @@ import pyarrow as pa
 from dask.delayed import Delayed
 
 from afield.errors import InputError
-from afield.tables.frames import is_path, memory_table
-from afield.tables.options import Reading
-from afield.tables.parquet import ParquetPart, parquet_parts
-from afield.tables.reading import opening
-from afield.tables.table import Table, column_names
+from afield.io.frames import is_path, memory_table
+from afield.io.options import Reading
+from afield.io.parquet import ParquetPart, parquet_parts
+from afield.io.reading import opening
+from afield.io.table import Table, column_names
 
 PIECE_CELLS = 2**22
 STAMPED_ROWS = 64

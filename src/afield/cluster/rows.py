@@ -10,11 +10,11 @@ import numpy as np
 
 from afield.arrays import Array, Matrix
 from afield.cluster.passes import Pass, share_out
+from afield.encoding.encoding import TableEncoding
+from afield.io.table import Table
 from afield.numerics.matrices import stack_rows
 from afield.problem.partitions import RemoteRows, Work, add_sums
 from afield.problem.rows import stored_as
-from afield.tables.encoding import TableEncoding
-from afield.tables.table import Table
 
 
 @dataclass(frozen=True, eq=False)

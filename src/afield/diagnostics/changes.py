@@ -7,14 +7,14 @@ import numpy as np
 
 from afield.arrays import Array
 from afield.diagnostics.findings import ColumnFinding
+from afield.encoding.columns.category import CategoryColumn
+from afield.encoding.columns.measured import DateColumn, NumberColumn
+from afield.encoding.encoding import AnyColumn, Encoding, TableEncoding
 from afield.errors import InputError
-from afield.tables.cells import NO_NUMBER, UNKNOWN, as_text, is_among
-from afield.tables.columns.category import CategoryColumn
-from afield.tables.columns.measured import DateColumn, NumberColumn
-from afield.tables.encoding import AnyColumn, Encoding, TableEncoding
-from afield.tables.limits import FEWEST_PEOPLE
-from afield.tables.roles import distinct_values
-from afield.tables.table import Column, Table
+from afield.io.cells import NO_NUMBER, UNKNOWN, as_text, is_among
+from afield.io.limits import FEWEST_PEOPLE
+from afield.io.roles import distinct_values
+from afield.io.table import Column, Table
 
 SAMPLE_ROWS = 1000
 FEWEST_ROWS = 20

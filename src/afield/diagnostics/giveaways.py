@@ -6,9 +6,9 @@ import numpy as np
 
 from afield.arrays import Array, Matrix
 from afield.diagnostics.findings import ColumnFinding
+from afield.encoding.encoding import TableEncoding
 from afield.numerics.matrices import dense
 from afield.problem.problem import Problem
-from afield.tables.encoding import TableEncoding
 
 SAMPLE_ROWS = 2000
 SAMPLE_ENTRIES = 2**19

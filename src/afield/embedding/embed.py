@@ -13,15 +13,15 @@ import pandas as pd
 from afield.arrays import Array
 from afield.embedding.photos import list_photos, open_photo
 from afield.errors import InputError, listing
+from afield.io.cells import as_text, matches
+from afield.io.frames import is_path
+from afield.io.options import Reading
+from afield.io.reading import PARQUET, read_table
+from afield.io.table import IGNORE_ATTRIBUTE, Table
 from afield.messages import note, warn
 from afield.numerics.matrices import unit_rows
 from afield.outputs import check_outputs, written_whole
 from afield.progress import track
-from afield.tables.cells import as_text, matches
-from afield.tables.frames import is_path
-from afield.tables.options import Reading
-from afield.tables.reading import PARQUET, read_table
-from afield.tables.table import IGNORE_ATTRIBUTE, Table
 
 PHOTO_MODEL = "facebook/dinov2-small"
 TEXT_MODEL = "sentence-transformers/all-MiniLM-L6-v2"

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from afield.arrays import Array
+from afield.encoding.features import ColumnOptions
 from afield.errors import InputError, listing
 from afield.evaluation import plan
 from afield.evaluation.comparison import Comparison
@@ -16,14 +17,13 @@ from afield.evaluation.settings import CEILING, FLOOR
 from afield.evaluation.trials import Bench, Outcome
 from afield.fitting.inputs import Source, as_sources, read_source
 from afield.fitting.preparation import domain_aliases
+from afield.io.options import Reading
+from afield.io.roles import copied_column, given_values, loaded, named_columns, role_values
 from afield.learners.parameters import check_choice, check_count
 from afield.messages import gather_messages, note, warn
+from afield.names import distinct_names
 from afield.privacy.grouping import GROUPINGS
 from afield.privacy.noise import DEFAULT_EPSILON
-from afield.problem.names import distinct_names
-from afield.tables.features import ColumnOptions
-from afield.tables.options import Reading
-from afield.tables.roles import copied_column, given_values, loaded, named_columns, role_values
 
 DEFAULT_METHODS = ("auto", "exemplars", "dam", "multistlp")
 DEFAULT_SIZES = (10, 30, 100)

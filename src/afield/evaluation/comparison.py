@@ -15,8 +15,8 @@ from afield.evaluation.conclusions import Conclusions
 from afield.evaluation.metrics import METRICS
 from afield.evaluation.results import Result
 from afield.evaluation.text import aligned, number, wrapped
+from afield.names import name_text
 from afield.outputs import check_outputs
-from afield.problem.names import name_text
 from afield.report.phrases import counted, quoted
 
 if TYPE_CHECKING:

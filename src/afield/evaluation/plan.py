@@ -13,9 +13,9 @@ from afield.fitting.inputs import Source
 from afield.fitting.learning import make_estimator
 from afield.learners.parameters import check_count
 from afield.messages import note
+from afield.names import distinct_names, match_names
 from afield.privacy.noise import check_epsilon
 from afield.problem.building import person_codes
-from afield.problem.names import distinct_names, match_names
 
 FEWEST_ROWS = 10
 MOST_DOMAINS = 5

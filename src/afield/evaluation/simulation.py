@@ -6,19 +6,19 @@ from functools import cached_property
 import numpy as np
 
 from afield.arrays import Array, Matrix
+from afield.encoding.encoding import Encoding
+from afield.encoding.features import ColumnOptions
 from afield.evaluation.folds import Fold
 from afield.evaluation.settings import Setting
 from afield.fitting.inputs import Source, Target
 from afield.fitting.preparation import prepare
+from afield.names import distinct_names
 from afield.numerics.matrices import stack_rows
 from afield.privacy.grouping import GROUPINGS
 from afield.privacy.noise import simulate_release
 from afield.problem.building import build_problem
-from afield.problem.names import distinct_names
 from afield.problem.problem import Problem
-from afield.problem.totals import Totals
-from afield.tables.encoding import Encoding
-from afield.tables.features import ColumnOptions
+from afield.totals.totals import Totals
 
 
 @dataclass(frozen=True, eq=False)

@@ -15,6 +15,7 @@ from sklearn.base import clone
 from threadpoolctl import threadpool_limits
 
 from afield.arrays import Array
+from afield.encoding.features import ColumnOptions
 from afield.errors import AfieldWarning, InputError
 from afield.evaluation.folds import Fold
 from afield.evaluation.metrics import Marks
@@ -25,7 +26,6 @@ from afield.learners.base import Learner
 from afield.messages import LOGGER, Message, gather_messages
 from afield.numerics.matrices import softmax
 from afield.progress import show_progress, track
-from afield.tables.features import ColumnOptions
 
 
 @dataclass(frozen=True, eq=False)

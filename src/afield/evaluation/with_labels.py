@@ -13,7 +13,7 @@ from afield.evaluation.metrics import Marks, judged_classes, positive_class
 from afield.evaluation.text import aligned, number, wrapped
 from afield.messages import note, warn
 from afield.model.decisions import Decision
-from afield.problem.names import distinct_names, match_names, name_text
+from afield.names import distinct_names, match_names, name_text
 from afield.report.phrases import counted, quoted
 
 # Each score's name and format.

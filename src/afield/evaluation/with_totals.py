@@ -8,10 +8,10 @@ import numpy as np
 from afield.arrays import Array
 from afield.evaluation.intervals import Estimate, of_mean
 from afield.evaluation.text import aligned, wrapped
+from afield.names import name_text
 from afield.numerics.matrices import group_sums
-from afield.problem.groups import Groups
-from afield.problem.names import name_text
 from afield.report.phrases import counted
+from afield.totals.groups import Groups
 
 SIMULATED_GROUPS = 5000
 MOST_SIMULATED_ROWS = 2_000_000

@@ -7,18 +7,18 @@ from pathlib import Path
 from typing import Any
 
 from afield.arrays import Matrix
+from afield.encoding.encoding import Encoding
+from afield.encoding.features import ColumnOptions, RowRoles, fit_encoding
+from afield.encoding.kinds import telling_table
 from afield.errors import InputError
 from afield.fitting.inputs import Reader
+from afield.io.frames import is_dask_frame, is_path
+from afield.io.parquet import PARQUET
+from afield.io.reading import read_table
+from afield.io.roles import loaded
+from afield.io.table import Table
 from afield.numerics.matrices import stack_rows
 from afield.problem.problem import Problem
-from afield.tables.encoding import Encoding
-from afield.tables.features import ColumnOptions, RowRoles, fit_encoding
-from afield.tables.frames import is_dask_frame, is_path
-from afield.tables.kinds import telling_table
-from afield.tables.parquet import PARQUET
-from afield.tables.reading import read_table
-from afield.tables.roles import loaded
-from afield.tables.table import Table
 
 # Gives the features of some tables, laid end to end.
 Features = Callable[[Encoding, Sequence[Table]], Matrix]

@@ -5,18 +5,18 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from afield.encoding.features import ColumnOptions
 from afield.errors import InputError
 from afield.fitting.engine import engine_for
 from afield.fitting.inputs import as_sources, read_source, read_target
 from afield.fitting.learning import asks_for_source_rows, learn, make_estimator, say_held_rows
 from afield.fitting.preparation import prepare
+from afield.io.frames import is_path
+from afield.io.options import Reading
+from afield.io.roles import column_names_in, copied_column
 from afield.messages import gather_messages, note
 from afield.model.model import Contents, Model
 from afield.report.diagnosis import diagnose
-from afield.tables.features import ColumnOptions
-from afield.tables.frames import is_path
-from afield.tables.options import Reading
-from afield.tables.roles import column_names_in, copied_column
 
 
 def fit(

@@ -21,7 +21,7 @@ from afield.numerics.matrices import is_sparse, stack_rows
 from afield.predictors.foreign import Foreign, stored
 from afield.problem.findings import Findings
 from afield.problem.problem import Problem
-from afield.problem.totals import Totals
+from afield.totals.totals import Totals
 
 MASK = -1  # the label of a target row
 

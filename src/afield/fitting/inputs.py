@@ -8,17 +8,14 @@ from typing import Any
 import numpy as np
 
 from afield.arrays import Array
+from afield.encoding.features import ColumnOptions
+from afield.encoding.labels import read_labels
 from afield.errors import InputError
-from afield.messages import note, warn
-from afield.problem.names import distinct_names, name_key, name_text
-from afield.problem.totals import Totals
-from afield.tables.cells import is_unknown_name
-from afield.tables.features import ColumnOptions
-from afield.tables.frames import column_cells, is_path
-from afield.tables.labels import read_labels
-from afield.tables.options import Reading
-from afield.tables.reading import read_table
-from afield.tables.roles import (
+from afield.io.cells import is_unknown_name
+from afield.io.frames import column_cells, is_path
+from afield.io.options import Reading
+from afield.io.reading import read_table
+from afield.io.roles import (
     column_holding,
     column_names_in,
     copied_column,
@@ -27,7 +24,10 @@ from afield.tables.roles import (
     role_values,
     warn_if_out_of_order,
 )
-from afield.tables.table import Column, Table, match_columns
+from afield.io.table import Column, Table, match_columns
+from afield.messages import note, warn
+from afield.names import distinct_names, name_key, name_text
+from afield.totals.totals import Totals
 
 Reader = Callable[..., Table]  # as `read_table`
 
@@ -125,7 +125,7 @@ def read_target(
     groups = None if group is None else role_values(group, table, "group")
     warn_if_out_of_order(group, target, "group")
     if totals is not None:
-        from afield.tables.totals import read_totals
+        from afield.totals.reading import read_totals
 
         classes = sorted(set(source.labels.tolist()))
         reading = replace(reading or Reading(), header=True)

@@ -8,17 +8,17 @@ import pyarrow as pa
 from afield.diagnostics.changes import ChangeCheck, ColumnProfile, profile_columns
 from afield.diagnostics.findings import ColumnFinding, warn_of
 from afield.diagnostics.giveaways import find_giveaways
+from afield.encoding.columns.category import CategoryColumn, may_be_named
+from afield.encoding.columns.vocabulary import COMMON, MANY_ROWS_EACH
+from afield.encoding.encoding import Encoding, TableEncoding
+from afield.encoding.features import ColumnOptions, RowRoles
+from afield.encoding.people import SourceSample
 from afield.fitting.engine import Engine
 from afield.fitting.inputs import Source, Target
+from afield.io.table import Table
+from afield.names import name_text
 from afield.problem.building import build_problem, person_codes
-from afield.problem.names import name_text
 from afield.problem.problem import Problem
-from afield.tables.columns.category import CategoryColumn, may_be_named
-from afield.tables.columns.vocabulary import COMMON, MANY_ROWS_EACH
-from afield.tables.encoding import Encoding, TableEncoding
-from afield.tables.features import ColumnOptions, RowRoles
-from afield.tables.people import SourceSample
-from afield.tables.table import Table
 
 
 @dataclass(frozen=True, eq=False)

@@ -19,9 +19,9 @@ from afield.numerics.matrices import softmax
 from afield.predictors.base import Predictor
 from afield.problem.building import build_problem, one_per_row
 from afield.problem.findings import Findings
-from afield.problem.groups import Groups
 from afield.problem.problem import Problem
 from afield.problem.rows import checked_rows
+from afield.totals.groups import Groups
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,7 +8,7 @@ import numpy as np
 
 from afield.arrays import Array
 from afield.errors import InputError, listing
-from afield.problem.names import find_name
+from afield.names import find_name
 
 
 @dataclass(frozen=True)

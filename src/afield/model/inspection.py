@@ -7,6 +7,8 @@ from pathlib import Path
 from textwrap import fill
 from typing import Any
 
+from afield.encoding.columns.measured import DateColumn
+from afield.encoding.encoding import Encoding, TableEncoding
 from afield.errors import listing
 from afield.model.archive_values import form_name
 from afield.model.model import load
@@ -14,8 +16,6 @@ from afield.model.summary import summary_rows
 from afield.predictors.base import Predictor
 from afield.report.phrases import counted
 from afield.report.wording import what_it_holds
-from afield.tables.columns.measured import DateColumn
-from afield.tables.encoding import Encoding, TableEncoding
 
 COLUMNS_LISTED = 40
 

@@ -12,7 +12,12 @@ import numpy as np
 from afield.arrays import Array
 from afield.diagnostics.changes import ChangeCheck, ColumnProfile
 from afield.diagnostics.findings import ColumnFinding, warn_of
+from afield.encoding.encoding import Encoding
 from afield.errors import InputError
+from afield.io.options import Reading
+from afield.io.reading import read_batches
+from afield.io.roles import column_names_in, given_values, loaded, named_columns, role_values, warn_if_out_of_order
+from afield.io.table import Table
 from afield.model.archive import read_archive, write_archive
 from afield.model.decisions import Decision
 from afield.model.summary import summary_rows
@@ -21,14 +26,9 @@ from afield.numerics.matrices import softmax
 from afield.outputs import check_outputs
 from afield.predictors.base import SOURCE_ROWS, TARGET_ROWS, Predictor, scores_of_each
 from afield.predictors.foreign import Foreign
-from afield.problem.groups import Groups, match_groups
 from afield.progress import track
 from afield.report.diagnostics import Diagnostics
-from afield.tables.encoding import Encoding
-from afield.tables.options import Reading
-from afield.tables.reading import read_batches
-from afield.tables.roles import column_names_in, given_values, loaded, named_columns, role_values, warn_if_out_of_order
-from afield.tables.table import Table
+from afield.totals.groups import Groups, match_groups
 
 
 @dataclass(frozen=True, eq=False)
@@ -109,7 +109,7 @@ class Model:
 
         Rows that have totals are scored by `grouped`, if it is given.
         """
-        from afield.tables.totals import read_totals
+        from afield.totals.reading import read_totals
 
         warn_if_out_of_order(group, rows, "group")
         group, logits, groups = loaded(group), [], []

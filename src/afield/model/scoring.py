@@ -6,11 +6,11 @@ import pyarrow as pa
 
 from afield.arrays import Array
 from afield.errors import InputError, listing
+from afield.io.table import Table
 from afield.model.decisions import Decision
 from afield.model.model import Model
+from afield.names import name_text
 from afield.numerics.matrices import softmax
-from afield.problem.names import name_text
-from afield.tables.table import Table
 
 PREDICTION = "prediction"
 

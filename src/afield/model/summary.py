@@ -1,8 +1,8 @@
 """A model in a few lines."""
 
+from afield.encoding.encoding import Encoding
 from afield.errors import listing
 from afield.report.diagnostics import Diagnostics
-from afield.tables.encoding import Encoding
 
 
 def summary_rows(diagnostics: Diagnostics, encoding: Encoding, holds: frozenset[str]) -> list[tuple[str, str]]:

@@ -11,16 +11,16 @@ import pandas as pd
 import pyarrow as pa
 
 from afield.arrays import Array
+from afield.encoding.features import ColumnOptions, fit_encoding
 from afield.errors import InputError, listing
+from afield.io.cells import as_text, is_numeric
+from afield.io.options import Reading
+from afield.io.reading import read_table
+from afield.io.table import Table
+from afield.io.writing import check_table_path, write_batches
 from afield.outputs import check_outputs
 from afield.privacy.clusters import random_groups, similar_groups
 from afield.privacy.noise import DEFAULT_EPSILON, check_epsilon
-from afield.tables.cells import as_text, is_numeric
-from afield.tables.features import ColumnOptions, fit_encoding
-from afield.tables.options import Reading
-from afield.tables.reading import read_table
-from afield.tables.table import Table
-from afield.tables.writing import check_table_path, write_batches
 
 GROUPINGS = {"similarity": similar_groups, "random": random_groups}
 

@@ -10,18 +10,18 @@ import pandas as pd
 
 from afield.arrays import Array
 from afield.errors import InputError, listing
+from afield.io.options import Reading
+from afield.io.writing import check_table_path, write_table
 from afield.messages import note, warn
+from afield.names import name_key, name_text
 from afield.numerics.pooling import merge_small
 from afield.outputs import check_outputs
 from afield.privacy.counting import Counted, count_labels
 from afield.privacy.label_copies import columns_like_label
 from afield.privacy.merging import of_one_class, pooled_counts, size_that_mixes
 from afield.privacy.noise import DEFAULT_EPSILON, check_epsilon, private_release
-from afield.problem.names import name_key, name_text
-from afield.problem.totals import Totals
-from afield.tables.options import Reading
-from afield.tables.totals_release import MEMBERS_COLUMN, NOISE_COLUMN, members_text, noise_text
-from afield.tables.writing import check_table_path, write_table
+from afield.totals.release import MEMBERS_COLUMN, NOISE_COLUMN, members_text, noise_text
+from afield.totals.totals import Totals
 
 DEFAULT_MIN_SIZE = 10
 

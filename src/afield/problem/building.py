@@ -7,10 +7,10 @@ import pandas as pd
 
 from afield.arrays import Array, Matrix
 from afield.errors import InputError, listing
-from afield.problem.groups import match_groups, new_classes
 from afield.problem.problem import Problem
 from afield.problem.rows import checked_rows, stored_as, suits_sparse, without_wild_cells
-from afield.problem.totals import as_totals
+from afield.totals.groups import match_groups, new_classes
+from afield.totals.totals import as_totals
 
 
 def build_problem(

@@ -6,8 +6,8 @@ import numpy as np
 
 from afield.arrays import Array, Matrix
 from afield.predictors.columns import Columns
-from afield.problem.groups import Groups
 from afield.problem.partitions import Rows, as_rows
+from afield.totals.groups import Groups
 
 
 @dataclass(frozen=True, eq=False)

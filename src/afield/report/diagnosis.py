@@ -8,9 +8,9 @@ import numpy as np
 from afield.arrays import Array, Matrix
 from afield.diagnostics.findings import ColumnFinding
 from afield.messages import Message
+from afield.names import name_text
 from afield.numerics.matrices import softmax
 from afield.problem.findings import Findings
-from afield.problem.names import name_text
 from afield.problem.problem import Problem
 from afield.report.diagnostics import MIN_ROWS, ClassShares, Diagnostics
 from afield.report.distances import describe_sources, largest_shifts

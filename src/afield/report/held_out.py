@@ -4,9 +4,9 @@ import numpy as np
 
 from afield.arrays import Array
 from afield.numerics.matrices import group_sums
-from afield.problem.groups import Groups
 from afield.report.diagnostics import MIN_ROWS, HeldOutTotals
 from afield.report.sampling import spread_out
+from afield.totals.groups import Groups
 
 MOST_POOLS = 300
 MOST_POINTS = 1200

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from afield.arrays import Array, Matrix
+from afield.names import name_text
 from afield.problem.findings import LatentDomains
-from afield.problem.names import name_text
 from afield.problem.problem import Problem
 from afield.report.diagnostics import LatentMap
 from afield.report.sampling import affordable_rows, leading, moments, ratio, spread_out, take

@@ -64,9 +64,9 @@ def run(
     """
     with talking(quiet):
         from afield.evaluation.compare import DEFAULT_EPSILONS, DEFAULT_METHODS, DEFAULT_SIZES, compare
+        from afield.io.options import Reading
+        from afield.io.writing import check_table_path, write_table
         from afield.outputs import REPORT, check_outputs, check_replaceable
-        from afield.tables.options import Reading
-        from afield.tables.writing import check_table_path, write_table
 
         check_outputs([report, output], [*source, *options.value_files(label, domain, id, *(group or ()))])
         check_replaceable(report, REPORT)

@@ -34,7 +34,7 @@ def run(
     """
     with talking(quiet):
         from afield.evaluation.evaluate import evaluate
-        from afield.tables.options import Reading
+        from afield.io.options import Reading
 
         result = evaluate(
             model_file,

@@ -59,12 +59,12 @@ def run(
     with talking(quiet):
         from afield.fitting.fit import fit
         from afield.fitting.methods import NEED_SOURCE_ROWS
+        from afield.io.options import Reading
+        from afield.io.writing import check_table_path, write_batches
         from afield.model.decisions import Decision
         from afield.model.model import source_rows_error
         from afield.model.scoring import scored_batches
         from afield.outputs import MODEL, REPORT, check_outputs, check_replaceable
-        from afield.tables.options import Reading
-        from afield.tables.writing import check_table_path, write_batches
 
         value_files = options.value_files(label, domain, id, *(group or ()))
         check_outputs([output, target_out, report], [*source, target, totals, *value_files])

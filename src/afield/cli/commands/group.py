@@ -40,8 +40,8 @@ def run(
     Example: afield group labelled.csv --label disease -o grouped.csv
     """
     with talking(quiet):
+        from afield.io.options import Reading
         from afield.privacy.grouping import form_groups
-        from afield.tables.options import Reading
 
         if (label is not None) == no_label:
             raise InputError(

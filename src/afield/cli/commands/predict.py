@@ -35,14 +35,14 @@ def run(
     Example: afield predict heart.afield rows.csv --positive ill --threshold 0.2 -o scored.csv
     """
     with talking(quiet):
+        from afield.io.options import Reading
+        from afield.io.writing import check_table_path, write_batches, write_csv, write_json
         from afield.messages import note
         from afield.model.decisions import Decision
         from afield.model.model import load
         from afield.model.scoring import scored_batches
         from afield.outputs import check_outputs
         from afield.progress import track
-        from afield.tables.options import Reading
-        from afield.tables.writing import check_table_path, write_batches, write_csv, write_json
 
         output = None if output == Path("-") else output
         check_outputs([output], [model_file, rows, totals])

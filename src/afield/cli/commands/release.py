@@ -39,8 +39,8 @@ def run(
     Example: afield release labelled.csv --label disease --classes ill,well --group ward -o totals.csv
     """
     with talking(quiet):
+        from afield.io.options import Reading
         from afield.privacy.release import release_totals
-        from afield.tables.options import Reading
 
         totals = release_totals(
             rows,

@@ -12,7 +12,7 @@ from sklearn.feature_extraction.text import TfidfTransformer
 from afield.arrays import Array
 from afield.errors import InputError, listing
 from afield.fitting.inputs import Source
-from afield.tables.reading import read_table
+from afield.io.reading import read_table
 
 OFFICE, IXMAS = "office_caltech_resnet50_stage3.npz", "ixmas_dt_bow.npz"
 NEWS, REVIEWS, SPAM = "newsgroups.parquet", "amazon_reviews.npz", "spam_ecml2006_a.npz"

@@ -14,8 +14,8 @@ from afield.learners.parameters import check_number, generator
 from afield.numerics.counts import CountMatcher
 from afield.predictors.linear import Linear
 from afield.problem.findings import Findings
-from afield.problem.groups import Groups
 from afield.problem.problem import Problem
+from afield.totals.groups import Groups
 
 ROUNDS = 10
 SWEEPS = 30

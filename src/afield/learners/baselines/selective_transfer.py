@@ -14,12 +14,12 @@ from afield.learners.multistlp.method import fit_transfer
 from afield.learners.multistlp.settings import Settings
 from afield.learners.multistlp.spaces import TARGET, Space
 from afield.learners.parameters import check_number
+from afield.names import distinct_names, match_names, name_text
 from afield.numerics.dual import Dual, hinge_dual
 from afield.problem.building import one_per_row
 from afield.problem.findings import Findings
-from afield.problem.groups import Groups
-from afield.problem.names import distinct_names, match_names, name_text
 from afield.problem.problem import Problem
+from afield.totals.groups import Groups
 
 
 class SelectiveTransferSVM(Learner):

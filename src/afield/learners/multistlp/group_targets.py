@@ -9,7 +9,7 @@ from afield.arrays import Array
 from afield.messages import note
 from afield.numerics.matrices import group_sums
 from afield.numerics.pooling import LEAST_POOLED_ROWS, merge_small
-from afield.problem.groups import Groups
+from afield.totals.groups import Groups
 
 # How many standard deviations of a share's noise are added to the tolerance.
 NOISE_WIDENING = 0.25

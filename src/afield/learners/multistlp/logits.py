@@ -10,7 +10,7 @@ from scipy.optimize import minimize_scalar
 from afield.arrays import Array
 from afield.numerics.counts import count_log_likelihood, share_offset
 from afield.numerics.matrices import log_softmax
-from afield.problem.groups import Groups
+from afield.totals.groups import Groups
 
 # Standard deviations of the slope's logarithm: about a guess, and in the target about its value in the sources.
 GUESS_DOUBT = 1.0

@@ -26,8 +26,8 @@ from afield.predictors.blend import calibrated
 from afield.predictors.kernel import Kernel
 from afield.predictors.scaled import Scaled, Scaling
 from afield.problem.findings import Findings
-from afield.problem.groups import Groups
 from afield.problem.problem import Problem
+from afield.totals.groups import Groups
 
 # Logits are about this many times an SVM's scores, until held-out rows say otherwise.
 SLOPE_GUESS = 3.0

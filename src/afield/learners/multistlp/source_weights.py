@@ -8,8 +8,8 @@ from afield.learners.multistlp.machines import Machines, warn_unconverged
 from afield.numerics.graphs import neighbour_graph
 from afield.numerics.matrices import softmax
 from afield.numerics.smo import solve_simplex
-from afield.problem.groups import Groups
 from afield.progress import track
+from afield.totals.groups import Groups
 
 NEIGHBOURS = 5
 GRAPH_ROWS = 5000

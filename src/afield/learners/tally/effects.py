@@ -11,7 +11,7 @@ from afield.learners.tally.labels import Labeller, change_of_shares, likeliest_s
 from afield.learners.tally.sample import Estimate, Options, Sample
 from afield.numerics.matrices import group_sums, log_softmax, softmax
 from afield.predictors.blend import Blend
-from afield.problem.groups import Groups
+from afield.totals.groups import Groups
 
 
 def with_predicted_effects(

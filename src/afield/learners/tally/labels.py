@@ -13,8 +13,8 @@ from afield.learners.scaling import fit_round_scaling
 from afield.learners.source.blend import Base
 from afield.numerics.counts import CountMatcher, share_offset
 from afield.numerics.matrices import column_means, is_sparse, softmax, squared_norms, stack_rows
-from afield.problem.groups import Groups
 from afield.problem.problem import Problem
+from afield.totals.groups import Groups
 
 FIRST_SWEEPS = 25
 LATER_SWEEPS = 6  # they start from the last shifts

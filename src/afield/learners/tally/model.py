@@ -33,8 +33,8 @@ from afield.numerics.matrices import softmax
 from afield.predictors.base import scores_of_each
 from afield.predictors.blend import Blend, blended
 from afield.problem.findings import Adaptation, Findings
-from afield.problem.groups import Groups
 from afield.problem.problem import Problem
+from afield.totals.groups import Groups
 
 FEW_GROUPS = 10
 

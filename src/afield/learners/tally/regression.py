@@ -30,7 +30,7 @@ from afield.predictors.columns import Columns
 from afield.predictors.linear import Linear
 from afield.predictors.scaled import scaled
 from afield.predictors.trees import Trees
-from afield.problem.groups import Groups
+from afield.totals.groups import Groups
 
 STEPS = 5
 DAMPING = 0.7  # full steps go back and forth, as the counts' variance follows the logits

@@ -18,9 +18,9 @@ from afield.numerics.ridge import MOST_DUAL_ROWS, find_copies
 from afield.predictors.base import Predictor
 from afield.predictors.blend import blended
 from afield.predictors.scaled import Scaling
-from afield.problem.groups import Groups
 from afield.problem.partitions import Rows
 from afield.problem.problem import Problem
+from afield.totals.groups import Groups
 
 # Limits on cost. The sample's rows: without totals, for a kernel, and at most.
 UNGROUPED_ROWS = 3000

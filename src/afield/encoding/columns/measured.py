@@ -1,0 +1,199 @@
+"""Number and date columns: series of values, each filled in and standardised."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from afield.arrays import Array
+from afield.io.dates import DAY, read_dates
+from afield.io.limits import FEWEST_TARGET_ROWS
+from afield.io.numbers import read_numbers
+from afield.io.table import Column
+
+SAMPLE_ROWS = 20_000
+FENCE = 5.0  # values further than this many interquartile ranges beyond the quartiles do not set the scale
+OFF_CENTRE = 2.0**-30
+LINEAR_RANGE = 4.0  # past this many standard deviations, a feature grows only as the logarithm
+END_ROWS = 5  # the first and last dates are means of at least so many, as one row's may be a slip or a birthday
+SEASONAL_SPREAD = 50  # days: the standard deviation of dates over half a year
+
+
+@dataclass(frozen=True)
+class Part:
+    """One feature: a series with `fill` for its blanks, less `centre`, over `scale`."""
+
+    name: str  # "" for the value itself
+    fill: float
+    centre: float
+    scale: float
+
+
+@dataclass(frozen=True, eq=False)
+class Observed:
+    """What the rows of the sources, or of the target, show of one column."""
+
+    rows: int
+    blanks: int
+    known: Callable[[str], Array]  # a series' `known_sample`, by its name
+
+
+@dataclass(frozen=True, eq=False)
+class Measured(ABC):
+    name: str
+    unknown: tuple[str, ...]
+    parts: tuple[Part, ...]
+
+    @abstractmethod
+    def values(self, column: Column) -> Array:
+        """The cells as floats, NaN where unknown."""
+
+    @abstractmethod
+    def derived(self, values: Array) -> Mapping[str, Array]:
+        """The series that might become features, by name."""
+
+    def series(self, column: Column) -> list[Array]:
+        """One series for each part."""
+        values = self.values(column)
+        derived = self.derived(values)
+        return [np.isnan(values) if part.name == "blank" else derived[part.name] for part in self.parts]
+
+    def feature_names(self) -> list[str]:
+        return [f"{self.name} ({part.name})" if part.name else self.name for part in self.parts]
+
+    def fitted(self, sources: Sequence[Column], target: Column | None) -> Self:
+        each = [self.values(column) for column in sources]
+        values = each[0] if len(each) == 1 else np.concatenate(each)
+        source = self._observe(values)
+        others = values[:0] if target is None or source.blanks == source.rows else self.values(target)
+        return self.fitted_to(source, self._observe(others))
+
+    def fitted_to(self, source: Observed, target: Observed) -> Self:
+        """The same column with a part for each series that varies."""
+        if source.blanks == source.rows:
+            return self
+        parts = [_fit_part(name, source, target) for name in self.derived(np.empty(0))]
+        if source.blanks or target.blanks >= FEWEST_TARGET_ROWS:
+            parts.append(Part("blank", 0.0, 0.0, 1.0))
+        return replace(self, parts=tuple(part for part in parts if part is not None))
+
+    def _observe(self, values: Array) -> Observed:
+        series = self.derived(values)
+        return Observed(len(values), int(np.count_nonzero(np.isnan(values))), lambda name: known_sample(series[name]))
+
+
+@dataclass(frozen=True, eq=False)
+class NumberColumn(Measured):
+    unit: str = ""  # what follows the number in each cell, as in 63 kg
+
+    def values(self, column: Column) -> Array:
+        return read_numbers(column, self.unknown, self.unit)
+
+    def derived(self, values: Array) -> Mapping[str, Array]:
+        return {"": values}
+
+
+@dataclass(frozen=True, eq=False)
+class DateColumn(Measured):
+    day_first: bool | None = None
+    # The source's range, in days since 1970.
+    earliest: float = -np.inf
+    latest: float = np.inf
+
+    def values(self, column: Column) -> Array:
+        return read_dates(column, self.unknown, self.day_first)
+
+    def derived(self, values: Array) -> Mapping[str, Array]:
+        days = np.floor(values / DAY)
+        weekday = (days + 3) % 7  # from Monday
+        series = {"": self._within_range(values / DAY)}
+        series["weekend"] = np.where(np.isnan(days), np.nan, weekday >= 5)
+        for name, turns in (("season", days / 365.2425), ("weekday", weekday / 7), ("hour", values / DAY - days)):
+            series |= {f"{name}, sine": np.sin(2 * np.pi * turns), f"{name}, cosine": np.cos(2 * np.pi * turns)}
+        return series
+
+    def fitted_to(self, source: Observed, target: Observed) -> Self:
+        form = super().fitted_to(source, target)
+        if not form.parts:
+            return form
+        days = source.known("")
+        ends = min(max(END_ROWS, len(days) // 100), len(days) // 2)
+        if days[0] == days[-1]:
+            return replace(form, parts=tuple(part for part in form.parts if part.name == "blank"))
+        # Over a few months the season only repeats the date, and would mislead for the rest of the year.
+        has_seasons = form.parts[0].scale >= SEASONAL_SPREAD
+        parts = tuple(part for part in form.parts if has_seasons or "season" not in part.name)
+        return replace(form, parts=parts, earliest=float(days[:ends].mean()), latest=float(days[-ends:].mean()))
+
+    def _within_range(self, days: Array) -> Array:
+        """A trend is known only over the source's dates. Just outside them it keeps its level, and then fades."""
+        if np.isinf(self.latest):
+            return days
+        half = (self.latest - self.earliest) / 2
+        middle = self.earliest + half
+        corners = [self.earliest - half, self.earliest, self.latest, self.latest + half]
+        return np.interp(days, corners, [middle, self.earliest, self.latest, middle])
+
+
+def standardise(series: Sequence[Array], parts: Sequence[Part], out: Array) -> None:
+    """Write the features into `out` (rows, parts), a few rows at a time so that the work stays in cache."""
+    fill, centre, scale = np.array([(part.fill, part.centre, part.scale) for part in parts]).T[:, :, None]
+    step = max(256, 2**17 // len(parts))
+    for start in range(0, len(out), step):
+        block = np.array([values[start : start + step] for values in series], dtype=np.float64)
+        np.copyto(block, fill, where=np.isnan(block))
+        block -= centre
+        block /= scale
+        flat = block.ravel()
+        far = np.flatnonzero(np.abs(flat) > LINEAR_RANGE)
+        flat[far] = np.copysign(LINEAR_RANGE + np.log1p(np.abs(flat[far]) - LINEAR_RANGE), flat[far])
+        out[start : start + step] = block.T
+
+
+def restore(features: Array, part: Part) -> Array:
+    """The values that `standardise` turned into these features."""
+    beyond = np.maximum(np.abs(features) - LINEAR_RANGE, 0)
+    return np.copysign(np.abs(features) - beyond + np.expm1(beyond), features) * part.scale + part.centre
+
+
+def _fit_part(name: str, source: Observed, target: Observed) -> Part | None:
+    known = source.known(name)
+    if known[0] < known[-1]:
+        centre, scale = _centre_and_scale(known)
+        # A blank is the mean, and so 0. No value is quite that, so trees can tell a blank even where it has no flag.
+        centre += OFF_CENTRE * scale
+        return Part(name, centre, centre, scale)
+    # The source shows no scale. The target's will do, unless a few rows alone would set it.
+    others = target.known(name)
+    if (others != known[0]).sum() < FEWEST_TARGET_ROWS or others[0] == others[-1]:
+        return None
+    return Part(name, float(known[0]), float(known[0]), float(f"{_centre_and_scale(others)[1]:.1g}"))
+
+
+def known_sample(values: Array) -> Array:
+    """Some of the values that are not NaN, sorted; all of them if the sample would hide that they vary."""
+    if len(values) > SAMPLE_ROWS and shows_scale(known := known_sample(values[scaling_rows(len(values))])):
+        return known
+    return np.sort(values[~np.isnan(values)]).astype(np.float64, copy=False)
+
+
+def scaling_rows(count: int) -> Array:
+    """The positions of the rows that set a series' scale, in no order, and perhaps repeated."""
+    if count <= SAMPLE_ROWS:
+        return np.arange(count)
+    # The golden ratio spreads the sample evenly, and keeps step with no pattern in the rows.
+    return (np.arange(SAMPLE_ROWS) * 0.6180339887498949 % 1 * count).astype(np.intp)
+
+
+def shows_scale(known: Array) -> bool:
+    return bool(len(known) >= 100 and known[0] < known[-1])
+
+
+def _centre_and_scale(ordered: Array) -> tuple[float, float]:
+    low, high = ordered[len(ordered) // 4], ordered[3 * len(ordered) // 4]
+    if low < high:
+        ordered = ordered.clip(low - FENCE * (high - low), high + FENCE * (high - low))
+    size = np.abs(ordered[[0, -1]]).max()  # squares of huge or tiny values would leave the range of floats
+    return float((ordered / size).mean() * size), float((ordered / size).std() * size)

@@ -1,0 +1,157 @@
+"""How rows become features. An encoding is frozen, holds plain arrays, and treats each row on its own."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+from typing import Self, TypeAlias
+
+import numpy as np
+
+from afield.arrays import Array, Matrix
+from afield.encoding.columns.category import CategoryColumn
+from afield.encoding.columns.measured import Measured, standardise
+from afield.encoding.columns.text import TextColumn
+from afield.errors import InputError
+from afield.io.numbers import read_numbers
+from afield.io.table import Column, Table
+from afield.predictors.columns import Columns
+from afield.problem.rows import checked_rows
+
+AnyColumn: TypeAlias = Measured | CategoryColumn | TextColumn
+
+
+@dataclass(frozen=True, eq=False)
+class TableEncoding:
+    """The features are those of the number and date columns, then of the categories, then of the texts."""
+
+    measured: tuple[Measured, ...]
+    categories: tuple[CategoryColumn, ...]
+    texts: tuple[TextColumn, ...]
+    sparse: bool
+    dtype: str
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        """The columns that rows must have."""
+        return tuple(form.name for form in self.forms())
+
+    @property
+    def column_weight(self) -> float:
+        """The factor on the columns that are not text. Together, they weigh about as much as one text."""
+        return max(1, len(self.measured) + len(self.categories)) ** -0.5 if self.texts else 1.0
+
+    def feature_names(self) -> list[str]:
+        return [name for form in self.forms() for name in form.feature_names()]
+
+    def feature_columns(self) -> list[str]:
+        """The column behind each feature."""
+        return [form.name for form in self.forms() for _ in form.feature_names()]
+
+    def layout(self) -> Columns:
+        """Where each number and category stands among the features. A date is several numbers."""
+        numbers: list[int] = []
+        blanks: list[int] = []
+        start = 0
+        for form in self.measured:
+            places = {part.name: start + place for place, part in enumerate(form.parts)}
+            blank = places.pop("blank", -1) if len(places) > 1 else -1  # a flag alone is a number itself
+            numbers += places.values()
+            blanks += [blank] * len(places)
+            start += len(form.parts)
+        edges = np.cumsum([start, *(len(form.levels) for form in self.categories)])
+        bounds = np.column_stack([edges[:-1], edges[1:]])
+        blanks += [edge if form.levels[0] == "" else -1 for edge, form in zip(edges, self.categories, strict=False)]
+        return Columns(np.array(numbers, dtype=int), bounds, np.array(blanks, dtype=int), self.column_weight)
+
+    def without(self, names: Collection[str]) -> Self:
+        return replace(
+            self,
+            measured=tuple(form for form in self.measured if form.name not in names),
+            categories=tuple(form for form in self.categories if form.name not in names),
+            texts=tuple(form for form in self.texts if form.name not in names),
+        )
+
+    def positions_in(self, table: Table) -> Array:
+        return table.require(self.columns, "The model was fitted with it; to do without, fit with --ignore.")
+
+    def transform(self, table: Table) -> Matrix:
+        if table.matrix is not None:
+            raise InputError(
+                f"The model was fitted on a table, whose columns match by name, but {table.title} is an array. "
+                "Pass a frame or a file with the same column names."
+            )
+        columns = dict(zip(self.columns, map(table.column_at, self.positions_in(table)), strict=True))
+        parts = [part for form in self.measured for part in form.parts]
+        one_hot_width = 0 if self.sparse else sum(len(form.levels) for form in self.categories)
+        features = np.zeros((len(table), len(parts) + one_hot_width), self.dtype)
+        if parts:
+            series = [values for form in self.measured for values in form.series(columns[form.name])]
+            standardise(series, parts, features[:, : len(parts)])
+        if self.sparse:
+            return self._with_sparse_columns(features, columns)
+        start = len(parts)
+        for form in self.categories:
+            rows, codes = _coded_rows(form, columns[form.name])
+            features[rows, start + codes] = 1
+            start += len(form.levels)
+        return features
+
+    def _with_sparse_columns(self, measured: Array, columns: dict[str, Column]) -> Matrix:
+        from scipy import sparse
+
+        blocks = [sparse.csr_array(measured)]
+        for form in self.categories:
+            rows, codes = _coded_rows(form, columns[form.name])
+            shape = (len(measured), len(form.levels))
+            blocks.append(sparse.csr_array((np.ones(len(rows), self.dtype), (rows.astype(np.int32), codes)), shape))
+        if self.texts:
+            blocks = [block * self.column_weight for block in blocks]
+            blocks += [text.features(columns[text.name]) for text in self.texts]
+        return sparse.hstack(blocks, format="csr", dtype=self.dtype)
+
+    def forms(self) -> list[AnyColumn]:
+        return [*self.measured, *self.categories, *self.texts]
+
+
+@dataclass(frozen=True, eq=False)
+class MatrixEncoding:
+    """Rows that are numbers already. Their columns match by position."""
+
+    width: int
+    kept: Array | None = None  # the columns that are features, if not all are
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return ()
+
+    def feature_names(self) -> list[str]:
+        return [f"column {place}" for place in (range(self.width) if self.kept is None else self.kept.tolist())]
+
+    def feature_columns(self) -> list[str]:
+        return self.feature_names()
+
+    def transform(self, table: Table) -> Matrix:
+        matrix = checked_rows(table_matrix(table, self.width), f"array given as {table.title}")
+        return matrix if self.kept is None else matrix[:, self.kept]
+
+
+Encoding: TypeAlias = TableEncoding | MatrixEncoding
+
+
+def table_matrix(table: Table, width: int) -> Matrix:
+    """The table's numbers as a matrix, which must be this wide."""
+    matrix = table.matrix
+    if matrix is None and len(table.names) == width:
+        matrix = np.column_stack([read_numbers(table.column_at(place)) for place in range(width)])
+    if matrix is not None and table.open_ended:
+        matrix = matrix.copy()
+        matrix.resize((len(table), width))
+    if matrix is None or matrix.shape[1] != width:
+        found = len(table.names) if matrix is None else matrix.shape[1]
+        raise InputError(f"There are {found} columns in {table.title}, but the source is an array with {width}.")
+    return matrix
+
+
+def _coded_rows(form: CategoryColumn, column: Column) -> tuple[Array, Array]:
+    codes = form.codes(column)
+    rows = np.flatnonzero(codes >= 0)
+    return rows, codes[rows]

@@ -1,0 +1,145 @@
+"""Signs that a column names people who have several rows each, whatever it is called.
+
+One person's rows are alike: they share a label, lie all in the source or all in the target, and agree on such things as
+sex and year of birth. So the test is how much more often than by chance two rows with the same value agree.
+"""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from afield.arrays import Array
+from afield.encoding.columns.category import CategoryColumn
+from afield.encoding.columns.text import TextColumn
+from afield.encoding.columns.vocabulary import COMMON
+from afield.encoding.kinds import name_words, telling_cells, telling_rows
+from afield.io.cells import as_floats, as_text, is_numeric
+from afield.io.table import Cells, Column, Table
+
+FEW_TERMS = 12  # so few may be months or regions, however alike their rows
+ALIKE = 0.8  # Cohen's kappa
+UNCHANGING = 0.97  # the same, for a trait such as year of birth
+FEWEST_DISAGREEMENTS = 10  # if chance would give fewer, agreement shows nothing
+NAMES_IN_A_ROW = 3
+COMPARED_COLUMNS = 50
+LONG_NUMBER = 10**6
+
+_PERSONAL = re.compile(
+    r"(?:.* )?(?:mrn|ssn|e ?mail|phone|(?:first|last|sur|full|user) ?name"
+    r"|(?:patient|person|subject|participant|respondent|customer|client|user|member|employee|student)"
+    r"(?: ?(?:id|no|nr|number|code|key|name))?)"
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Pairs:
+    """Pairs of rows that share a term which is not common."""
+
+    first: Array
+    second: Array
+
+    @classmethod
+    def sharing(cls, terms: Array, rows: Array, count: int) -> "Pairs":
+        """From pairs of a term and one of the `count` rows that holds it. Empty if only a few terms recur."""
+        is_rare = np.bincount(terms)[terms] < COMMON.fewest(count)
+        order = np.random.default_rng(0).permutation(np.flatnonzero(is_rare))
+        order = order[np.argsort(terms[order], kind="stable")]
+        is_pair = terms[order[1:]] == terms[order[:-1]]
+        if len(np.unique(terms[order[1:]][is_pair])) <= FEW_TERMS or is_rare.sum() > NAMES_IN_A_ROW * count:
+            is_pair[:] = False
+        return cls(rows[order[:-1]][is_pair], rows[order[1:]][is_pair])
+
+    def agreement(self, codes: Array, among: Array | None = None) -> float:
+        """Cohen's kappa of the pairs' codes. Chance is that of all the rows, or of those `among`."""
+        population = codes if among is None else codes[among]
+        shares = np.bincount(population) / max(1, len(population))
+        by_chance = len(self.first) * (1 - shares @ shares)
+        if by_chance < FEWEST_DISAGREEMENTS:
+            return 0.0
+        return float(1 - np.count_nonzero(codes[self.first] != codes[self.second]) / by_chance)
+
+
+class SourceSample:
+    """The rows of the sources that settle the columns' kinds, with their labels if those are known."""
+
+    def __init__(self, sources: Sequence[Table], labels: Array | None) -> None:
+        self._sources = sources
+        starts = np.cumsum([0, *map(len, sources)])
+        rows = np.concatenate([start + telling_rows(len(table)) for start, table in zip(starts, sources, strict=False)])
+        self._count = len(rows)
+        self._labels = (
+            np.zeros(len(rows), np.intp) if labels is None else np.unique(labels[rows], return_inverse=True)[1]
+        )
+
+    def names_people(self, form: CategoryColumn | TextColumn, sources: Sequence[Column], target: Column | None) -> bool:
+        """Whether the column's rarer categories or words behave as people's names would."""
+        text = _sampled_text([*sources, *([] if target is None else [target])])
+        terms, rows = _held_terms(form, text)
+        in_source = rows < self._count
+        pairs = Pairs.sharing(terms[in_source], rows[in_source], self._count)
+        if len(pairs.first) and isinstance(form, CategoryColumn) and _PERSONAL.fullmatch(name_words(form.name)):
+            return True
+        if pairs.agreement(self._labels) >= ALIKE or sum(self._alike_columns(pairs, form.name)) >= 2:
+            return True
+        in_target = (np.arange(len(text)) >= self._count).astype(np.intp)
+        return target is not None and Pairs.sharing(terms, rows, len(text)).agreement(in_target) >= ALIKE
+
+    def numbers_people(self, sources: Sequence[Column]) -> bool:
+        """Whether whole numbers are people's, which no model spells, but from which one could read labels."""
+        numbers = np.concatenate([_sampled_whole_numbers(column) for column in sources])
+        rows = np.flatnonzero(~np.isnan(numbers))
+        if len(numbers) != self._count or len(rows) < self._count / 2:
+            return False
+        distinct, first, terms = np.unique(numbers[rows], return_index=True, return_inverse=True)
+        is_long = distinct[0] >= LONG_NUMBER and distinct[-1] < 10 * distinct[0]
+        is_serial = distinct[-1] - distinct[0] < 1.5 * len(distinct)
+        if not (is_long or is_serial) or not FEW_TERMS < len(distinct) < len(rows) / 2:
+            return False
+        # A quantity may settle the label too, but then so do the values next to it.
+        neighbours = Pairs(rows[first[:-1]], rows[first[1:]])
+        is_quantity = np.mean(self._labels[neighbours.first] != self._labels[neighbours.second]) < 0.25 * self._chance
+        return not is_quantity and Pairs.sharing(terms, rows, self._count).agreement(self._labels) >= ALIKE
+
+    @cached_property
+    def _chance(self) -> float:
+        shares = np.bincount(self._labels) / self._count
+        return float(1 - shares @ shares)
+
+    def _alike_columns(self, pairs: Pairs, own: str) -> Iterator[bool]:
+        if len(pairs.first):
+            others = (codes for name, codes in self._codes.items() if name != own)
+            yield from (pairs.agreement(codes, pairs.first) >= UNCHANGING for codes in others)
+
+    @cached_property
+    def _codes(self) -> dict[str, Array]:
+        names = sorted(self._sources[0].names)[:COMPARED_COLUMNS]
+        texts = {name: _sampled_text([table.column(name) for table in self._sources]) for name in names}
+        return {name: pc.dictionary_encode(text).indices.to_numpy() for name, text in texts.items()}
+
+
+def _sampled_text(columns: Sequence[Column]) -> Cells:
+    return pa.concat_arrays([as_text(telling_cells(column.cells)) for column in columns])
+
+
+def _held_terms(form: CategoryColumn | TextColumn, text: Cells) -> tuple[Array, Array]:
+    """Pairs of a term's number and a row that holds it."""
+    if isinstance(form, TextColumn):
+        return form.held_words(text)
+    encoded = pc.dictionary_encode(text)
+    keys = np.array(form.keys(encoded.dictionary.to_pylist()), dtype=object)
+    return np.unique(keys, return_inverse=True)[1][encoded.indices.to_numpy()], np.arange(len(text))
+
+
+def _sampled_whole_numbers(column: Column) -> Array:
+    """NaN for a blank. Empty if any cell holds something else."""
+    cells = telling_cells(column.cells)
+    try:
+        numbers = as_floats(cells if is_numeric(cells) else pc.if_else(pc.equal(as_text(cells), ""), None, cells))
+    except pa.ArrowInvalid:
+        return np.empty(0)
+    return np.empty(0) if np.isinf(numbers).any() or (numbers % 1 > 0).any() else numbers

@@ -1,0 +1,103 @@
+"""Columns that are not features: the domain and the group, given by name or as one value a row."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from afield.arrays import Array
+from afield.errors import InputError
+from afield.io.cells import as_text, is_numeric
+from afield.io.frames import column_cells, is_path
+from afield.io.matrix_files import load_arrays
+from afield.io.table import Cells, Column, Table
+from afield.messages import warn
+from afield.names import join_names, name_text
+
+MOST_NAME_COLUMNS = 8
+GLANCE_ROWS = 20
+
+
+def column_names_in(role: Any) -> list[Any]:
+    """The columns that a `label`, `domain` or `group` argument may name. A short list may be names or values."""
+    if isinstance(role, str | int):
+        return [role]
+    is_short_list = isinstance(role, list | tuple) and len(role) <= MOST_NAME_COLUMNS
+    return list(role) if is_short_list and all(isinstance(name, str) for name in role) else []
+
+
+def named_columns(role: Any, table: Table) -> list[Any]:
+    """The columns that the argument does name; none if it is one value a row."""
+    names = column_names_in(role)
+    may_be_values = isinstance(role, list | tuple) and len(names) == len(table)
+    return [] if may_be_values and (table.positions(names) < 0).any() else names
+
+
+def loaded(role: Any) -> Any:
+    """The values, if the argument is a .npy file of one value a row, as goes with a matrix; else the argument."""
+    is_file = is_path(role) and Path(role).suffix.lower() == ".npy" and Path(role).is_file()
+    return load_arrays(Path(role), ".npy")["X"] if is_file else role
+
+
+def copied_column(values: Any, table: Table) -> str | None:
+    """The table's column that these values were taken from, as in `label=frame["disease"]`."""
+    name = getattr(values, "name", None)
+    if not isinstance(name, str | int) or str(name) not in table.names or np.ndim(values) != 1:
+        return None
+    return str(name) if _is_copy(table.column(name).cells, column_cells(np.asarray(values))) else None
+
+
+def column_holding(cells: Cells, table: Table) -> str | None:
+    """The first of the table's columns that holds these very cells, whatever its name."""
+    columns = zip(table.names, table.cells.columns, strict=True)
+    return next((name for name, own in columns if _is_copy(own[:GLANCE_ROWS], cells) and _is_copy(own, cells)), None)
+
+
+def _is_copy(own: Cells, given: Cells) -> bool:
+    return bool(as_text(own).equals(as_text(given[: len(own)])))
+
+
+def warn_if_out_of_order(values: Any, rows: Any, what: str) -> None:
+    """pandas users expect a series to be aligned by its index, and afield takes it by position."""
+    if not isinstance(values, pd.Series) or not isinstance(rows, pd.DataFrame) or values.index.equals(rows.index):
+        return
+    if len(values) == len(rows) and rows.index.is_unique and rows.index.isin(values.index).all():
+        warn(
+            f"The {what} series has the frame's index in another order, and is taken by position. If it should "
+            "follow the index, pass series.loc[frame.index]; if not, series.to_numpy()."
+        )
+
+
+def role_values(role: Any, table: Table, what: str) -> Array:
+    """Each row's group or domain, given as a column's name, several names, or one value a row."""
+    if names := named_columns(role, table):
+        return join_names([column_values(table.column(name)) for name in names])
+    return given_values(role, len(table), what)
+
+
+def given_values(values: Any, rows: int, what: str) -> Array:
+    array = np.fromiter(values, dtype=object) if isinstance(values, list | tuple) else np.asarray(values)
+    if array.shape not in ((rows,), (rows, 1)):
+        raise InputError(
+            f"{what} must be a column's name, or one value for each of {rows} rows, but its shape is {array.shape}."
+        )
+    return array.ravel()
+
+
+def distinct_values(cells: Cells) -> tuple[Array, list[Any]]:
+    """Each row's position among the column's distinct values, and those values: numbers, strings or None."""
+    if not is_numeric(cells) or pa.types.is_null(cells.type) or pa.types.is_duration(cells.type):
+        cells = as_text(cells)
+    elif pa.types.is_decimal(cells.type):
+        cells = pc.cast(cells, pa.float64())
+    encoded = pc.dictionary_encode(cells.combine_chunks() if isinstance(cells, pa.ChunkedArray) else cells, "encode")
+    return encoded.indices.to_numpy(), encoded.dictionary.to_pylist()
+
+
+def column_values(column: Column) -> Array:
+    """The cells as they were written, with None for an empty one: 007 stays 007, and NA is a name."""
+    rows, values = distinct_values(column.cells)
+    return np.array([value if name_text(value) else None for value in values], dtype=object)[rows]

@@ -1,0 +1,144 @@
+"""Class totals by group, as they were released."""
+
+import re
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from numbers import Real
+from typing import Any, Self
+
+import numpy as np
+
+from afield.arrays import Array
+from afield.errors import InputError, listing
+from afield.names import PART_SEPARATOR, name_text
+
+_SUM = re.compile(
+    r"\W*(all( groups| classes| rows)?|sum|summe|overall|gesamt|insgesamt|ensemble"
+    r"|(.*[\W_])?(sub|grand)?(totals?|totale|totaal)([\W_].*)?)\W*",
+    re.IGNORECASE,
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Totals:
+    """How many rows of each class each group has. Not array-like, so that cross-validation never slices it.
+
+    Attributes
+    ----------
+    groups, classes : the names of the rows and columns of `counts`. A "Total" row or column may be among them.
+    counts : counts, shares or percentages; NaN where a cell is suppressed.
+    noise : the variance of the noise in each count, if a private release added any.
+    spare_groups : whether some groups may have no rows.
+    ranges : (groups, classes, 2), the least and the most that each suppressed cell may be, if that is known.
+    are_shares : whether `counts` are known to be fractions of 1. If not, their sums tell.
+    members : for each group, the names that its rows carry, if groups were merged.
+    """
+
+    groups: tuple[Any, ...]
+    classes: tuple[Any, ...]
+    counts: Array
+    noise: float = 0.0
+    spare_groups: bool = False
+    ranges: Array | None = None
+    are_shares: bool = False
+    members: tuple[tuple[Any, ...], ...] | None = None
+
+    def __post_init__(self) -> None:
+        for field in ("groups", "classes"):
+            object.__setattr__(self, field, tuple(getattr(self, field)))
+        if not self.groups or not self.classes:
+            raise InputError("The totals are empty. They need at least one group and one class.")
+        shape = (len(self.groups), len(self.classes))
+        object.__setattr__(self, "counts", _frozen_numbers(self.counts, shape))
+        if self.ranges is not None:
+            object.__setattr__(self, "ranges", _frozen_numbers(self.ranges, (*shape, 2)))
+        if not isinstance(self.noise, Real) or not 0 <= float(self.noise) < np.inf:
+            raise InputError(f"The totals' noise is a variance, so it must be 0 or more, not {self.noise!r}.")
+        if self.members is not None and len(self.members) != len(self.groups):
+            raise InputError("The totals' members must hold one tuple of names for each group.")
+        _check_names(self.member_names()[0], "group")
+        _check_names(self.classes, "class")
+        self._refuse(np.isinf(self.counts), "are infinite", "Give counts, shares or percentages.")
+        if self.noise:
+            self._refuse(np.isnan(self.counts), "have a gap", "Noisy totals need a count for every class.")
+        else:
+            remedy = "Only totals that declare their noise, as those from `afield release` do, may be."
+            self._refuse(self.counts < 0, "are negative", remedy)
+
+    def for_folds(self) -> Self:
+        """The same totals for cross-validation, where each fold lacks some of the groups."""
+        return replace(self, spare_groups=True)
+
+    def member_names(self) -> tuple[tuple[Any, ...], Array]:
+        """Every name that a row's group may have, and its position in `groups`."""
+        positions = np.arange(len(self.groups))
+        if self.members is None:
+            return self.groups, positions
+        names = tuple(name for members in self.members for name in members)
+        return names, np.repeat(positions, [len(members) for members in self.members])
+
+    def quote(self, positions: Array) -> str:
+        """Some groups' names, for a message."""
+        return listing(name_text(self.groups[position]) for position in positions)
+
+    def _refuse(self, cells: Array, fault: str, remedy: str) -> None:
+        if cells.any():
+            raise InputError(f"The totals {fault} for group {self.quote(np.flatnonzero(cells.any(axis=1)))}. {remedy}")
+
+
+def as_totals(totals: Any) -> Totals:
+    """`Totals` from `{group: {class: number}}`, or from a frame indexed by group with one column a class."""
+    if isinstance(totals, Totals):
+        return totals
+    if isinstance(totals, Mapping):
+        return Totals(tuple(totals), *mapping_cells(totals))
+    if hasattr(totals, "index") and hasattr(totals, "columns"):
+        return Totals(totals.index.tolist(), totals.columns.tolist(), _frame_cells(totals))
+    raise InputError(
+        f"totals cannot be a {type(totals).__name__} here. Give {{group: {{class: number}}}}, a pandas frame indexed "
+        "by group, or afield.Totals, which afield.read_totals makes from a file."
+    )
+
+
+def mapping_cells(totals: Mapping[Any, Any]) -> tuple[tuple[Any, ...], Any]:
+    """The classes, and a row of cells for each group. A class that a group leaves out has no rows there."""
+    for group, cells in totals.items():
+        if not hasattr(cells, "keys"):
+            raise InputError(f"The totals of group {name_text(group)!r} must be {{class: number}}, not {cells!r}.")
+    rows = [dict(cells) for cells in totals.values()]
+    classes = tuple(dict.fromkeys(name for row in rows for name in row))
+    return classes, [[row.get(name, 0) for name in classes] for row in rows]
+
+
+def names_a_sum(name: Any) -> bool:
+    """Is this what a table calls the row or column that adds up the others?"""
+    return any(_SUM.fullmatch(part) for part in name_text(name).split(PART_SEPARATOR))
+
+
+def _frame_cells(frame: Any) -> Array:
+    is_numeric = all(dtype.kind in "iuf" for dtype in frame.dtypes)
+    return (frame.astype(float) if is_numeric else frame.astype(object).where(frame.notna())).to_numpy()
+
+
+def _frozen_numbers(values: Any, shape: tuple[int, ...]) -> Array:
+    try:
+        numbers = np.array(values, dtype=float)
+    except (TypeError, ValueError) as error:
+        raise InputError(
+            f"The totals must hold numbers ({error}). afield.read_totals reads other layouts, and cells such as '<5'."
+        ) from error
+    if numbers.shape != shape:
+        raise InputError(f"The totals' numbers have shape {numbers.shape}, but their names need {shape}.")
+    numbers.flags.writeable = False
+    return numbers
+
+
+def _check_names(names: tuple[Any, ...], role: str) -> None:
+    uses = Counter(map(name_text, names))
+    if "" in uses:
+        raise InputError(f"The totals have a {role} with no name. Name it, or remove it.")
+    if len(uses) < len(names):
+        repeated = listing(name for name, count in uses.items() if count > 1)
+        more = " If several columns name a group, such as ward and month, give them all." if role == "group" else ""
+        raise InputError(f"The totals have duplicates: {role} {repeated} appears more than once. Keep one.{more}")
