@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from scipy.special import log_softmax, softmax
 
-from afield.numerics.counts import CountMatcher, count_log_likelihood, share_offset, sharpen
+from afield.numerics.counts import CountMatcher, count_log_likelihood, share_offset
 
 GROUP = np.repeat([0, 1, 2], 6)
 COUNTS = np.array([[3.0, 2, 1], [1, 1, 4], [2, 2, 2]])
@@ -33,13 +33,6 @@ def test_two_classes_count_their_shared_noise_once():
     # One draw of variance v leaves a misfit of v times the shift in log odds.
     Q = CountMatcher(np.zeros(10, dtype=int), np.array([[9.0, 1]]), np.full((1, 2), 2.0)).match(np.zeros((10, 2)), 500)
     assert 9 - Q[:, 0].sum() == pytest.approx(2 * np.log(Q[0, 0] / Q[0, 1]), abs=1e-3)
-
-
-def test_sharpen_meets_zero_counts_and_leaves_ungrouped_rows(logits):
-    proba = sharpen(5 * logits, np.where(GROUP == 2, -1, GROUP), np.array([[6.0, 0, 0], [0, 2, 4]]))
-    np.testing.assert_allclose(proba[:6].sum(axis=0), [6, 0, 0], atol=1e-3)
-    np.testing.assert_allclose(proba[6:12].sum(axis=0), [0, 2, 4], atol=0.02)
-    np.testing.assert_allclose(proba[12:], softmax(5 * logits[12:], axis=1))
 
 
 def test_share_offset_gives_the_shares(logits):

@@ -15,12 +15,12 @@ from sklearn.utils.validation import has_fit_parameter
 
 from afield.arrays import Array
 from afield.errors import InputError
-from afield.learners.base import target_proba
 from afield.messages import note
 from afield.numerics.matrices import is_sparse, stack_rows
 from afield.predictors.foreign import Foreign, stored
 from afield.problem.findings import Findings
 from afield.problem.problem import Problem
+from afield.totals.matching import given_totals
 from afield.totals.totals import Totals
 
 MASK = -1  # the label of a target row
@@ -59,7 +59,7 @@ def fit_foreign(estimator: Any, problem: Problem) -> tuple[Foreign, Findings, Ar
 
     predictor = Foreign(estimator, labels, problem.source_shares > 0, sparse)
     findings = Findings(f"{name} was fitted on the source{' and the target' if adapts else ' alone'}.")
-    return predictor, findings, None if target is None else target_proba(predictor.scores(target), groups)
+    return predictor, findings, None if target is None else given_totals(predictor.scores(target), problem.groupings)
 
 
 def metadata_taken(estimator: Any) -> set[str]:

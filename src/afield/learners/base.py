@@ -14,14 +14,13 @@ from afield.arrays import Array, Matrix
 from afield.errors import InputError
 from afield.learners.parallel import one_blas_thread
 from afield.learners.wrappers import refuse_wrappers
-from afield.numerics.counts import sharpen
 from afield.numerics.matrices import softmax
 from afield.predictors.base import Predictor
 from afield.problem.building import build_problem, one_per_row
 from afield.problem.findings import Findings
 from afield.problem.problem import Problem
 from afield.problem.rows import checked_rows
-from afield.totals.groups import Groups
+from afield.totals.matching import given_totals
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,7 +102,8 @@ class Learner(ClassifierMixin, BaseEstimator, ABC):
             learned = self._learn(problem)
         self.classes_, self.n_features_in_ = problem.classes, problem.source.shape[1]
         self.predictor_, self.findings_ = learned.predictor, learned.findings
-        self._target_logits, self._groups = learned.target_logits, problem.groups
+        self._target_logits = learned.target_logits
+        self._known = (problem.groupings, problem.target_labels)
         self.grouped_predictor_ = learned.grouped_predictor
         if learned.target_logits is None and problem.target_rows is not None:
             self._target_logits = problem.target_rows.map(learned.predictor.scores)
@@ -112,7 +112,7 @@ class Learner(ClassifierMixin, BaseEstimator, ABC):
     @property
     def target_proba_(self) -> Array | None:
         check_is_fitted(self, "predictor_")
-        return None if self._target_logits is None else target_proba(self._target_logits, self._groups)
+        return None if self._target_logits is None else given_totals(self._target_logits, *self._known)
 
     def decision_function(self, X: Any, sample_domain: Any = None) -> Array:
         """Logits, one column a class; with two classes, the log odds of the second."""
@@ -156,11 +156,6 @@ class Learner(ClassifierMixin, BaseEstimator, ABC):
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         return tags
-
-
-def target_proba(logits: Array, groups: Groups | None) -> Array:
-    """The target rows' probabilities, which meet their groups' totals if there are any."""
-    return softmax(logits) if groups is None else sharpen(logits, groups.index, groups.counts, groups.variance)
 
 
 def source_mask(sample_domain: Any, rows: int) -> Array:

@@ -21,7 +21,6 @@ from afield.io.table import Table
 from afield.model.archive import read_archive, write_archive
 from afield.model.decisions import Decision
 from afield.model.summary import summary_rows
-from afield.numerics.counts import sharpen
 from afield.numerics.matrices import softmax
 from afield.outputs import check_outputs
 from afield.predictors.base import SOURCE_ROWS, TARGET_ROWS, Predictor, scores_of_each
@@ -29,6 +28,7 @@ from afield.predictors.foreign import Foreign
 from afield.progress import track
 from afield.report.diagnostics import Diagnostics
 from afield.totals.groups import Groups, match_groups
+from afield.totals.matching import given_totals
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,7 +100,7 @@ class Model:
             return np.concatenate([softmax(self.logits(table)) for table in self.checked(self.batches(rows, reading))])
         grouped = self._contents.grouped_predictor
         scores, matched = self.logits_and_groups(rows, group, totals, reading, grouped)
-        return sharpen(scores, matched.index, matched.counts, matched.variance)
+        return given_totals(scores, [matched])
 
     def logits_and_groups(
         self, rows: Any, group: Any, totals: Any, reading: Reading | None, grouped: Predictor | None = None

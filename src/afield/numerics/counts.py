@@ -3,7 +3,7 @@
 import numpy as np
 
 from afield.arrays import Array
-from afield.numerics.matrices import group_sums, row_maxima, softmax
+from afield.numerics.matrices import group_sums, row_maxima
 
 LOGIT_RANGE = 30.0
 TINY = 1e-9
@@ -17,10 +17,12 @@ class CountMatcher:
     `count - sum(Q) = v t`, which minimises KL(Q || softmax(L)) + (count - sum(Q))^2 / 2v.
     The shifts are kept, so a later call with similar scores needs few sweeps.
 
-    `group` is (n,), each in range(G). `counts` and `variance` are (G, k).
+    `group` is (n,), each in range(G). `counts` and `variance` are (G, k). A row counts `weights` times.
     """
 
-    def __init__(self, group: Array, counts: Array, variance: Array | None = None) -> None:
+    def __init__(
+        self, group: Array, counts: Array, variance: Array | None = None, weights: Array | None = None
+    ) -> None:
         from scipy import sparse
 
         rows, (groups, classes) = len(group), counts.shape
@@ -28,6 +30,7 @@ class CountMatcher:
         # Two classes share one draw of noise, which the sum over classes would otherwise count twice.
         self.variance = variance * (2 if classes == 2 else 1) if variance is not None and variance.any() else None
         self._group = group
+        self._weights = 1.0 if weights is None else weights
         # Row i holds exp(L_i) in its own group's columns, so that a sweep is two sparse products.
         index = np.int32 if rows * classes < 2**31 else np.int64
         columns = (group.astype(index)[:, None] * classes + np.arange(classes, dtype=index)).ravel()
@@ -43,7 +46,8 @@ class CountMatcher:
         self._odds_by_column.data = self._odds.data
         factors = self._factors()
         for _ in range(sweeps):
-            expected = factors * (self._odds_by_column @ (1 / (self._odds @ factors.ravel()))).reshape(factors.shape)
+            scales = self._weights / (self._odds @ factors.ravel())
+            expected = factors * (self._odds_by_column @ scales).reshape(factors.shape)
             step = self._step(expected)
             self.shifts += step
             factors = self._factors()
@@ -63,15 +67,6 @@ class CountMatcher:
             return exact
         newton = (self.counts - expected - self.variance * self.shifts) / (expected + self.variance + TINY)
         return np.where(self.variance > 0, np.clip(newton, -2, 2), exact)
-
-
-def sharpen(logits: Array, group: Array, counts: Array, variance: Array | None = None) -> Array:
-    """Probabilities of rows given their groups' totals. A row whose group is -1 keeps softmax(logits)."""
-    proba = softmax(logits)
-    grouped = group >= 0
-    if grouped.any():
-        proba[grouped] = CountMatcher(group[grouped], counts, variance).match(logits[grouped], 300)
-    return proba
 
 
 def share_offset(logits: Array, shares: Array) -> Array:

@@ -5,14 +5,28 @@ from dataclasses import dataclass
 import numpy as np
 
 from afield.arrays import Array, Matrix
+from afield.predictors.base import Predictor
 from afield.predictors.columns import Columns
 from afield.problem.partitions import Rows, as_rows
 from afield.totals.groups import Groups
 
 
 @dataclass(frozen=True, eq=False)
+class GivenBase:
+    """A model that the user already has. Both predictors give logits from the problem's features."""
+
+    name: str  # as a summary calls it, such as "the scores in 'risk'"
+    predictor: Predictor
+    grouped_predictor: Predictor | None = None  # for rows whose totals are known, if it has another
+    # This many features, the last, are its log probabilities, and are 0 in source rows. An afield model has none.
+    score_features: int = 0
+
+
+@dataclass(frozen=True, eq=False)
 class Problem:
-    """All that a learner may see. It has no place for the target's labels.
+    """All that a learner may see. Of the target's labels, it has only those that the user handed over.
+
+    With a base or with totals, the source may have no rows.
 
     Rows are finite float32 or float64, and may be the caller's own memory: never write to them. They are CSR
     if wide and mostly zero, else dense, whichever way they came, so dense and sparse input give one model.
@@ -31,6 +45,14 @@ class Problem:
     people: Array | None = None  # (n,)
     target_people: Array | None = None  # (target rows,)
     columns: Columns | None = None  # where a table's own columns stand among the features
+    other_groups: tuple[Groups, ...] = ()  # more groupings of the target's rows
+    target_weights: Array | None = None  # (target rows,) how many people each stands for; the groups have the same
+    target_labels: Array | None = None  # (target rows,) positions in `classes`, or -1. The groups count these too
+    base: GivenBase | None = None
+
+    @property
+    def groupings(self) -> tuple[Groups, ...]:
+        return () if self.groups is None else (self.groups, *self.other_groups)
 
     @property
     def source_rows(self) -> Rows:

@@ -1,6 +1,6 @@
 """Totals matched to the target's rows."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -30,15 +30,30 @@ class Groups:
     index: Array  # (target rows,): each row's group, or -1
     counts: Array  # (G, k), each row summing to the group's size; negative only where there is noise
     variance: Array  # (G, k): how uncertain each count is; 0 if exact
+    weights: Array | None = None  # (target rows,): how many people each row stands for, if not one
 
     @property
     def sizes(self) -> Array:
-        return np.bincount(self.index[self.index >= 0], minlength=len(self.counts))
+        """How many people each group has."""
+        return np.bincount(self.index + 1, self.weights, len(self.counts) + 1)[1:]
 
     def of_rows(self, rows: Array) -> tuple["Groups", Array]:
         """The groups of these grouped rows, numbered afresh, and their old numbers. Each must be present whole."""
         kept, index = np.unique(self.index[rows], return_inverse=True)
-        return Groups((), index, self.counts[kept], self.variance[kept]), kept
+        weights = None if self.weights is None else self.weights[rows]
+        return Groups((), index, self.counts[kept], self.variance[kept], weights), kept
+
+    def without_labelled(self, labels: Array) -> "Groups":
+        """The totals of the rows whose label is -1, with the same numbers. A group may then be empty."""
+        is_known = (labels >= 0) & (self.index >= 0)
+        cells = self.index[is_known] * self.counts.shape[1] + labels[is_known]
+        weights = None if self.weights is None else self.weights[is_known]
+        counts = self.counts - np.bincount(cells, weights, self.counts.size).reshape(self.counts.shape)
+        # Labels may overdraw a count, as when it was scaled from a share. The other classes make up for that.
+        clipped = np.maximum(counts, 0)
+        clipped *= np.maximum(counts.sum(axis=1, keepdims=True), 0) / (clipped.sum(axis=1, keepdims=True) + 1e-12)
+        counts = np.where(self.variance.any(axis=1, keepdims=True), counts, clipped)
+        return replace(self, index=np.where(labels >= 0, -1, self.index), counts=counts)
 
     def overall_shares(self, prior: Array) -> Array:
         """The class shares of all grouped rows. Noisy counts are drawn towards `prior`, the source's shares."""
