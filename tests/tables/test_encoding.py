@@ -64,8 +64,11 @@ def test_numbers_are_filled_flagged_and_standardised():
     values = np.array([1, 2, 3, 4, 10.0])
     encoding, features = encode({"x": [*values, None]})
     assert encoding.feature_names() == ["x", "x (blank)"]
-    expected = (np.array([1, 3]) - values.mean()) / values.std()
-    np.testing.assert_allclose(features({"x": [1, None]}), np.column_stack([expected, [0, 1]]))
+    known, blank, mean = features({"x": [1, None, values.mean()]})
+    np.testing.assert_allclose(known, [(1 - values.mean()) / values.std(), 0])
+    # Only a blank is exactly 0, which is how the trees tell one.
+    assert blank.tolist() == [0, 1]
+    assert 0 < abs(mean[0]) < 1e-6
 
 
 def test_a_stray_code_neither_squeezes_a_column_nor_explodes():
