@@ -98,7 +98,7 @@ def test_kinds_are_settled_at_fit():
     encoding, features = encode(frame, kinds={"cp": "category", "dose": "number"})
     assert encoding.feature_names() == ["dose", "dose (blank)", "cp = 1", "cp = 2", "cp = 3", "stage = 1", "stage = 2"]
     rows = {"extra": [0, 0], "STAGE": ["2.0", "new"], "cp": [3.0, 9.0], "dose": [2, 1]}
-    assert features(rows).tolist() == [[1, 0, 0, 0, 1, 0, 1], [-1, 0, 0, 0, 0, 0, 0]]
+    np.testing.assert_allclose(features(rows), [[1, 0, 0, 0, 1, 0, 1], [-1, 0, 0, 0, 0, 0, 0]])
     with pytest.raises(afield.InputError, match="'2 g', which is not a number"):
         features({**rows, "dose": ["2 g", ""]})
     with pytest.raises(afield.InputError, match="no column 'cp'"):
