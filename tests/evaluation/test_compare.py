@@ -72,7 +72,10 @@ def test_the_floor_is_what_fit_and_scikit_learn_give_on_each_held_out_domain():
             "recall": metrics.recall_score(truth, predicted, pos_label="ill"),
             "precision": metrics.precision_score(truth, predicted, pos_label="ill"),
             "brier": 2 * metrics.brier_score_loss(truth == "ill", model.predict_proba(held)[:, 0]),
+            "auc": metrics.roc_auc_score(truth == "ill", model.predict_proba(held)[:, 0]),
+            "log_loss": metrics.log_loss(truth, model.predict_proba(held)),
         }
+        expected["skill"] = 1 - expected["brier"] / 0.5
         assert floor.loc[name, list(expected)].to_dict() == pytest.approx(expected)
     assert found.table["accuracy"][0] == pytest.approx(floor["accuracy"].mean())
 
@@ -137,6 +140,33 @@ def test_real_groups_are_tried_and_are_no_feature():
     assert "your groups" in found.whether_totals[0]
 
 
+def test_the_domain_may_be_the_group_and_domains_are_then_held_out_together(tmp_path):
+    rows = sites("abcdef", rows=40).drop(columns="comment")
+    method, calls = spy("totals")
+    options = {"domain": "site", "group": "site", "methods": method, "sizes": (), "epsilons": (), "n_jobs": 1}
+    assert afield.compare(rows, "disease", **options).domains == ["a, c and e", "b, d and f"]
+    assert {(len(call["problem"].groups.counts), len(call["problem"].labels)) for call in calls} == {(3, 120)}
+    assert all(call["problem"].columns is not None for call in calls)  # as in a fit, where trees need them
+
+    rows.to_csv(tmp_path / "rows.csv", index=False)
+    arguments = "--label disease --domain site --group site --hold-out a --hold-out b --exact --size 20 --jobs 1 --json"
+    run = CliRunner().invoke(app, ["compare", str(tmp_path / "rows.csv"), "--method", "auto", *arguments.split()])
+    assert json.loads(run.stdout)["domains"] == ["a and b"]
+
+
+def test_where_a_class_is_rare_skill_decides_and_the_shift_mends_a_change_of_shares():
+    rng = np.random.default_rng(0)
+    domain = np.repeat(["a", "new"], 1200)
+    y = (rng.random(2400) < np.where(domain == "a", 0.02, 0.3)).astype(int)
+    X = rng.normal(y[:, None], size=(2400, 2))
+    found = afield.compare(X, y, domain=domain, methods=spy("totals")[0], hold_out="new", **SMALL)
+    skill = found.table.set_index("method")["skill"]
+    best = 1 / (1 + 0.7 / 0.3 * np.exp(1 - X[1200:].sum(axis=1)))
+    assert found.metric == "skill"
+    assert skill["source"] < 0.1
+    assert skill["logit shift"] == pytest.approx(1 - np.mean((best - y[1200:]) ** 2) / y[1200:].var(), abs=0.08)
+
+
 def test_on_a_shifted_domain_totals_are_found_worth_asking_for_in_any_number_of_processes():
     X, y, domain = blobs()
     options = {"domain": domain, "methods": ["multistlp", "stl-svm"], "hold_out": "new", "sizes": (10, 50)}
@@ -144,12 +174,13 @@ def test_on_a_shifted_domain_totals_are_found_worth_asking_for_in_any_number_of_
     assert found.table[["setting", "method"]].drop_duplicates().to_numpy().tolist() == [
         ["nothing", "source"],
         ["totals", "multistlp"],
+        ["totals", "logit shift"],
         ["labels", "stl-svm"],
         ["labels", "auto"],
     ]
     assert found.whether_totals[0].startswith("Yes")
     ax = found.plot(Figure().add_subplot())
-    exact = found.table.query("setting == 'totals' and epsilon.isna()")
+    exact = found.table.query("setting == 'totals' and epsilon.isna() and method == 'multistlp'")
     np.testing.assert_allclose(ax.lines[0].get_xydata(), exact[["size", "accuracy"]])
     in_two = afield.compare(X, y, **options, n_jobs=2)
     pd.testing.assert_frame_equal(in_two.table.drop(columns="seconds"), found.table.drop(columns="seconds"))
@@ -203,6 +234,7 @@ def test_a_sample_keeps_the_shares_of_the_classes_and_a_row_of_each():
         ({"metric": "f1"}, "metric must"),
         ({"positive": "unwell"}, "no class 'unwell'"),
         ({"group": "disease"}, "cannot be the label"),
+        ({"hold_out": ["a", "b", "c"], "together": True}, "none to learn from"),
         ({"max_rows": 3}, "max_rows"),
     ],
 )

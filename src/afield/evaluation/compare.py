@@ -1,4 +1,4 @@
-"""`afield.compare`: hold out each domain in turn, and see what each method makes of what it is told."""
+"""`afield.compare`: hold out domains, and see what each method makes of what it is told."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -11,17 +11,18 @@ from afield.encoding.features import ColumnOptions
 from afield.errors import InputError, listing
 from afield.evaluation import plan
 from afield.evaluation.comparison import Comparison
-from afield.evaluation.metrics import positive_class
+from afield.evaluation.metrics import RANKING_METRICS, positive_class
 from afield.evaluation.results import Result, gather
 from afield.evaluation.settings import CEILING, FLOOR
 from afield.evaluation.trials import Bench, Outcome
 from afield.fitting.inputs import Source, as_sources, read_source
 from afield.fitting.preparation import domain_aliases
 from afield.io.options import Reading
-from afield.io.roles import copied_column, given_values, loaded, named_columns, role_values
+from afield.io.roles import column_names_in, copied_column, given_values, loaded, named_columns, role_values
+from afield.io.table import match_columns
 from afield.learners.parameters import check_choice, check_count
 from afield.messages import gather_messages, note, warn
-from afield.names import distinct_names
+from afield.names import distinct_names, join_names
 from afield.privacy.grouping import GROUPINGS
 from afield.privacy.noise import DEFAULT_EPSILON
 
@@ -29,7 +30,7 @@ DEFAULT_METHODS = ("auto", "exemplars", "dam", "multistlp")
 DEFAULT_SIZES = (10, 30, 100)
 DEFAULT_EPSILONS = (DEFAULT_EPSILON,)
 MOST_MESSAGES = 8
-LOPSIDED = 0.8
+RARE = 0.4  # of an even share of the rows: 20% for one of two classes
 
 
 def compare(
@@ -44,7 +45,8 @@ def compare(
     by: str = "similarity",
     group: Any = None,
     hold_out: Any = None,
-    metric: str = "accuracy",
+    together: bool | None = None,
+    metric: str | None = None,
     positive: Any = None,
     max_rows: int | None = 3000,
     ignore: str | Sequence[Any] | None = None,
@@ -61,19 +63,24 @@ def compare(
     source, label, domain, id, ignore, kinds, unknown, reading : as in `afield.fit`. There must be two domains or more.
         With `id`, nobody who is scored has a row among those that the model learned from.
     methods : names or estimators, or `{name: estimator}`. Each runs in the settings that it can use. The floor
-        (source only) and the ceiling (true labels) always run.
+        (source only) and the ceiling (true labels) always run, and a logit shift beside any method that takes totals.
     sizes : about how many rows each simulated group has.
     epsilons : the privacy of simulated noisy releases. Exact totals are always tried.
     by : whether simulated groups are formed by "similarity" or at "random".
-    group : real groups to try as well, as a column's name, several names, or one value a labelled row.
-    hold_out : the domains to hold out. By default, the five largest.
-    metric : what the answers go by: "accuracy" or "balanced_accuracy".
+    group : real groups, as a column's name, several names, or one value a labelled row. It may be the domain. The
+        answer on totals then goes by these, and not by simulated ones.
+    hold_out : the domains to hold out. By default, the five largest in turn.
+    together : hold out those domains as one target; with none named, each half of the domains in turn. This is the
+        default where each domain lies within one group.
+    metric : what the answers go by: "accuracy", "balanced_accuracy", "auc", "log_loss" or "skill". By default
+        accuracy, but skill where a class is rare.
     positive : the class of recall and precision. By default, of two classes, the larger number or the rarer name.
     max_rows : the most source rows in a fit, and the most rows of a held-out domain. None uses all.
     random_state : seeds the halves, samples, groups and noise, and the methods that are given by name.
     n_jobs : how many processes to run; -1 is one a core.
     """
-    check_choice("metric", metric, ("accuracy", "balanced_accuracy"))
+    if metric is not None:
+        check_choice("metric", metric, RANKING_METRICS)
     check_choice("by", by, tuple(GROUPINGS))
     check_count("n_jobs", n_jobs, others=(-1, None))
     check_count("max_rows", max_rows, others=(None,))
@@ -92,14 +99,14 @@ def compare(
             options=options,
             reading=reading,
         )
-        rows, groups = _own_groups(rows, loaded(group))
+        rows, groups = _own_groups(rows, loaded(group), column_names_in(domain))
         classes, class_sizes = _classes(rows.labels)
         judged = positive_class(classes, class_sizes, positive)
-        held_out = plan.held_out_domains(rows.domains, hold_out)
-        aliases = domain_aliases(rows)
-        held_out = {aliases.get(name, name): positions for name, positions in held_out.items()}
-        if metric == "accuracy" and (commonest := class_sizes.max() / class_sizes.sum()) >= LOPSIDED:
-            note(f"One class has {commonest:.0%} of the rows. If the others matter, use --metric balanced_accuracy.")
+        if together is None and plan.are_whole_domains(groups, rows.domains):
+            together = True
+            note("Each domain lies within one group, so domains are held out together, as a target of several groups.")
+        held_out = plan.held_out_domains(rows.domains, hold_out, bool(together), domain_aliases(rows))
+        metric = metric or _default_metric(class_sizes)
         counts = [len(positions) for positions in held_out.values()]
         if max_rows is not None and max(max(counts), len(rows.labels) - min(counts)) > max_rows:
             note(f"Each fit takes at most {max_rows:,} source rows, and half as many of the target. See --max-rows.")
@@ -118,19 +125,31 @@ def compare(
     return Comparison(results, classes, judged, metric, by, rows.label, notes, warnings, failures, as_sources(source))
 
 
-def _own_groups(rows: Source, group: Any) -> tuple[Source, Array | None]:
-    """The rows without the group's columns, and each row's group."""
+def _own_groups(rows: Source, group: Any, domain: Sequence[Any]) -> tuple[Source, Array | None]:
+    """The rows without the group's columns, and each row's group. `domain` names the domain's columns."""
     if group is None:
         return rows, None
     if not (columns := named_columns(group, rows.tables[0])):
         values = given_values(group, len(rows.labels), "group")
         return rows.without(copied_column(group, rows.tables[0])), values
-    for table in rows.tables:
-        table.require(columns, "The group cannot be the label, the domain or an ignored column.")
-    values = np.concatenate([role_values(group, table, "group") for table in rows.tables])
-    for column in columns:
+    if (match_columns(columns, [rows.label or ""]) >= 0).any():
+        raise InputError(f"The group cannot be the label, {rows.label!r}: its totals would give every label away.")
+    is_domain = match_columns(columns, list(map(str, domain))) >= 0
+    parts = [rows.domains] if is_domain.any() and is_domain.sum() == len(domain) else []
+    for column in np.array(columns, dtype=object)[~is_domain] if parts else columns:
+        for table in rows.tables:
+            table.require([column], "The group cannot be the id, an ignored column, or a part of the domain.")
+        parts.append(np.concatenate([role_values(column, table, "group") for table in rows.tables]))
         rows = rows.without(column)
-    return rows, values
+    return rows, join_names(parts)
+
+
+def _default_metric(class_sizes: Array) -> str:
+    rarest = class_sizes.min() / class_sizes.sum()
+    if rarest * len(class_sizes) > RARE:
+        return "accuracy"
+    note(f"One class has only {rarest:.1%} of the rows, so the answers go by skill and not accuracy. See --metric.")
+    return "skill"
 
 
 def _classes(labels: Array) -> tuple[Array, Array]:

@@ -14,16 +14,21 @@ from afield.arrays import Array
 from afield.evaluation.conclusions import Conclusions
 from afield.evaluation.metrics import METRICS
 from afield.evaluation.results import Result
-from afield.evaluation.text import aligned, number, wrapped
+from afield.evaluation.settings import CEILING, FLOOR, SHIFT, Trial
 from afield.names import name_text
 from afield.outputs import check_outputs
 from afield.report.phrases import counted, quoted
+from afield.report.scores import SCORES
+from afield.report.text import aligned, number, wrapped
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-HEADER = ("Told of the target", "Method", "Accuracy", "Balanced", "Recall", "Precision", "Brier", "Seconds")
-FORMS = {**dict.fromkeys(METRICS, ".1%"), "brier": ".3f", "seconds": ".2f"}
+    from afield.report.comparison import ComparisonView
+
+TITLES = {name: SCORES[name].title for name in METRICS} | {"balanced_accuracy": "Balanced", "brier": "Brier"}
+HEADER = ("Told of the target", "Method", *TITLES.values(), "Seconds")
+FORMS = {**{name: SCORES[name].form for name in METRICS}, "seconds": ".2f"}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -35,6 +40,7 @@ class Comparison:
     table : a row for each setting and method, with means over the held-out domains; NaN where it failed on any.
     by_domain : the same for each domain.
     which_method, whether_totals : the two answers, as sentences.
+    verdict : whether exact totals helped: "yes", "no" or "unclear"; None if no method used them.
     failures : a sentence for each method that failed.
     """
 
@@ -51,7 +57,7 @@ class Comparison:
 
     @cached_property
     def conclusions(self) -> Conclusions:
-        return Conclusions(self.results, self.metric)
+        return Conclusions(self.results, self.metric, self.positive)
 
     @property
     def which_method(self) -> list[str]:
@@ -62,8 +68,12 @@ class Comparison:
         return self.conclusions.whether_totals()
 
     @property
+    def verdict(self) -> str | None:
+        return self.conclusions.verdict()
+
+    @property
     def domains(self) -> list[str]:
-        return list(self.results[0].marks)
+        return list(self.results[0].predictions)
 
     @property
     def by_domain(self) -> pd.DataFrame:
@@ -88,8 +98,8 @@ class Comparison:
 
     def procedure(self) -> str:
         return (
-            f"{counted(len(self.domains), 'domain')} stood in for the target in turn: {quoted(*self.domains)}. Models "
-            "saw at most one half of a domain and were scored on the other. The domains count equally."
+            f"Held-out domains made {counted(len(self.domains), 'target')}: {quoted(*self.domains)}. Models saw at "
+            "most one half of a target and were scored on the other. The targets count equally."
         )
 
     def legend(self) -> str:
@@ -103,22 +113,23 @@ class Comparison:
         )
         is_simulated = any(result.trial.setting.size for result in self.results)
         return (
-            f"Recall and precision are {whose}. Seconds are for one fit on one thread. {groups * is_simulated}".strip()
-        )
+            f"Recall, precision and AUC are {whose}. Skill is the share by which the Brier score beats that of the "
+            f"true class shares. Seconds are for one fit on one thread. {groups * is_simulated}"
+        ).strip()
 
     def plot(self, ax: "Axes") -> "Axes":
         """Draw the score against the size of the groups."""
-        from afield.evaluation.drawing import draw_sizes
+        from afield.report.comparison import draw_sizes
 
-        draw_sizes(self.conclusions, self.metric, ax)
+        draw_sizes(self._view(), ax)
         return ax
 
     def report(self, path: str | os.PathLike[str]) -> None:
         """Write one self-contained HTML page."""
-        from afield.evaluation.page import write_comparison
+        from afield.report.comparison import write_comparison
 
         check_outputs([path], self.files)
-        write_comparison(path, self)
+        write_comparison(path, self._view())
 
     def to_dict(self) -> dict[str, Any]:
         return {
@@ -126,6 +137,7 @@ class Comparison:
             "classes": self.classes.tolist(),
             "positive": None if self.positive is None else self.classes.tolist()[self.positive],
             "metric": self.metric,
+            "verdict": self.verdict,
             "which_method": self.which_method,
             "whether_totals": self.whether_totals,
             "table": json.loads(self.table.to_json(orient="records")),
@@ -145,6 +157,51 @@ class Comparison:
             "\n".join(["Is it worth asking for totals?", *map(_point, self.whether_totals)]),
         ]
         return "\n\n".join(parts)
+
+    def _view(self) -> "ComparisonView":
+        from afield.report.comparison import ComparisonView
+        from afield.report.shell import Table
+
+        found = self.conclusions
+        style = SCORES[self.metric]
+        with_totals = found.with_totals()
+        trials = {
+            "sources alone": FLOOR,
+            "best without totals": found.best_without_totals(),
+            SHIFT: with_totals and Trial(SHIFT, with_totals.setting),
+            "with totals": with_totals,
+            "true labels": CEILING,
+        }
+        ran = [result.trial for result in self.results if not result.errors]
+        stages = {name: found.paired(trial) for name, trial in trials.items() if trial and trial in ran}
+        by_size: dict[float | None, dict[int, float]] = {}
+        for trial in found.trials("totals", with_totals.method) if with_totals else ():
+            if trial.setting.size:
+                by_size.setdefault(trial.setting.epsilon, {})[trial.setting.size] = found.paired(trial).score
+        floor = stages["sources alone"]
+        targets = [
+            [name, f"{len(terms):,}", *(style.text(one.terms[name].mean()) for one in stages.values())]
+            for name, terms in floor.terms.items()
+        ]
+        return ComparisonView(
+            label=self.label,
+            metric=style,
+            procedure=self.procedure(),
+            legend=self.legend(),
+            which_method=self.which_method,
+            whether_totals=self.whether_totals,
+            stages={name: one.score for name, one in stages.items()},
+            by_size=by_size,
+            gains={
+                (method, told): one.merit - floor.merit
+                for told in ("nothing", "rows", "totals", "labels")
+                for method, one in found.by_method(told).items()
+            },
+            domains=Table(["Held out", "Rows scored", *map(str.capitalize, stages)], targets),
+            results=Table(HEADER, self.cells()),
+            cautions=[*self.failures, *self.warnings],
+            notes=self.notes,
+        )
 
     def _means(self, result: Result) -> dict[str, float]:
         if result.errors:

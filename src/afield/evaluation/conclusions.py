@@ -2,9 +2,10 @@
 
 from collections.abc import Sequence
 
-from afield.evaluation.results import LEAST_CLEAR_GAIN, Result, Standing
-from afield.evaluation.settings import CEILING, FLOOR, Setting, Trial
+from afield.evaluation.results import LEAST_CLEAR_GAIN, PairedScore, Result
+from afield.evaluation.settings import CEILING, FLOOR, SHIFT, Trial
 from afield.report.phrases import counted, joined
+from afield.report.scores import SCORES
 
 DEFAULT = "auto"
 OPENINGS = {
@@ -22,120 +23,160 @@ NOTABLE_LOSS = 0.02
 class Conclusions:
     """Drawn from the trials that ran on every domain, as other means are not comparable."""
 
-    def __init__(self, results: Sequence[Result], metric: str) -> None:
+    def __init__(self, results: Sequence[Result], metric: str, positive: int | None = None) -> None:
         self._results = {result.trial: result for result in results if not result.errors}
         self._metric = metric
-        self._floor = self.standing(FLOOR)
+        self._positive = positive
+        self._floor = self.paired(FLOOR)
 
-    def standing(self, *trials: Trial) -> Standing:
-        return Standing.of([self._results[trial] for trial in trials], self._metric)
+    def paired(self, *trials: Trial) -> PairedScore:
+        return PairedScore.of([self._results[trial] for trial in trials], self._metric, self._positive)
 
     def trials(self, told: str, method: str | None = None) -> list[Trial]:
         return [trial for trial in self._results if trial.setting.told == told and method in (None, trial.method)]
 
-    def by_method(self, told: str) -> dict[str, Standing]:
-        """The methods but the floor's, averaged over settings. One that failed in more than others did is left out."""
-        methods = dict.fromkeys(trial.method for trial in self.trials(told) if trial != FLOOR)
-        settings = {method: {trial.setting for trial in self.trials(told, method)} for method in methods}
-        most = max(settings.values(), key=len, default=set())
-        return {method: self.standing(*self.trials(told, method)) for method in methods if settings[method] == most}
+    def by_method(self, told: str) -> dict[str, PairedScore]:
+        """The methods but the baselines, averaged over settings. One that failed in more than others did is left out.
+
+        With real groups, simulated ones do not count.
+        """
+        methods = dict.fromkeys(trial.method for trial in self.trials(told) if trial != FLOOR and trial.method != SHIFT)
+        is_real = any(trial.setting.size is None for trial in self.trials(told))
+        settings = {
+            method: [trial.setting for trial in self.trials(told, method) if not (is_real and trial.setting.size)]
+            for method in methods
+        }
+        most = max(settings.values(), key=len, default=[])
+        return {
+            method: self.paired(*(Trial(method, setting) for setting in most))
+            for method in methods
+            if most and settings[method] == most
+        }
+
+    def with_totals(self, epsilon: float | None = None) -> Trial | None:
+        """The chosen method on the real groups; with none, on the simulated ones that did best."""
+        method = self.chosen("totals")
+        trials = [trial for trial in self.trials("totals", method) if method and trial.setting.epsilon == epsilon]
+        return max(trials, key=lambda trial: (trial.setting.size is None, self.paired(trial).merit), default=None)
 
     def ceiling(self) -> float | None:
-        return self.standing(CEILING).score if CEILING in self._results else None
+        return self.paired(CEILING).score if CEILING in self._results else None
 
     def best_without_totals(self) -> Trial:
-        return max(self.trials("nothing") + self.trials("rows"), key=lambda trial: self.standing(trial).score)
+        return max(self.trials("nothing") + self.trials("rows"), key=lambda trial: self.paired(trial).merit)
 
     def chosen(self, told: str) -> str | None:
         """The default method, unless another clearly beat it."""
-        standings = self.by_method(told)
-        best = max(standings, key=lambda method: standings[method].score, default=None)
-        if best is not None and DEFAULT in standings and not standings[best].clearly_beats(standings[DEFAULT]):
+        scores = self.by_method(told)
+        best = max(scores, key=lambda method: scores[method].merit, default=None)
+        if best is not None and DEFAULT in scores and not scores[best].clearly_beats(scores[DEFAULT]):
             return DEFAULT
         return best
 
     def which_method(self) -> list[str]:
-        floor = f"A model of the sources alone reaches {self._floor.score:.1%} {self._metric.replace('_', ' ')}."
+        floor = f"A model of the sources alone reaches {self._text(self._floor.score)} {SCORES[self._metric].name}."
         return [floor, *(self._best_when(told) for told in OPENINGS if self._has_rivals(told))]
 
+    def verdict(self) -> str | None:
+        """Whether exact totals helped: "yes", "no" or "unclear". None if no method that uses them ran."""
+        if (trial := self.with_totals()) is None:
+            return None
+        own = self.paired(trial)
+        without = self.paired(self.best_without_totals())
+        return "yes" if own.clearly_beats(without) else "no" if without.clearly_beats(own) else "unclear"
+
     def whether_totals(self) -> list[str]:
-        method = self.chosen("totals")
-        if method is None:
+        if (exact := self.with_totals()) is None:
             return ["No method that uses totals gave a result, so this comparison cannot say."]
-        tried = {trial.setting: self.standing(trial) for trial in self.trials("totals", method)}
-        without = self.standing(self.best_without_totals())
-        sentences = []
-        for epsilon in dict.fromkeys(setting.epsilon for setting in tried):
-            alike = {setting: standing for setting, standing in tried.items() if setting.epsilon == epsilon}
-            if epsilon is None:
-                sentences += [self._exact(method, alike, without), *self._how_fine(alike, without)]
-            else:
-                sentences.append(_noisy(alike, without))
-        ceiling = self.ceiling()
-        return sentences + (
-            [] if ceiling is None else [f"Each row's true label, in place of totals, gave {ceiling:.1%}."]
-        )
+        without = self.paired(self.best_without_totals())
+        sentences = [self._exact(exact, without), *self._beside_the_shift(exact), *self._how_fine(exact, without)]
+        for epsilon in dict.fromkeys(trial.setting.epsilon for trial in self.trials("totals")):
+            if epsilon is not None and (noisy := self.with_totals(epsilon)) is not None:
+                sentences.append(self._noisy(noisy, without))
+        if (ceiling := self.ceiling()) is not None:
+            sentences.append(f"Each row's true label, in place of totals, gave {self._text(ceiling)}.")
+        if exact.setting.size:
+            sentences.append("These groups were simulated. Real ones may teach less, or harm: try yours with --group.")
+        return sentences
+
+    def _text(self, score: float) -> str:
+        return SCORES[self._metric].text(score)
 
     def _has_rivals(self, told: str) -> bool:
         return any(trial not in (FLOOR, CEILING) for trial in self.trials(told))
 
     def _best_when(self, told: str) -> str:
-        standings, method = self.by_method(told), self.chosen(told)
+        scores, method = self.by_method(told), self.chosen(told)
         assert method is not None
-        own, opening = standings.pop(method), OPENINGS[told]
-        default = f" The default, {DEFAULT}, gave {standings[DEFAULT].score:.1%}." if DEFAULT in standings else ""
+        own, opening = scores.pop(method), OPENINGS[told]
+        default = f" The default, {DEFAULT}, gave {self._text(scores[DEFAULT].score)}." if DEFAULT in scores else ""
         if self._floor.clearly_beats(own):
-            return f"{opening}, use source: {method} fell to {own.score:.1%}.{default}"
-        ahead = f"ahead of the sources alone on {own.wins(self._floor)} of {counted(len(own.credits), 'domain')}"
+            return f"{opening}, use source: {method} fell to {self._text(own.score)}.{default}"
+        ahead = f"ahead of the sources alone on {own.wins(self._floor)} of {counted(len(own.terms), 'target')}"
         if not own.clearly_beats(self._floor):
-            return f"{opening}, there was no clear gain: {method} came to {own.score:.1%}, {ahead}.{default}"
+            return f"{opening}, there was no clear gain: {method} came to {self._text(own.score)}, {ahead}.{default}"
         if method == DEFAULT:
-            level = own.score + LEAST_CLEAR_GAIN
-            higher = [f"{name} ({other.score:.1%})" for name, other in standings.items() if other.score > level]
+            level = own.merit + LEAST_CLEAR_GAIN
+            higher = [f"{name} ({self._text(other.score)})" for name, other in scores.items() if other.merit > level]
             rivals = f" It was not clearly beaten by {joined(higher, conjunction='or')}." if higher else ""
-            return f"{opening}, keep the default, {DEFAULT}: {own.score:.1%}, {ahead}.{rivals}"
-        return f"{opening}, use {method}: {own.score:.1%}, {ahead}.{default}"
+            return f"{opening}, keep the default, {DEFAULT}: {self._text(own.score)}, {ahead}.{rivals}"
+        return f"{opening}, use {method}: {self._text(own.score)}, {ahead}.{default}"
 
-    def _exact(self, method: str, tried: dict[Setting, Standing], without: Standing) -> str:
-        setting = max(tried, key=lambda one: tried[one].score)
-        best, pair = tried[setting], (self.best_without_totals(), Trial(method, setting))
+    def _exact(self, trial: Trial, without: PairedScore) -> str:
+        best = self.paired(trial)
+        pair = (self.best_without_totals(), trial)
         figures = (
-            f"exact totals for {setting.groups} gave {best.score:.1%} with {method}, against {without.score:.1%} "
-            "for the best method without totals"
+            f"exact totals for {trial.setting.groups} gave {self._text(best.score)} with {trial.method}, against "
+            f"{self._text(without.score)} for the best method without totals"
         )
-        if not best.clearly_beats(without):
+        if self.verdict() == "no":
+            return f"No: {figures}. They did harm on {without.wins(best)} of {counted(len(best.terms), 'target')}."
+        if self.verdict() == "unclear":
             before, after = (self._mean(trial, "brier") for trial in pair)
             sharper = f" They do give better probabilities: the Brier score fell from {before:.3f} to {after:.3f}."
-            return f"Not clearly: at best, {figures}.{sharper if after < NOTABLE_BRIER * before else ''}"
+            opening = "Not clearly: at best," if trial.setting.size else "Not clearly:"
+            return f"{opening} {figures}.{sharper if after < NOTABLE_BRIER * before else ''}"
         before, after = (self._mean(trial, "balanced_accuracy") for trial in pair)
         cost = f" But balanced accuracy fell from {before:.1%} to {after:.1%}: the rarer classes were found less often."
-        helped = f"They helped on {best.wins(without)} of {counted(len(best.credits), 'domain')}."
+        helped = f"They helped on {best.wins(without)} of {counted(len(best.terms), 'target')}."
         return f"Yes: {figures}. {helped}{cost if after < before - NOTABLE_LOSS else ''}"
 
-    def _how_fine(self, tried: dict[Setting, Standing], without: Standing) -> list[str]:
-        sized = {setting.size: standing for setting, standing in tried.items() if setting.size}
-        own = [f"Your own groups gave {one.score:.1%}." for setting, one in tried.items() if sized and not setting.size]
-        useful = {size: standing for size, standing in sized.items() if standing.clearly_beats(without)}
+    def _beside_the_shift(self, trial: Trial) -> list[str]:
+        if Trial(SHIFT, trial.setting) not in self._results:
+            return []
+        own = self.paired(trial)
+        shift = self.paired(Trial(SHIFT, trial.setting))
+        outcome = f"so {trial.method} added nothing clear"
+        if own.clearly_beats(shift):
+            outcome = f"which {trial.method} clearly beat"
+        elif shift.clearly_beats(own):
+            outcome = f"which is clearly better than {trial.method}"
+        return [f"A logit shift to the same totals' overall shares gave {self._text(shift.score)}, {outcome}."]
+
+    def _how_fine(self, exact: Trial, without: PairedScore) -> list[str]:
+        trials = [trial for trial in self.trials("totals", exact.method) if trial.setting.epsilon is None]
+        sized = {trial.setting.size: self.paired(trial) for trial in trials if trial.setting.size}
+        figures = joined([f"{self._text(one.score)} at {size:,}" for size, one in sized.items()], most=10)
+        if sized and not exact.setting.size:
+            return [f"Simulated groups, which need not behave like yours, gave {figures} rows a group."]
+        useful = {size: one for size, one in sized.items() if one.clearly_beats(without)}
         if len(sized) < 2 or not useful:
-            return own
-        best = max(useful.values(), key=lambda standing: standing.score)
-        enough = without.score + KEPT_GAIN * (best.score - without.score)
-        size = max(size for size, one in useful.items() if one.score >= enough or not best.clearly_beats(one))
+            return []
+        best = max(useful.values(), key=lambda one: one.merit)
+        enough = without.merit + KEPT_GAIN * (best.merit - without.merit)
+        size = max(size for size, one in useful.items() if one.merit >= enough or not best.clearly_beats(one))
         advice = f"Groups of about {size:,} rows are fine enough"
         if size == min(sized):
             advice = f"Finer groups taught more, so ask for about {size:,} rows a group"
-        figures = joined([f"{standing.score:.1%} at {size:,}" for size, standing in sized.items()], most=10)
-        return [f"{advice}: the scores were {figures}.", *own]
+        return [f"{advice}: the scores were {figures}."]
+
+    def _noisy(self, trial: Trial, without: PairedScore) -> str:
+        own = self.paired(trial)
+        verdict = "a clear gain" if own.clearly_beats(without) else "no clear gain"
+        return (
+            f"With the noise of a private release at epsilon {trial.setting.epsilon:g}, {trial.setting.groups} gave "
+            f"{self._text(own.score)}, which is {verdict} on having no totals."
+        )
 
     def _mean(self, trial: Trial, metric: str) -> float:
         return float(self._results[trial].by_domain(None)[metric].mean())
-
-
-def _noisy(tried: dict[Setting, Standing], without: Standing) -> str:
-    setting = max(tried, key=lambda one: tried[one].score)
-    verdict = "a clear gain" if tried[setting].clearly_beats(without) else "no clear gain"
-    gave = "did best" if len(tried) > 1 else "gave"
-    return (
-        f"With the noise of a private release at epsilon {setting.epsilon:g}, {setting.groups} {gave}"
-        f"{':' if len(tried) > 1 else ''} {tried[setting].score:.1%}, which is {verdict} on having no totals."
-    )

@@ -8,22 +8,26 @@ import numpy as np
 from afield.arrays import Array
 from afield.model.decisions import Decision
 
-METRICS = ("accuracy", "balanced_accuracy", "recall", "precision", "brier")
+METRICS = ("accuracy", "balanced_accuracy", "recall", "precision", "auc", "brier", "log_loss", "skill")
+RANKING_METRICS = ("accuracy", "balanced_accuracy", "auc", "log_loss", "skill")  # a comparison may go by these
+LEAST_PROBABILITY = 1e-15  # or one sure mistake would make the log loss infinite
 
 
 @dataclass(frozen=True, eq=False)
-class Marks:
-    """How each of n rows was predicted. Classes are positions in range(classes)."""
+class Predictions:
+    """Of n rows, beside their true classes. Classes are columns of `proba`."""
 
     truth: Array
     predicted: Array
-    squared_error: Array  # of the probabilities, summed over the classes
-    classes: int
+    proba: Array
 
     @classmethod
     def of(cls, truth: Array, proba: Array, decision: Decision | None = None) -> Self:
-        error = np.einsum("nk,nk->n", proba, proba) - 2 * proba[np.arange(len(truth)), truth] + 1
-        return cls(truth, (decision or Decision()).choose(proba), np.maximum(error, 0), proba.shape[1])
+        return cls(truth, (decision or Decision()).choose(proba), proba)
+
+    @property
+    def classes(self) -> int:
+        return self.proba.shape[1]
 
     def counts(self) -> tuple[Array, Array, Array]:
         """For each class: its rows that were found, all its rows, and the rows predicted to be of it."""
@@ -31,28 +35,47 @@ class Marks:
         hits, rows, calls = (np.bincount(v, minlength=self.classes) for v in (found, self.truth, self.predicted))
         return hits, rows, calls
 
-    def credit(self, metric: str) -> Array:
-        """Each row's part in "accuracy" or "balanced_accuracy", which is their mean."""
-        is_right = (self.truth == self.predicted).astype(float)
-        if metric == "accuracy":
-            return is_right
-        rows = np.bincount(self.truth)
-        return is_right * len(is_right) / (rows[self.truth] * np.count_nonzero(rows))
+    def terms(self, metric: str, positive: int | None = None) -> Array:
+        """One term a row, whose mean is the metric. NaN for AUC and skill where all rows are of one class."""
+        own = self.proba[np.arange(len(self.truth)), self.truth]
+        shares = np.bincount(self.truth, minlength=self.classes) / len(own)
+        match metric:
+            case "accuracy":
+                return (self.truth == self.predicted).astype(float)
+            case "balanced_accuracy":
+                return self.terms("accuracy") / (shares[self.truth] * np.count_nonzero(shares))
+            case "brier":
+                return np.maximum(np.einsum("nk,nk->n", self.proba, self.proba) - 2 * own + 1, 0)
+            case "log_loss":
+                return -np.log(np.maximum(own, LEAST_PROBABILITY))
+            case "skill" if shares.max() < 1:
+                flat = 1 - 2 * shares[self.truth] + shares @ shares
+                return (flat - self.terms("brier")) / flat.mean()
+            case "auc" if shares.max() < 1 and len(judged := judged_classes(shares, positive)):
+                return np.mean([_auc_terms(self.proba[:, label], self.truth == label) for label in judged], axis=0)
+        return np.full(len(own), np.nan)
 
     def scores(self, positive: int | None) -> dict[str, float]:
-        """Each of METRICS. Recall and precision are the positive class's, or means over the classes that have rows.
+        """Each of METRICS. Recall, precision and AUC are the positive class's, or means over the classes with rows.
 
         They are NaN if it has none. A class that is never predicted has a precision of 0.
         """
         hits, rows, calls = self.counts()
         judged = judged_classes(rows, positive)
-        return {
-            "accuracy": float(self.credit("accuracy").mean()),
-            "balanced_accuracy": float(self.credit("balanced_accuracy").mean()),
-            "recall": float(np.mean(hits[judged] / rows[judged])) if len(judged) else np.nan,
-            "precision": float(np.mean(hits[judged] / np.maximum(calls[judged], 1))) if len(judged) else np.nan,
-            "brier": float(self.squared_error.mean()),
-        }
+        ratios = {"recall": hits[judged] / rows[judged], "precision": hits[judged] / np.maximum(calls[judged], 1)}
+        terms = {name: ratios[name] if name in ratios else self.terms(name, positive) for name in METRICS}
+        return {name: float(own.mean()) if len(own) else np.nan for name, own in terms.items()}
+
+
+def _auc_terms(scores: Array, is_positive: Array) -> Array:
+    """The AUC plus each row's influence on it, from the share of the other class that it is ranked rightly against."""
+    placements = np.empty(len(scores))
+    for side, sign in ((is_positive, 1), (~is_positive, -1)):
+        others = np.sort(sign * scores[~side])
+        beaten = sum(np.searchsorted(others, sign * scores[side], end) for end in ("left", "right"))
+        placements[side] = beaten / (2 * len(others))
+    auc = placements[is_positive].mean()
+    return auc + (placements - auc) / np.where(is_positive, is_positive.mean(), 1 - is_positive.mean())
 
 
 def judged_classes(rows: Array, positive: int | None) -> Array:

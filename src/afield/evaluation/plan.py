@@ -8,7 +8,7 @@ import numpy as np
 from afield.arrays import Array
 from afield.errors import InputError, listing
 from afield.evaluation.folds import Fold, proportional_sample
-from afield.evaluation.settings import CEILING, FLOOR, LABELS, NOTHING, ROWS, Setting, Trial, usable
+from afield.evaluation.settings import CEILING, FLOOR, LABELS, NOTHING, ROWS, SHIFT, Setting, Trial, usable
 from afield.fitting.inputs import Source
 from afield.fitting.learning import make_estimator
 from afield.learners.parameters import check_count
@@ -16,6 +16,7 @@ from afield.messages import note
 from afield.names import distinct_names, match_names
 from afield.privacy.noise import check_epsilon
 from afield.problem.building import person_codes
+from afield.report.phrases import joined
 
 FEWEST_ROWS = 10
 MOST_DOMAINS = 5
@@ -30,7 +31,7 @@ def named_estimators(methods: Any, random_state: int) -> dict[str, Any]:
     estimators: dict[str, Any] = {}
     for name, method in named:
         is_builtin = isinstance(method, str) and method == name
-        if not is_builtin and name in (*estimators, FLOOR.method, CEILING.method):
+        if not is_builtin and name in (*estimators, FLOOR.method, CEILING.method, SHIFT):
             raise InputError(f"The name {name!r} is taken. Give each method its own, as methods={{name: estimator}}.")
         estimators[str(name)] = make_estimator(method, random_state, exact_kernel=False, keep_source_rows=False)
     return estimators
@@ -56,15 +57,20 @@ def within_reach(settings: Sequence[Setting], most_seen: int) -> list[Setting]:
 
 
 def planned_trials(estimators: Mapping[str, Any], with_totals: Sequence[Setting]) -> list[Trial]:
-    """The floor, each method in each setting that it can use, and the ceiling."""
+    """The floor, each method in each setting that it can use, the shift beside any that use totals, and the ceiling."""
     uses = {name: usable(estimator) for name, estimator in estimators.items()}
+    if any("totals" in told for told in uses.values()):
+        uses[SHIFT] = ("totals",)
     settings = [NOTHING, ROWS, *with_totals, LABELS]
-    trials = [Trial(name, setting) for setting in settings for name in estimators if setting.told in uses[name]]
+    trials = [Trial(name, setting) for setting in settings for name in uses if setting.told in uses[name]]
     return list(dict.fromkeys([FLOOR, *trials, CEILING]))
 
 
-def held_out_domains(domains: Array | None, named: Any) -> dict[str, Array]:
-    """The rows of each domain to hold out: those named, or else the largest few."""
+def held_out_domains(domains: Array | None, named: Any, together: bool, aliases: Mapping[str, str]) -> dict[str, Array]:
+    """The rows of each target: the domains named, or else the largest few.
+
+    Together, those named are one target. If none is named, the domains are dealt by size into two.
+    """
     codes, names = distinct_names([] if domains is None else domains)
     if len(names) < 2:
         raise InputError(
@@ -75,6 +81,15 @@ def held_out_domains(domains: Array | None, named: Any) -> dict[str, Array]:
     chosen = match_names(as_list(named), names)
     if unknown := [name for name, position in zip(as_list(named), chosen, strict=True) if position < 0]:
         raise InputError(f"There is no domain {listing(unknown)} to hold out. The domains are {listing(names, 12)}.")
+    shown = [aliases.get(name, name) for name in names]
+    if together:
+        largest_first = np.argsort(-sizes, kind="stable")
+        targets = [np.unique(chosen)] if len(chosen) else [largest_first[0::2], largest_first[1::2]]
+        if len(targets[0]) == len(names):
+            raise InputError("Holding out every domain together leaves none to learn from. Name fewer.")
+        if min(sizes[target].sum() for target in targets) < FEWEST_ROWS:
+            raise InputError(f"The domains held out together have under {FEWEST_ROWS} labelled rows. Name others.")
+        return {joined([shown[at] for at in own], 3): np.flatnonzero(np.isin(codes, own)) for own in targets}
     if small := [names[position] for position in chosen if sizes[position] < FEWEST_ROWS]:
         raise InputError(f"Domain {listing(small)} has under {FEWEST_ROWS} labelled rows. Hold out another.")
     if not len(chosen):
@@ -83,7 +98,16 @@ def held_out_domains(domains: Array | None, named: Any) -> dict[str, Array]:
             raise InputError(f"No domain has {FEWEST_ROWS} labelled rows. Give --domain a column with fewer values.")
         if len(chosen) < len(names):
             note(f"Holding out the largest {len(chosen)} of {len(names):,} domains. Choose others with --hold-out.")
-    return {names[position]: np.flatnonzero(codes == position) for position in np.unique(chosen)}
+    return {shown[position]: np.flatnonzero(codes == position) for position in np.unique(chosen)}
+
+
+def are_whole_domains(group: Array | None, domains: Array | None) -> bool:
+    """Whether no domain is split among groups, so that one held out alone would have a single total."""
+    if group is None or domains is None:
+        return False
+    codes, names = distinct_names(group)
+    own = distinct_names(domains)[0][codes >= 0]
+    return len(np.unique(own * len(names) + codes[codes >= 0])) == len(np.unique(own))
 
 
 def domain_folds(

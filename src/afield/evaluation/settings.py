@@ -39,7 +39,10 @@ class Trial:
 
 
 # The ceiling is the default method, given each row's label as the totals of a group of one.
-FLOOR, CEILING = Trial("source", NOTHING), Trial("auto", LABELS)
+CEILING = Trial("auto", LABELS)
+FLOOR = Trial("source", NOTHING)
+# The baseline for totals: the default method, told nothing, then shifted on the log odds to their overall shares.
+SHIFT = "logit shift"
 
 
 def usable(estimator: Any) -> tuple[str, ...]:

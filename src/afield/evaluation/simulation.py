@@ -24,6 +24,7 @@ from afield.totals.totals import Totals
 @dataclass(frozen=True, eq=False)
 class Encoded:
     problem: Problem  # with no totals
+    encoding: Encoding
     scored: Matrix
 
 
@@ -40,12 +41,18 @@ class Simulation:
         if setting.told == "rows":
             return self._with_target
         group, totals = self._release(setting)
-        return Encoded(self._problem(self._with_target.problem, group=group, totals=totals), self._with_target.scored)
+        return replace(self._with_target, problem=self._problem(self._with_target.problem, group=group, totals=totals))
+
+    @property
+    def seen_without_target(self) -> Matrix:
+        """The seen rows, as a model that was told nothing of them encodes them."""
+        assert self._fold.seen is not None
+        return _features(self._without_target.encoding, self._fold.seen)
 
     @cached_property
     def _without_target(self) -> Encoded:
         prepared = prepare(self._fold.source, None, self._options)
-        return Encoded(prepared.problem, _features(prepared.encoding, self._fold.scored))
+        return Encoded(prepared.problem, prepared.encoding, _features(prepared.encoding, self._fold.scored))
 
     @cached_property
     def _with_target(self) -> Encoded:
@@ -59,7 +66,7 @@ class Simulation:
         problem = prepared.problem
         if len(seen.tables) > 1:
             problem = self._problem(problem, target=_features(prepared.encoding, seen))
-        return Encoded(problem, _features(prepared.encoding, self._fold.scored))
+        return Encoded(problem, prepared.encoding, _features(prepared.encoding, self._fold.scored))
 
     def _problem(
         self, known: Problem, target: Matrix | None = None, group: Array | None = None, totals: Totals | None = None
@@ -76,7 +83,7 @@ class Simulation:
             people=source.people,
             target_people=self._fold.seen.people,
         )
-        return replace(problem, domain_names=known.domain_names)
+        return replace(problem, domain_names=known.domain_names, columns=known.columns)
 
     def _release(self, setting: Setting) -> tuple[Array, Totals]:
         """Each seen row's group, or -1, and their totals. Every method gets the same, whichever others run."""

@@ -9,23 +9,15 @@ from sklearn.metrics import average_precision_score, roc_auc_score
 from afield.arrays import Array
 from afield.errors import InputError, listing
 from afield.evaluation.intervals import Estimate, averaged, of_auc, of_mean, of_share
-from afield.evaluation.metrics import Marks, judged_classes, positive_class
-from afield.evaluation.text import aligned, number, wrapped
+from afield.evaluation.metrics import LEAST_PROBABILITY, Predictions, judged_classes, positive_class
 from afield.messages import note, warn
 from afield.model.decisions import Decision
 from afield.names import distinct_names, match_names, name_text
 from afield.report.phrases import counted, quoted
+from afield.report.scores import SCORES
+from afield.report.text import aligned, number, wrapped
 
-# Each score's name and format.
-SHOWN = {
-    "accuracy": ("Accuracy", ".1%"),
-    "balanced_accuracy": ("Balanced accuracy", ".1%"),
-    "recall": ("Recall", ".1%"),
-    "precision": ("Precision", ".1%"),
-    "auc": ("AUC", ".3f"),
-    "average_precision": ("Average precision", ".3f"),
-    "brier": ("Brier score", ".3f"),
-}
+SHOWN = ("accuracy", "balanced_accuracy", "recall", "precision", "auc", "average_precision", "brier", "log_loss")
 
 
 @dataclass(frozen=True)
@@ -50,6 +42,7 @@ class LabelEvaluation:
     auc: Estimate | None
     average_precision: Estimate | None
     brier: Estimate
+    log_loss: Estimate
     commonest_share: float  # the accuracy of always answering with the sample's commonest class
     classes: tuple[ClassScores, ...]
 
@@ -64,8 +57,8 @@ class LabelEvaluation:
             f"would score {self.commonest_share:.1%}."
         )
         scores = [
-            [title, *(format(end, form) for end in (found.value, found.low, found.high))]
-            for name, (title, form) in SHOWN.items()
+            [SCORES[name].title, *map(SCORES[name].text, (found.value, found.low, found.high))]
+            for name in SHOWN
             if (found := getattr(self, name)) is not None
         ]
         classes = [
@@ -92,8 +85,8 @@ def score_on_labels(
     decision = Decision() if threshold is None else Decision.of(classes, positive, threshold)
     names, truth = _with_unknown_classes(classes, labels)
     proba = np.pad(proba, ((0, 0), (0, len(names) - len(classes))))
-    marks = Marks.of(truth, proba, decision)
-    hits, rows, calls = marks.counts()
+    predictions = Predictions.of(truth, proba, decision)
+    hits, rows, calls = predictions.counts()
     chosen = positive_class(classes, rows, positive)
     judged = judged_classes(rows, chosen)
     recalls, precisions = hits / np.maximum(rows, 1), hits / np.maximum(calls, 1)
@@ -112,7 +105,8 @@ def score_on_labels(
         precision=_mean([of_share(precisions[c], calls[c]) for c in judged]),
         auc=_mean(aucs),
         average_precision=_mean(areas),
-        brier=of_mean(marks.squared_error, most=2),
+        brier=of_mean(predictions.terms("brier"), most=2),
+        log_loss=of_mean(predictions.terms("log_loss"), most=-np.log(LEAST_PROBABILITY)),
         commonest_share=float(rows.max() / len(truth)),
         classes=tuple(
             ClassScores(name, own, called, found / own if own else None, found / called if called else None)

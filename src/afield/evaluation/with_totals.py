@@ -7,10 +7,10 @@ import numpy as np
 
 from afield.arrays import Array
 from afield.evaluation.intervals import Estimate, of_mean
-from afield.evaluation.text import aligned, wrapped
 from afield.names import name_text
 from afield.numerics.matrices import group_sums
 from afield.report.phrases import counted
+from afield.report.text import aligned, wrapped
 from afield.totals.groups import Groups
 
 SIMULATED_GROUPS = 5000

@@ -18,7 +18,13 @@ def run(
     output: Annotated[
         Path | None, typer.Option("--output", "-o", metavar="FILE", help="Write each domain's scores as a table.")
     ] = None,
-    metric: Annotated[str, typer.Option(help="What the answers go by: accuracy or balanced_accuracy.")] = "accuracy",
+    metric: Annotated[
+        str | None,
+        typer.Option(
+            help="What the answers go by: accuracy, balanced_accuracy, auc, log_loss or skill. By default accuracy, "
+            "but skill where a class is rare."
+        ),
+    ] = None,
     positive: Annotated[str | None, typer.Option(metavar="CLASS", help="The class of recall and precision.")] = None,
     method: Annotated[
         list[str] | None,
@@ -34,11 +40,21 @@ def run(
     exact: Annotated[bool, typer.Option("--exact", help="Try no noisy totals.", rich_help_panel=TRIED)] = False,
     by: Annotated[str, typer.Option(help="Form groups by similarity or random.", rich_help_panel=TRIED)] = "similarity",
     group: Annotated[
-        list[str] | None, typer.Option(metavar="COLUMN", help="Try these real groups too.", rich_help_panel=TRIED)
+        list[str] | None,
+        typer.Option(metavar="COLUMN", help="Real groups. It may be the domain.", rich_help_panel=TRIED),
     ] = None,
     hold_out: Annotated[
         list[str] | None,
         typer.Option(metavar="DOMAIN", help="Repeatable. By default the five largest.", rich_help_panel=TRIED),
+    ] = None,
+    together: Annotated[
+        bool | None,
+        typer.Option(
+            "--together/--in-turn",
+            help="Hold out those domains as one target; with none named, each half of them. The default where each "
+            "domain lies within one group.",
+            rich_help_panel=TRIED,
+        ),
     ] = None,
     max_rows: Annotated[
         int, typer.Option(help="The most source rows, and target rows, in a fold.", rich_help_panel=TRIED)
@@ -58,9 +74,11 @@ def run(
     quiet: Quiet = False,
     as_json: AsJson = False,
 ) -> None:
-    """Hold out each domain in turn: which method is best, and what would totals buy?
+    """Hold out domains: which method is best, and what would totals buy?
 
     Example: afield compare source.csv --label disease --domain hospital --report compare.html
+
+    Example: afield compare survey.csv --label vote --domain state --group state
     """
     with talking(quiet):
         from afield.evaluation.compare import DEFAULT_EPSILONS, DEFAULT_METHODS, DEFAULT_SIZES, compare
@@ -84,7 +102,8 @@ def run(
             by=by,
             group=options.one_or_several(group),
             hold_out=hold_out,
-            metric=metric.replace("-", "_"),
+            together=together,
+            metric=metric and metric.replace("-", "_").lower(),
             positive=positive,
             max_rows=max_rows,
             ignore=ignore,

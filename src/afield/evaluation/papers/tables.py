@@ -7,9 +7,9 @@ from typing import Any
 
 import pandas as pd
 
-from afield.evaluation.text import wrapped
 from afield.evaluation.trials import Outcome
 from afield.messages import warn
+from afield.report.text import wrapped
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,7 +51,7 @@ def scores_of(outcomes: list[Outcome]) -> pd.DataFrame:
             "task": one.fold,
             "method": one.trial.method,
             "seconds": one.seconds,
-            **({} if one.marks is None else one.marks.scores(1 if one.marks.classes == 2 else None)),
+            **({} if one.predictions is None else one.predictions.scores(1 if one.predictions.classes == 2 else None)),
         }
         for one in outcomes
     ).reindex(columns=["task", "method", "accuracy", "balanced_accuracy", "recall", "precision", "seconds"])
