@@ -67,6 +67,7 @@ def test_transparent_parts_become_white(tmp_path, mode):
     [
         (np.array([[0, 51, 255]], dtype=np.uint8), "grey.png"),
         (np.array([[0, 51 * 257, 65535]], dtype=np.uint16), "scan.png"),
+        (np.array([[0, 819, 4095]], dtype=np.uint16), "twelve bits.png"),
         (np.array([[0, 0.2, 1]], dtype=np.float32), "scan.tif"),
     ],
 )

@@ -36,6 +36,14 @@ def test_texts_of_one_meaning_are_nearest_whatever_shares_their_batch():
     assert "1 reached" in messages[0].text
 
 
+def test_a_text_is_cut_where_the_model_says():
+    start = "word " * 254  # and two tokens that mark its ends
+    texts = [start, start + "puppy " * 200, start[:-5] + "puppy " * 200]
+    features = afield.embed(pd.DataFrame({"text": texts}), text="text").iloc[:, 1:].to_numpy()
+    assert np.allclose(features[0], features[1], atol=1e-5)
+    assert not np.allclose(features[0], features[2], atol=1e-5)
+
+
 @pytest.mark.parametrize(
     ("options", "cause"),
     [({"model": "."}, "Cannot load"), ({"model": "facebook/dinov2-small"}, "not a text"), ({"device": "gpu"}, "'cpu'")],

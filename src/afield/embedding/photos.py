@@ -83,5 +83,9 @@ def _in_eight_bits(photo: Image.Image) -> Image.Image:
     if not photo.mode.startswith(("I", "F")):
         return photo
     levels = np.nan_to_num(np.asarray(photo, dtype=np.float32))
-    low, high = (0, 2**16 - 1) if photo.mode.startswith("I;16") else (levels.min(), levels.max())
+    low = levels.min()
+    high = levels.max()
+    if photo.mode.startswith("I;16"):  # scanners and cameras keep 10, 12 or 14 bits in the same 16
+        low = 0
+        high = next(2**bits - 1 for bits in range(8, 17, 2) if high < 2**bits)
     return Image.fromarray(np.round((levels - low) * (255 / ((high - low) or 1))).astype(np.uint8))

@@ -1,7 +1,9 @@
 """The calls to a pretrained model. This is the only module that imports PyTorch."""
 
+import json
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -11,7 +13,7 @@ from PIL import Image
 from afield.arrays import Array
 from afield.errors import InputError
 
-LONGEST_TEXT = 512  # tokens
+LONGEST_TEXT = 512  # tokens, for a model that states no length
 
 
 class PhotoEncoder:
@@ -45,8 +47,8 @@ class TextEncoder:
             self._tokenizer: Any = transformers.AutoTokenizer.from_pretrained(name, trust_remote_code=False)
             if self._tokenizer.pad_token is None:
                 raise ValueError("It is not a text encoder")
+            self.longest = min(self._tokenizer.model_max_length, _trained_length(name) or LONGEST_TEXT)
         _move(self._model, device)
-        self.longest = min(self._tokenizer.model_max_length, LONGEST_TEXT)
         self.texts_cut = 0
 
     @torch.inference_mode()
@@ -59,6 +61,14 @@ class TextEncoder:
         self.texts_cut += int((mask.sum(dim=1) == self.longest).sum())
         hidden = self._model(**tokens).last_hidden_state
         return ((hidden * mask[..., None]).sum(dim=1) / mask.sum(dim=1, keepdim=True)).cpu().numpy()
+
+
+def _trained_length(name: str) -> int | None:
+    """A sentence-transformers model states how many tokens it is for, which may be fewer than it can take."""
+    with suppress(OSError):
+        settings = transformers.utils.cached_file(name, "sentence_bert_config.json")
+        return json.loads(Path(str(settings)).read_bytes()).get("max_seq_length")
+    return None
 
 
 def _load_model(name: str, tower: str) -> Any:
