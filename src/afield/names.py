@@ -4,8 +4,6 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
-from contextlib import suppress
-from datetime import datetime
 from typing import Any
 
 import numpy as np
@@ -19,9 +17,19 @@ PART_SEPARATOR = " | "
 # No leading zeros, so that 007 is a code and not a number.
 _DECIMAL = re.compile(r"\+?(-?(?:0|[1-9]\d*))(?:\.(\d*?)0*|,00?)?")
 _MIDNIGHT = re.compile(r"(\d{4}-\d\d-\d\d)[ T]00:00(?::00(?:\.0+)?)?")
-# Dates that can be read one way only; 01/02/2024 is not among them.
-_DATE_FORMATS = ("%Y/%m/%d", "%d.%m.%Y", "%d%b%Y", "%d%B%Y", "%d-%b-%Y", "%b%d,%Y", "%B%d,%Y")
-_DATE = re.compile(r"\d{4}/\d\d?/\d\d?|(?:\d\d?(?:\.\d\d?\.|-?[a-z]{3,9}-?)|[a-z]{3,9}\d\d?,)\d{4}")
+MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+YEAR = r"(?P<y>(?:1[6-9]|2[01])\d\d|9999)"  # databases write "no end" as 9999-12-31
+ANY_YEAR = r"(?P<y>(?:1[6-9]|2[01])?\d\d|9999)"
+_MONTH = rf"(?P<m>{'|'.join(MONTHS)})[a-z]*\.?"
+_DAY = r"(?P<d>\d\d?)(?:st|nd|rd|th)?"
+# Dates, in lower case, that can be read one way only; 01/02/2024 is not among them. Columns of dates use these too.
+DATE_FORMS = (
+    rf"{YEAR}[/.-](?P<m>\d\d?)[/.-](?P<d>\d\d?)",
+    rf"(?P<d>\d\d?)\. ?(?P<m>\d\d?)\. ?{ANY_YEAR}",
+    rf"{_DAY}[ ./-]*{_MONTH}[ ,/-]*{ANY_YEAR}",
+    rf"{_MONTH} ?{_DAY},? ?{YEAR}",
+)
+_FULL_YEAR = re.compile(r"^\d{4}[/.-]|\D\d{4}$")  # without which a name such as 1.2.10 may be a code
 # What editors put in as people type.
 _TYPOGRAPHY = str.maketrans("\u2018\u2019\u201c\u201d\u2010\u2013\u2014\u2212", "''\"\"----")
 _BETWEEN_WORDS = re.compile(r"(?<=[^\W\d_])_(?=[^\W\d_])")
@@ -115,9 +123,10 @@ def _part_key(text: str) -> str:
     text = "".join(unicodedata.normalize("NFKC", _without_midnight(text)).casefold().split())
     text = _BETWEEN_WORDS.sub("", text) if "_" in text else text
     text = text if text.isascii() else text.translate(_TYPOGRAPHY)
-    for form in _DATE_FORMATS if _DATE.fullmatch(text) else ():
-        with suppress(ValueError):
-            return datetime.strptime(text, form).date().isoformat()
+    for form in DATE_FORMS if _FULL_YEAR.search(text) else ():
+        if parts := re.fullmatch(form, text):
+            month = MONTHS.index(parts["m"]) + 1 if parts["m"] in MONTHS else int(parts["m"])
+            return f"{parts['y']}-{month:02}-{int(parts['d']):02}"
     if number := _DECIMAL.fullmatch(text):
         return f"{number[1]}.{number[2]}" if number[2] else number[1]
     return _TRUTH.get(text, text)

@@ -12,7 +12,7 @@ from scipy import io, sparse
 from sklearn.datasets import dump_svmlight_file
 
 import afield
-from afield.io import delimited, parquet, text_files
+from afield.io import delimited, parquet
 from afield.io.options import Reading
 from afield.io.reading import read_batches, read_table
 
@@ -110,7 +110,8 @@ def test_merged_cells_and_numbers_typed_as_text_in_a_workbook(tmp_path):
 def test_batches_add_up_to_the_file_and_name_the_right_row(clean, tmp_path, monkeypatch):
     _, _, model, _ = clean
     rows = patients(2500, seed=2)
-    monkeypatch.setattr(delimited, "BATCH_BYTES", 50_000)
+    monkeypatch.setattr(delimited, "LARGEST_BATCH", 50_000)
+    monkeypatch.setattr(parquet, "BATCH_ROWS", 1000)
     monkeypatch.setattr(parquet, "BATCH_CELLS", 1)
     for name in ("german.csv", "table.parquet"):
         path = saved(tmp_path, name, WRITERS[name](rows))
@@ -124,7 +125,7 @@ def test_batches_add_up_to_the_file_and_name_the_right_row(clean, tmp_path, monk
 
 @pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
 def test_the_first_accent_may_come_late(encoding, tmp_path, monkeypatch):
-    monkeypatch.setattr(text_files, "SAMPLE_BYTES", 64)
+    monkeypatch.setattr(delimited, "HEAD_SIZE", 64)
     for padding in range(60, 64):
         path = saved(tmp_path, "late.csv", ("a,b\n" + "x,y\n" * 31 + "x" * padding + "é€,ü\n").encode(encoding))
         assert read_table(path, names=["a"]).column("b").cells[-1].as_py() == "ü"

@@ -26,7 +26,7 @@ def test_text_cannot_become_a_formula_and_numbers_stay_numbers(tmp_path):
 @settings(max_examples=60, derandomize=True, deadline=None, database=None)
 @given(
     st.lists(st.text("=+-@'\",;|\t\r\n #1.aé漢").map(str.strip), min_size=1, max_size=5),
-    st.sampled_from(["csv", "tsv", "csv.gz", "parquet"]),
+    st.sampled_from(["csv", "tsv", "csv.gz", "tsv.bz2", "csv.zst", "parquet", "xlsx"]),
 )
 def test_what_is_written_reads_back_unchanged(tmp_path_factory, texts, ending):
     path = tmp_path_factory.getbasetemp() / f"round.{ending}"
@@ -57,22 +57,41 @@ def test_an_output_may_not_be_an_input_by_another_name(tmp_path):
         check_outputs([tmp_path / "link.csv"], [tmp_path / "rows.csv"])
 
 
-def test_an_ending_that_is_not_written_is_refused(tmp_path):
+@pytest.mark.parametrize("ending", ["ods", "sav", "csv.xz", "zip", "parquet.gz", "xlsx.gz"])
+def test_an_ending_that_is_not_written_is_refused(tmp_path, ending):
     with pytest.raises(afield.InputError, match=r"\.parquet"):
-        write_table(tmp_path / "out.ods", {"a": [1]})
+        write_table(tmp_path / f"out.{ending}", {"a": [1]})
+
+
+def test_too_many_rows_for_a_workbook_are_refused_before_any_is_written(tmp_path, monkeypatch):
+    monkeypatch.setattr(openpyxl, "Workbook", None)
+    with pytest.raises(afield.InputError, match="1,048,575 rows"):
+        write_batches(tmp_path / "out.xlsx", [pa.table({"a": pa.nulls(2**18)})] * 4)
 
 
 def test_a_workbook_holds_no_formula_and_reads_back_unchanged(tmp_path):
-    texts = ["=1+1", "'=A1", "@x", "#N/A", "007", "1.10", "12345678901234567890", "-1", "2.5"]
+    texts = [
+        "=1+1",
+        "'=A1",
+        "@x",
+        "#N/A",
+        "a_x0041_b",
+        "_x0041_x0042_",
+        "a\uffff\x01\rb",
+        "007",
+        "1.10",
+        "12345678901234567890",
+        "-1",
+        "2.5",
+    ]
     write_table(tmp_path / "out.xlsx", {"=name": texts, "p": [1e-9] * len(texts)})
     names, shares = openpyxl.load_workbook(tmp_path / "out.xlsx").active.columns
-    assert [cell.data_type for cell in names] == ["s"] * 8 + ["n"] * 2
+    assert [cell.data_type for cell in names] == ["s"] * 11 + ["n"] * 2
     assert shares[1].value == 1e-9
     assert read_table(tmp_path / "out.xlsx").column("=name").cells.to_pylist() == texts
 
 
-@pytest.mark.parametrize("text", ["a" * 40_000, "a\x01"], ids=["long", "control"])
-def test_text_that_a_workbook_would_lose_is_refused(tmp_path, text):
+def test_text_that_a_workbook_would_lose_is_refused(tmp_path):
     with pytest.raises(afield.InputError, match=r"\.csv or \.parquet"):
-        write_table(tmp_path / "out.xlsx", {"a": [text]})
+        write_table(tmp_path / "out.xlsx", {"a": ["a" * 40_000]})
     assert not list(tmp_path.iterdir())

@@ -1,5 +1,6 @@
 """One task's share of a table: some row groups of a Parquet file, or a partition of a Dask frame."""
 
+import zlib
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -11,10 +12,10 @@ import pyarrow as pa
 from dask.delayed import Delayed
 
 from afield.errors import InputError
+from afield.io.files import opening
 from afield.io.frames import is_path, memory_table
 from afield.io.options import Reading
 from afield.io.parquet import ParquetPart, parquet_parts
-from afield.io.reading import opening
 from afield.io.table import Table, column_names
 
 PIECE_CELLS = 2**22
@@ -65,21 +66,22 @@ def joined(parts: Sequence[pa.Table], title: str) -> pa.Table:
 
 def _read_partition(frame: pd.DataFrame, names: Collection[str] | None, title: str) -> tuple[pd.DataFrame, Stamp]:
     spread = frame.iloc[np.linspace(0, len(frame) - 1, min(len(frame), STAMPED_ROWS)).astype(np.intp)]
-    stamp = (len(frame), *pd.util.hash_pandas_object(spread, index=False, categorize=False).tolist())
+    stamp = (len(frame), zlib.crc32(repr(spread.to_numpy().tolist()).encode()))  # pandas cannot hash a list
     places, own = _chosen(list(frame.columns), names, title)
     return frame.iloc[:, places].set_axis(own, axis=1), stamp
 
 
 def _read_part(part: ParquetPart, names: Collection[str] | None, title: str) -> tuple[pa.Table, Stamp]:
-    if not part.path.is_file():
-        raise InputError(f"A Dask worker cannot see {part.path}. Every worker needs the files at that same path.")
+    path = Path(part.fragment.path)
+    if not path.is_file():
+        raise InputError(f"A Dask worker cannot see {path}. Every worker needs the files at that same path.")
     places, own = _chosen(part.schema.names, names, title)
-    with opening(part.path):
-        facts = part.path.stat()
+    with opening(path):
+        facts = path.stat()
         stored = [part.schema.field(place).name for place in places]
         cells = pa.concat_tables(part.batches(stored)) if places else pa.table({})
     cells = cells.rename_columns(own).replace_schema_metadata(part.schema.metadata)
-    return cells, (sum(part.group_rows.values()), facts.st_size, int(facts.st_mtime))
+    return cells, (sum(group.num_rows for group in part.fragment.row_groups), facts.st_size, int(facts.st_mtime))
 
 
 def _chosen(header: Sequence[Any], names: Collection[str] | None, title: str) -> tuple[list[int], list[str]]:

@@ -4,6 +4,7 @@ import contextlib
 import re
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import TypeAlias
 
 import numpy as np
@@ -12,12 +13,12 @@ import pyarrow.compute as pc
 
 from afield.arrays import Array
 from afield.encoding.columns.category import CategoryColumn
-from afield.encoding.columns.measured import DateColumn, NumberColumn
+from afield.encoding.columns.measured import DateColumn, NumberColumn, usual_size
 from afield.encoding.columns.text import UNSPACED, TextColumn
 from afield.errors import InputError
 from afield.io.cells import NO_NUMBER, as_floats, as_text, distinct_text, is_among, is_dated, is_numeric, matches
 from afield.io.dates import looks_dated, shown_day_first
-from afield.io.numbers import parse_numbers, truths_as_digits
+from afield.io.numbers import DURATION, DURATION_PATTERN, parse_numbers, truths_as_digits
 from afield.io.table import Cells, Column, Table
 
 Form: TypeAlias = NumberColumn | DateColumn | CategoryColumn | TextColumn
@@ -26,6 +27,7 @@ KINDS = ("number", "date", "category", "text")
 SAMPLE_ROWS = 2000
 MOSTLY = 0.8  # a column with this share of numbers or dates is meant to hold them, and its other cells are faults
 FEW_VALUES = 10
+LARGEST_FRACTION = 2.0
 FEWEST_IDENTIFIERS = 10
 
 # Column names, in lower case with spaces between their words.
@@ -45,18 +47,33 @@ def column_form(columns: Sequence[Column], kind: str | None, unknown: tuple[str,
         raise InputError(f"Each cell of {name!r} is a list of numbers. Give each number a column, or pass an array.")
     if all(is_numeric(column.cells) for column in columns):
         kind = kind or _numeric_kind(columns, np.concatenate([_sampled_numbers(column) for column in columns]))
+        unit = DURATION if pa.types.is_duration(columns[0].cells.type) else ""
     elif all(is_dated(column.cells) for column in columns):
         kind = kind or "date"
     elif kind in (None, "number"):
         kind, unit = _kind_and_unit(columns, kind, unknown)
     if kind == "number":
-        return NumberColumn(name, unknown, (), unit)
+        return _with_percent_scale(NumberColumn(name, unknown, (), unit), columns[0])
     if kind == "date":
         orders = [order for column in columns for order in (column.table.reading.day_first, shown_day_first(column))]
         return DateColumn(name, unknown, (), next((order for order in orders if order is not None), None))
     if kind == "text":
         return TextColumn(name, unknown, "", np.empty(0))
     return CategoryColumn(name, unknown, (), ()) if kind == "category" else None
+
+
+def _with_percent_scale(form: NumberColumn, column: Column) -> NumberColumn:
+    sample = _sample(column)
+    try:
+        values = form.values(replace(column, cells=sample))
+    except InputError:  # the whole column will be refused, by its right row
+        return form
+    size = usual_size(values)
+    signs = 0 if is_numeric(sample) else pc.sum(pc.match_substring(as_text(sample), "%")).as_py() or 0
+    if 2 * signs > np.count_nonzero(~np.isnan(values)):
+        # About three times the size of these per cents as fractions.
+        return replace(form, fractions_below=float(f"{size / 30:.0g}"))
+    return replace(form, percent=0.01) if size < LARGEST_FRACTION else form
 
 
 def _kind_and_unit(columns: Sequence[Column], kind: str | None, unknown: tuple[str, ...]) -> tuple[str, str]:
@@ -69,6 +86,8 @@ def _kind_and_unit(columns: Sequence[Column], kind: str | None, unknown: tuple[s
     rows, text = distinct_text(sample)
     known = ~is_among(text, (*NO_NUMBER, *unknown))
     text, sizes = text.filter(pa.array(known)), np.bincount(rows, minlength=len(text))[known]
+    if _holds_durations(text):
+        return "number", DURATION
     numbers = parse_numbers(truths_as_digits(text), ".")[0]
     unit = _shared_unit(text) if np.isnan(numbers).any() and (kind or len(text) > FEW_VALUES) else ""
     return "number" if unit else kind or _written_kind(columns, text, sizes, numbers), unit
@@ -146,6 +165,12 @@ def _holds_numbers(is_number: Array, sizes: Array) -> bool:
     has_few_others = np.count_nonzero(~is_number) <= FEW_VALUES / 2
     is_mostly = sizes[is_number].sum() >= MOSTLY * sizes.sum()
     return bool(is_number.all() or (is_number.sum() > FEW_VALUES and (is_mostly or has_few_others)))
+
+
+def _holds_durations(text: Cells) -> bool:
+    """Whether they have the form of times, and some are no time of day."""
+    spans = text.filter(matches(text, DURATION_PATTERN))
+    return len(spans) >= MOSTLY * len(text) and not matches(spans, r"(?:[01]?\d|2[0-3]):.*|24:00.*").all()
 
 
 def _holds_codes(text: Cells, sizes: Array) -> bool:

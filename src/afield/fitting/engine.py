@@ -12,8 +12,8 @@ from afield.encoding.features import ColumnOptions, RowRoles, fit_encoding
 from afield.encoding.kinds import telling_table
 from afield.errors import InputError
 from afield.fitting.inputs import Reader
+from afield.io.files import PARQUET
 from afield.io.frames import is_dask_frame, is_path
-from afield.io.parquet import PARQUET
 from afield.io.reading import read_table
 from afield.io.roles import loaded
 from afield.io.table import Table

@@ -1,4 +1,4 @@
-"""Cells as text: their distinct values, and which of them mean unknown."""
+"""Cells as text: their distinct values, which of them mean unknown, and keeping them from becoming formulas."""
 
 from collections.abc import Sequence
 
@@ -14,14 +14,18 @@ from afield.names import name_key, name_text
 UNKNOWN = ("", "?", "na", "n/a", "nan", "null", "<na>", "#n/a", "#div/0!", "#value!", "#ref!", "#num!", "#name?")
 NO_NUMBER = (*UNKNOWN, "none", "nat", "n.a.", "unknown", "missing", "\\n", "-", "--", "\u2013", "\u2014", ".", "..")
 
+_NUMERIC_TYPES = ("double", "float", "halffloat", "int", "uint", "bool", "decimal", "duration", "null")
+# Text that already has apostrophes in front gets one more, so that every string comes back as it was.
+_FORMULA = r"(?s)'*(?:\s*[=+\-@]|[\t\r]).*"
+_NUMBER = r"[+-]?(?:\d[\d.,]*|[.,]\d+)(?:[eE][+-]?\d+)?%?"
+
 
 def is_text(cells: Cells) -> bool:
     return pa.types.is_string(cells.type) or pa.types.is_large_string(cells.type)
 
 
 def is_numeric(cells: Cells) -> bool:
-    kinds = (pa.types.is_integer, pa.types.is_floating, pa.types.is_boolean, pa.types.is_decimal, pa.types.is_null)
-    return any(is_kind(cells.type) for is_kind in (*kinds, pa.types.is_duration))
+    return str(cells.type).startswith(_NUMERIC_TYPES)
 
 
 def is_dated(cells: Cells) -> bool:
@@ -57,8 +61,14 @@ def mask(flags: Cells) -> Array:
     return flags.fill_null(False).to_numpy(zero_copy_only=False)
 
 
+def is_filled(text: Cells) -> Array:
+    return pc.binary_length(text).to_numpy() > 0
+
+
 def matches(text: Cells, pattern: str) -> Array:
     """Which strings match a regular expression in full."""
+    if not len(text):  # Arrow compiles the pattern at each call, which can take a millisecond
+        return np.zeros(0, dtype=bool)
     return mask(pc.match_substring_regex(text, f"^(?:{pattern})$"))
 
 
@@ -78,3 +88,18 @@ def may_hold(text: Cells, characters: bytes) -> bool:
     data = text.buffers()[2]
     content = b"" if data is None else data.to_pybytes()
     return any(character in content for character in characters)
+
+
+def escape(text: Cells) -> Cells:
+    """With an apostrophe before what a spreadsheet would run. Reading takes it off again."""
+    if not may_hold(text, b"=+-@\t\r"):
+        return text
+    risky = matches(text, _FORMULA)
+    risky[risky] = ~matches(text.filter(pa.array(risky)), _NUMBER)
+    return pc.if_else(pa.array(risky), pc.utf8_replace_slice(text, 0, 0, "'"), text) if risky.any() else text
+
+
+def unescape(text: Cells) -> Cells:
+    if not may_hold(text, b"'"):
+        return text
+    return pc.if_else(pa.array(matches(text, f"'{_FORMULA}")), pc.utf8_slice_codeunits(text, 1), text)

@@ -4,35 +4,26 @@ import re
 from collections.abc import Sequence
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from afield.arrays import Array
 from afield.io.cells import NO_NUMBER, distinct_text, is_among, is_dated, mask, matches
 from afield.io.table import Cells, Column
+from afield.names import ANY_YEAR, DATE_FORMS, MONTHS, YEAR
 
 DAY = 86_400
-_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
-_MONTH = rf"(?P<m>{'|'.join(_MONTHS)})[a-z]*\.?"
-_YEAR = r"(?P<y>(?:1[6-9]|2[01])\d\d)"
-_ANY_YEAR = r"(?P<y>(?:1[6-9]|2[01])?\d\d)"
+OTHER_REMEDIES = "or when fitting, declare it with --unknown COLUMN=CODE, or use --kind COLUMN=category."
 # A time zone is passed over: the hour on the local clock is what tells rows apart.
 _TIME = (
     r"(?:(?:t|,? +)(?P<H>\d\d?):(?P<M>\d\d)(?::(?P<S>\d\d)(?:[.,]\d+)?)? ?(?P<half>[ap]m)?"
     r" ?(?:z|utc|gmt|[+-]\d\d(?::?\d\d)?)?)?"
 )
+_YEAR_AND_MONTH = rf"{YEAR}-(?P<m>0[1-9]|1[0-2])(?P<d>)"
 # The one form that some countries write day first, and others month first.
-_EITHER_ORDER = rf"(?P<d>\d\d?)[/-](?P<m>\d\d?)[/-]{_ANY_YEAR}"
-_FORMS = (
-    rf"{_YEAR}[/.-](?P<m>\d\d?)[/.-](?P<d>\d\d?)",
-    rf"{_YEAR}-(?P<m>0[1-9]|1[0-2])(?P<d>)",
-    _EITHER_ORDER,
-    rf"(?P<d>\d\d?)\. ?(?P<m>\d\d?)\. ?{_ANY_YEAR}",
-    rf"(?P<d>\d\d?)(?:st|nd|rd|th)?[ ./-]*{_MONTH}[ ,/-]*{_ANY_YEAR}",
-    rf"{_MONTH} (?P<d>\d\d?)(?:st|nd|rd|th)?,? {_YEAR}",
-)
-_COMPACT = rf"{_YEAR}(?P<m>\d\d)(?P<d>\d\d)"  # 20240131 is a date only in a column that is known to hold dates
+_EITHER_ORDER = rf"(?P<d>\d\d?)[/-](?P<m>\d\d?)[/-]{ANY_YEAR}"
+_FORMS = (*DATE_FORMS, _YEAR_AND_MONTH, _EITHER_ORDER)
+_COMPACT = rf"{YEAR}(?P<m>\d\d)(?P<d>\d\d)"  # 20240131 is a date only in a column that is known to hold dates
 
 
 def looks_dated(text: Cells) -> Array:
@@ -52,30 +43,32 @@ def read_dates(column: Column, unknown: Sequence[str] = (), day_first: bool | No
         local = pc.local_timestamp(cells) if getattr(cells.type, "tz", None) else cells
         return _seconds(pc.cast(local, pa.timestamp("s"), safe=False).to_numpy(zero_copy_only=False))
     codes, text = distinct_text(cells)
-    blank, text = is_among(text, (*NO_NUMBER, *unknown)), _prepared(text)
+    blank = is_among(text, (*NO_NUMBER, *unknown))
+    text = _prepared(text)
     orders = (column.table.reading.day_first, _shown_order(text), day_first)
     day_first = next((order for order in orders if order is not None), None)
     seconds = np.full(len(text), np.nan)
     for form in (*_FORMS, _COMPACT):
         rows = np.flatnonzero(np.isnan(seconds) & ~blank)
+        if not len(rows):
+            break
         found, parts = _extract(text.take(rows), form)
-        if not found.any():
-            continue
-        day, month = _number(parts, "d", 1), _month(parts)
-        if form == _EITHER_ORDER and day_first is None and (open_order := (day != month) & (day <= 12)).any():
-            column.refuse(
-                int(np.argmax(codes == rows[found][open_order][0])),
+        day = _number(parts, "d", 1)
+        month = _month(parts)
+        if form == _EITHER_ORDER and day_first is None:
+            column.refuse_any(
+                np.isin(codes, rows[found][(day != month) & (day <= 12)]),
                 "and nothing shows whether the day or the month is first. Say which with --day-first or --month-first.",
             )
         if form == _EITHER_ORDER and day_first is False:
             day, month = month, day
         seconds[rows[found]] = _midnight(_number(parts, "y"), month, day) + _clock(parts)
     if (unread := np.isnan(seconds) & ~blank).any():
-        column.refuse(
-            int(unread[codes].argmax()),
-            "which is not a date. Write it as 2024-01-31; or when fitting, declare it with --unknown COLUMN=CODE, "
-            "or use --kind COLUMN=category.",
+        column.refuse_any(
+            (unread & matches(text, r"\d{5}(?:[.,]\d+)?"))[codes],
+            "which looks like a date that a spreadsheet saved as its serial number. Format the column as dates.",
         )
+        column.refuse_any(unread[codes], f"which is not a date. Write it as 2024-01-31; {OTHER_REMEDIES}")
     return seconds[codes]
 
 
@@ -101,14 +94,15 @@ def _number(parts: Cells, name: str, default: int = 0) -> Array:
 
 
 def _month(parts: Cells) -> Array:
-    named = pc.index_in(parts.field("m"), pa.array(_MONTHS))
+    named = pc.index_in(parts.field("m"), pa.array(MONTHS))
     return _number(parts, "m") if named.null_count else named.to_numpy() + 1
 
 
 def _midnight(year: Array, month: Array, day: Array) -> Array:
     year = np.where(year < 69, year + 2000, np.where(year < 100, year + 1900, year))
-    dates = pd.to_datetime(pd.DataFrame({"year": year, "month": month, "day": day}), errors="coerce")
-    return _seconds(dates.to_numpy())
+    months = ((year - 1970) * 12 + month - 1).astype("datetime64[M]")
+    dates = months.astype("datetime64[D]") + (day - 1)
+    return np.where((month >= 1) & (month <= 12) & (dates.astype(months.dtype) == months), _seconds(dates), np.nan)
 
 
 def _clock(parts: Cells) -> Array:

@@ -1,189 +1,208 @@
-"""CSV and TSV files, plain or gzipped, in batches."""
+"""CSV and TSV files, in batches. Arrow splits every row; this module finds the separator and mends or refuses lines."""
 
-import contextlib
-import csv
-import tempfile
+import io
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from itertools import islice
+from contextlib import closing
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
-from pyarrow import csv as arrow_csv
+from pyarrow import csv
 
 from afield.errors import InputError
-from afield.io.cells import may_hold
-from afield.io.grid import tidy_tables
-from afield.io.header import ROWS_SEARCHED, Header, HeaderTest, find_header
+from afield.io.cells import matches
+from afield.io.files import open_bytes
+from afield.io.grid import REMARK, ROWS_SEARCHED, Header, HeaderTest, find_header, tidy_tables
 from afield.io.options import Reading
-from afield.io.table import Cells, Table, check_width
-from afield.io.text_files import detect_encoding, is_utf8, open_bytes, open_text
+from afield.io.table import BATCH_ROWS, Table, check_width
 from afield.messages import note
 
 SEPARATORS = ",;\t|"
-HEAD_BYTES = 2**21
-BATCH_BYTES = 2**22  # and so the most that one row may take. Arrow reads some dozens of batches ahead
-
-
-@dataclass(frozen=True)
-class _Head:
-    """The first rows of a file, split at one separator."""
-
-    separator: str
-    rows: list[list[str]]
-    lines_before: list[int]  # for each row, and for the end of the last
-    header: Header | None
+# Sizes in characters.
+CELL_SIZE = 8
+HEAD_SIZE = 2**18
+BATCH_SIZE = 2**22  # and the most that a quoted cell may take
+LARGEST_BATCH = 2**28
 
 
 def read_delimited(path: Path, reading: Reading, test: HeaderTest, unread: Sequence[Any]) -> Iterator[Table]:
-    encoding = reading.encoding or detect_encoding(path)
-    try:
-        head = _split_head(path, encoding, reading, test)
-        if head.header is None:
-            raise InputError(f"{path} is empty.")
-        check_width(head.header.width, str(path))
-        first_row = head.header.row + reading.header
-        header = head.rows[head.header.row] if reading.header else None
-        batches = _batches(path, encoding, head, first_row, 0 if header is None else head.header.width)
-        # Where the separator is not a comma, that may be because commas mark decimals.
-        usual_decimal = "." if head.separator == "," else None
-        yield from tidy_tables(header, batches, str(path), reading, unread, usual_decimal)
-    except (UnicodeError, pa.ArrowInvalid) as error:
-        if isinstance(error, UnicodeError) or "UTF8" in str(error):
-            raise InputError(f"{path} is not all {encoding} text. Name its encoding with --encoding.") from error
-        raise InputError(f"Cannot read {path}: {error}. Look for a quote that is never closed.") from error
+    file = _TextFile(path, reading.encoding)
+    separator, rows, header = _layout(file, reading, test)
+    if header is None:
+        raise InputError(f"{path} is empty.")
+    check_width(header.width, str(path))
+    names = rows[header.row] if reading.header else None
+    start = header.row + reading.header
+    size = min(max(BATCH_SIZE, BATCH_ROWS * header.width * CELL_SIZE), LARGEST_BATCH)
+    batches = _batches(path, file.blocks(separator, size), separator, _width(rows[start:], names, header), start)
+    # Where the separator is not a comma, that may be because commas mark decimals.
+    usual_decimal = "." if separator == "," else None
+    yield from tidy_tables(names, batches, str(path), reading, unread, usual_decimal)
 
 
 def delimited_rows(path: Path, reading: Reading, test: HeaderTest) -> list[list[str]]:
     """Every row of a small file, titles and footnotes too."""
-    encoding = reading.encoding or detect_encoding(path)
-    try:
-        separator = _split_head(path, encoding, reading, test).separator
-        with open_text(path, encoding) as file:
-            return list(csv.reader(file, delimiter=separator, skipinitialspace=True))
-    except (UnicodeError, csv.Error) as error:
-        raise InputError(f"Cannot read {path} as {encoding} text: {error}. Check its quotes, or --encoding.") from error
+    file = _TextFile(path, reading.encoding)
+    separator = _layout(file, reading, test)[0]
+    return _ragged_rows("".join(file.blocks(separator, BATCH_SIZE)), separator)
 
 
-def _split_head(path: Path, encoding: str, reading: Reading, test: HeaderTest) -> _Head:
-    """Split at the separator that gives the header. Where names do not settle that, DuckDB's sniffer does."""
-    with open_text(path, encoding) as file:
-        lines = file.readlines(HEAD_BYTES)
-    if lines and "\0" in lines[0]:
-        raise InputError(f"{path} is not {encoding} text. If it is UTF-16 with no mark, use --encoding utf-16-le.")
-    heads = [_split(lines, separator, test) for separator in reading.separator or SEPARATORS]
-    ranks = [(head.header.score, head.header.width > 1) if head.header else (-1, False) for head in heads]
-    best = [head for head, rank in zip(heads, ranks, strict=True) if rank == max(ranks)]
-    if len(best) == 1 or not max(ranks)[1]:
-        return best[0]
-    sniffed = _sniff_separator(lines[: best[0].lines_before[-1]])
-    return next((head for head in best if head.separator == sniffed), best[0])
+class _TextFile:
+    def __init__(self, path: Path, encoding: str | None) -> None:
+        self.path = path
+        self.encoding = encoding or _detect_encoding(path)
 
-
-def _split(lines: list[str], separator: str, test: HeaderTest) -> _Head:
-    reader = csv.reader(lines, delimiter=separator)
-    rows, lines_before = [], [0]
-    with contextlib.suppress(csv.Error):  # a cell too long for this parser: the rows above it will do
-        for row in islice(reader, ROWS_SEARCHED):
-            rows.append([cell.strip().strip('"') for cell in row])
-            lines_before.append(reader.line_num)
-    return _Head(separator, rows, lines_before, find_header(rows, test))
-
-
-def _sniff_separator(lines: list[str]) -> str:
-    import duckdb
-
-    with tempfile.TemporaryDirectory() as folder, duckdb.connect() as database:
-        sample = Path(folder, "sample.csv")
-        sample.write_text("".join(line.rstrip("\r\n") + "\n" for line in lines), encoding="utf-8")
-        query = "select Delimiter from sniff_csv(?, all_varchar = true, ignore_errors = true)"
+    def stretches(self, size: int) -> Any:
+        """Whole lines, about so many characters at a time."""
         try:
-            return str(database.execute(query, [str(sample)]).fetchall()[0][0])
-        except duckdb.Error as error:
-            raise InputError("Cannot tell what separates the file's cells. Name it with --separator.") from error
+            with io.TextIOWrapper(open_bytes(self.path), self.encoding, newline="") as file:
+                while text := file.read(size) + file.readline():
+                    yield text if text.endswith(("\r", "\n")) else text + "\n"
+        except UnicodeError as error:
+            raise InputError(f"{self.path} is not all {self.encoding} text. Name its --encoding.") from error
+
+    def blocks(self, separator: str, size: int) -> Iterator[str]:
+        """Whole rows. Arrow would let a stray quote make one cell of the rows below it, so that is refused here."""
+        ends = re.escape(separator) + r"\r\n"
+        # Plain text, a quote within a cell, or a quoted cell: one that spans lines must end where its quotes do.
+        sound = re.compile(rf'(?:[^"]++|(?<=[^{ends}])"|"(?:[^"]++|"")*+"(?= *[{ends}])|"(?:[^"\r\n]++|"")*+")*+')
+        waiting = ""
+        done = 0
+        for count, text in enumerate(chain(self.stretches(size), [""]), 1):
+            waiting += text
+            block = _without_indents(waiting, separator)
+            end = sound.match(block).end() if '"' in block else len(block)  # type: ignore[union-attr]
+            if end == len(block):
+                yield block
+                done = count
+                waiting = ""
+            elif not text or len(block) - end > BATCH_SIZE:
+                before = chain(islice(self.stretches(size), done), [block[:end]])
+                line = 1 + sum(len(re.findall(r"\r\n?|\n", part)) for part in before)
+                raise InputError(
+                    f"In {self.path}, a quote on line {line} is never properly closed, so the lines below it "
+                    'would be lost. Remove it, or put the cell in quotes and write its own quotes as "".'
+                )
 
 
-def _batches(path: Path, encoding: str, head: _Head, first_row: int, named: int) -> Iterator[list[Cells]]:
-    lengths = Counter(len(row) for row in head.rows[first_row:] if any(row))
-    width = next((length for length, _ in lengths.most_common() if length >= named), max(named, 1))
-    header_length = len(head.rows[first_row - 1]) if named else width
-    if width > header_length and any(any(row[header_length:]) for row in head.rows[first_row:]):
-        width = header_length  # values past the header's end are a fault, such as a separator within a cell
-    misfits = _Misfits(path, head.separator, width)
-    names = [str(place) for place in range(width)]
-    skipped = head.lines_before[first_row]
+def _detect_encoding(path: Path) -> str:
+    """Judged on the first stretch that is not ASCII, which may be far into the file."""
     with open_bytes(path) as file:
-        try:
-            reader = arrow_csv.open_csv(
-                file,
-                arrow_csv.ReadOptions(
-                    column_names=names,
-                    skip_rows=skipped,
-                    block_size=BATCH_BYTES,
-                    encoding="utf8" if is_utf8(encoding) else encoding,
-                    use_threads=False,
-                ),
-                arrow_csv.ParseOptions(delimiter=head.separator, newlines_in_values=True, invalid_row_handler=misfits),
-                arrow_csv.ConvertOptions(column_types=dict.fromkeys(names, pa.large_string())),
-            )
-            quotes_checked = False
-            for batch in reader:
-                if not quotes_checked and any(may_hold(cells, b"\r\n") for cells in batch.columns):
-                    _check_quotes(path, encoding, head.separator)
-                    quotes_checked = True
-                yield batch.columns
-        except pa.ArrowInvalid as error:
-            if misfits.fault:
-                raise InputError(misfits.fault) from error
-            if lengths or len(head.rows) == ROWS_SEARCHED:
-                raise
-    if misfits.remarks:
-        note(f"Skipped {misfits.remarks} line(s) of {path} that hold a remark instead of a row.")
+        sample = next((block for block in iter(lambda: file.read(HEAD_SIZE), b"") if not block.isascii()), None)
+        if sample is None:
+            return "utf-8"
+        while not sample[-2:].isascii() and (rest := file.read(2)):  # so as not to end within a character
+            sample += rest
+    from charset_normalizer import from_bytes
+
+    candidates = ["utf_8", "utf_16", "cp1252"]
+    found = from_bytes(sample, cp_isolation=candidates, threshold=100, preemptive_behaviour=False)
+    possible = [name for name in candidates if any(name in match.could_be_from_charset for match in found)]
+    if not possible:
+        raise InputError(f"{path} is not UTF-8, UTF-16 or cp1252 text. If it is text, name its --encoding.")
+    if possible[0] == "cp1252":
+        note(f"{path} is not UTF-8, and was read as cp1252 (Western European). If that is wrong, name its --encoding.")
+    return possible[0].replace("_", "-")
 
 
-def _check_quotes(path: Path, encoding: str, separator: str) -> None:
-    """A stray quote makes one cell of the rows below it. Arrow lets that pass, and Python's strict parser does not."""
-    limit = csv.field_size_limit(BATCH_BYTES)
-    try:
-        with open_text(path, encoding) as file:
-            reader, start = csv.reader(file, delimiter=separator, strict=True), 0
-            while True:
-                try:
-                    if next(reader, None) is None:
-                        return
-                except csv.Error as error:
-                    if reader.line_num > start + 1 or "end of data" in str(error):
-                        raise InputError(
-                            f"In {path}, a quote on line {start + 1} is never properly closed, so the lines below it "
-                            'would be lost. Remove it, or put the cell in quotes and write its own quotes as "".'
-                        ) from error
-                start = reader.line_num
-    finally:
-        csv.field_size_limit(limit)
+def _without_indents(text: str, separator: str) -> str:
+    """Arrow takes a quote for one only at the very start of a cell, so the spaces in `1, "a, b"` must go."""
+    text = text.removeprefix("\ufeff")
+    if separator == " " or ' "' not in text:
+        return text
+    ends = re.escape(separator) + r"\r\n"
+    return re.sub(rf'(?<![^{ends}])(?:("(?:[^"]++|"")*+")| ++("(?:[^"\r\n]++|"")*+"(?= *[{ends}])))', r"\1\2", text)
 
 
-@dataclass
-class _Misfits:
-    """Decides on lines with the wrong number of cells: blank lines and remarks are skipped, and others refused."""
+def _layout(file: _TextFile, reading: Reading, test: HeaderTest) -> tuple[str, list[list[str]], Header | None]:
+    """The separator, the first rows as it splits them, and the header among those."""
+    with closing(file.stretches(HEAD_SIZE)) as stretches:
+        head = "".join(islice(io.StringIO("".join(islice(stretches, 2)), newline=""), ROWS_SEARCHED))
+    if "\0" in head[:1000].partition("\n")[0]:
+        raise InputError(f"{file.path} is not text. If it is UTF-16 with no mark, use --encoding utf-16-le.")
+    splits = {mark: _ragged_rows(_without_indents(head, mark), mark) for mark in reading.separator or SEPARATORS}
+    headers = {mark: find_header(rows, test) for mark, rows in splits.items()}
+    separator = max(splits, key=lambda mark: _merit(splits[mark], headers[mark]))
+    return separator, splits[separator], headers[separator]
 
-    path: Path
-    separator: str
-    width: int
-    remarks: int = 0
-    fault: str = ""
 
-    def __call__(self, row: Any) -> str:
-        if not row.text.strip(f' \t"\x1a{self.separator}'):
-            return "skip"
-        is_prose = row.actual_columns == 1 and self.width > 2 and " " in row.text and "\n" not in row.text
-        if row.text.startswith("#") or (is_prose and not any(mark in row.text for mark in ";\t|")):
-            self.remarks += 1
-            return "skip"
-        self.fault = (
-            f"In {self.path}, row {row.number} (counting the header) has {row.actual_columns} cell(s) where there are "
-            f"{self.width} columns: {row.text[:80]!r}. Put quotes round cells that hold a {self.separator!r}, "
-            "and check that the file is whole."
-        )
-        return "error"
+def _merit(rows: list[list[str]], header: Header | None) -> tuple[float, ...]:
+    """The right separator gives the named columns, rows as long as the header, and cells that hold no other."""
+    if header is None:
+        return ()
+    table = [row for row in rows[header.row :] if any(row)]
+    even = sum(len(row) == len(table[0]) for row in table)
+    cells = pa.array([cell for row in table for cell in row], pa.large_string())
+    return header.score, header.width > 1, even, matches(cells, rf"[^{SEPARATORS}]*|[^A-Za-z;\t|]*").mean()
+
+
+def _width(rows: list[list[str]], names: list[str] | None, header: Header) -> int:
+    """How many cells a row has: the usual number, as the header may end in more empty cells than the rows, or fewer."""
+    lengths = Counter(len(row) for row in rows if any(row))
+    if names is None:
+        return lengths.most_common(1)[0][0]
+    if any(any(map(str.strip, row[len(names) :])) for row in rows):
+        return len(names)  # values past the header's end are a fault, such as a separator within a cell
+    return next((length for length, _ in lengths.most_common() if length >= header.width), header.width)
+
+
+def _parse(text: str, separator: str, width: int, skip: int | None = None) -> tuple[pa.Table, list[Any]]:
+    """The rows of this width as text, and Arrow's record of each other row. `skip` drops so many, and empty lines."""
+    misfits: list[Any] = []
+
+    def set_aside(row: Any) -> str:
+        misfits.append(row)
+        return "skip"
+
+    content = text.encode() or b"\n"
+    names = list(map(str, range(width)))
+    rows = csv.ReadOptions(column_names=names, block_size=len(content), use_threads=False, skip_rows_after_names=skip)
+    parsing = csv.ParseOptions(
+        delimiter=separator, newlines_in_values=True, ignore_empty_lines=skip is not None, invalid_row_handler=set_aside
+    )
+    as_text = csv.ConvertOptions(column_types=dict.fromkeys(names, pa.large_string()))
+    return csv.read_csv(pa.BufferReader(content), rows, parsing, as_text), misfits
+
+
+def _ragged_rows(text: str, separator: str) -> list[list[str]]:
+    """Arrow reads rows of one length only. So it reads those of one cell, and then the others, padded."""
+    single, longer = _parse(text, separator, 1)
+    rows = [[cell] for cell in single[0].to_pylist()]
+    width = max((row.actual_columns for row in longer), default=1)
+    padded = "".join(row.text + separator * (width - row.actual_columns) + "\n" for row in longer)
+    columns = [cells.to_pylist() for cells in _parse(padded, separator, width)[0].columns]
+    for row, *cells in zip(longer, *columns, strict=False):  # the last may be cut off within its quotes
+        rows.insert(row.number - 1, cells[: row.actual_columns])
+    return rows
+
+
+def _batches(path: Path, blocks: Iterator[str], separator: str, width: int, start: int) -> Iterator[pa.Table]:
+    """The rows from `start` on. Of the lines with too few or too many cells, only blanks and remarks are let by."""
+    above = 0
+    remarks: list[int] = []
+    for block in filter(None, blocks):
+        skip = 0 if above else start
+        table, misfits = _parse(block, separator, width, skip)
+        for row in (row for row in misfits if row.text.strip(f' \t"\x1a{separator}')):
+            if not _is_remark(row, follows_one=remarks[-1:] == [above + row.number - 1]):
+                raise InputError(
+                    f"In {path}, row {above + row.number} (counting the header) has {row.actual_columns} cell(s) where "
+                    f"there are {width} columns: {row.text[:80]!r}. Put quotes round cells that hold a {separator!r}, "
+                    "and check that the file is whole."
+                )
+            remarks.append(above + row.number)
+        above += skip + len(table) + len(misfits)
+        yield table
+    if remarks:
+        note(f"Skipped {len(remarks)} line(s) of {path} that hold a remark instead of a row.")
+
+
+def _is_remark(row: Any, follows_one: bool) -> bool:
+    text = row.text.strip('" ')
+    if row.text.startswith("#") or (row.actual_columns < row.expected_columns and REMARK.match(text)):
+        return True
+    is_prose = row.expected_columns > 2 and " " in text and not re.search(r"[;\t|\n]", text)
+    return row.actual_columns == 1 and (is_prose or follows_one)

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from afield.arrays import Matrix
 from afield.errors import InputError
-from afield.io.grid import with_decimal
+from afield.io.numbers import with_decimal
 from afield.io.options import Reading
 from afield.io.table import IGNORE_ATTRIBUTE, Cells, Table, check_width, column_names
 from afield.names import name_text
@@ -38,13 +38,15 @@ def memory_table(rows: Any, title: str, reading: Reading, unread: Sequence[Any] 
             raise InputError(f"Cannot make a table of {title}: {error}. Give a list of values a column.") from error
     if isinstance(rows, pd.DataFrame):
         check_width(rows.shape[1], title)
-        names, columns = list(rows.columns), [column_cells(values) for _, values in rows.items()]
+        names = list(rows.columns)
+        columns = [column_cells(values) for _, values in rows.items()]
         attributes = rows.attrs
     elif isinstance(rows, np.ndarray | list | tuple) or hasattr(rows, "tocsr"):
         return Table(pa.table({}), title, reading, matrix=as_matrix(rows, title))
     else:
         arrow = rows if isinstance(rows, pa.Table) else _arrow_table(rows, title)
-        names, columns = arrow.column_names, arrow.columns
+        names = arrow.column_names
+        columns = arrow.columns
         attributes = json.loads((arrow.schema.metadata or {}).get(b"PANDAS_ATTRS", "{}"))
     names = column_names(names, title)
     declared = frozenset(name for name, cells in zip(names, columns, strict=True) if pa.types.is_dictionary(cells.type))
@@ -54,7 +56,9 @@ def memory_table(rows: Any, title: str, reading: Reading, unread: Sequence[Any] 
 
 
 def with_index_columns(rows: Any, names: Sequence[Any]) -> Any:
-    """A pandas frame with those of these columns that only its index has; any other rows as they are."""
+    """A pandas or Dask frame with those of these columns that only its index has; any other rows as they are."""
+    if is_dask_frame(rows):
+        return rows.map_partitions(with_index_columns, list(names)) if rows.index.name in names else rows
     if not isinstance(rows, pd.DataFrame):
         return rows
     levels = [name for name in rows.index.names if name is not None and name in names and name not in rows.columns]
@@ -102,7 +106,15 @@ def _arrow_table(rows: Any, title: str) -> pa.Table:
         raise InputError(
             f"Give {title} as a path, a pandas or Polars frame, an array or a sparse matrix, not {type(rows).__name__}."
         ) from None
-    return (frame.collect() if isinstance(frame, narwhals.LazyFrame) else frame).to_arrow()
+    frame = frame.collect() if isinstance(frame, narwhals.LazyFrame) else frame
+    for name, dtype in frame.schema.items():
+        if dtype in (narwhals.Int128, narwhals.UInt128):  # which Arrow lacks. Text keeps every digit of an id
+            fits = all(abs(end or 0) < 2**63 for end in (frame[name].min(), frame[name].max()))
+            frame = frame.with_columns(frame[name].cast(narwhals.Int64 if fits else narwhals.String))
+    try:
+        return frame.to_arrow()
+    except pa.ArrowException as error:
+        raise InputError(f"Cannot read a column of {title}: {error}. Cast it to text or numbers.") from error
 
 
 def _plain(cells: Cells) -> Cells:

@@ -1,8 +1,9 @@
-"""From the text cells under a header, in a CSV file or a worksheet, to tidy tables."""
+"""Finding the table in a grid of text, as in a CSV file or a worksheet: its header, and the rows that are data."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from statistics import median_high
 from typing import Any
 
 import numpy as np
@@ -10,88 +11,106 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from afield.arrays import Array
-from afield.io.cells import as_text, is_text, mask
-from afield.io.escaping import unescape
-from afield.io.numbers import shown_decimal
+from afield.io.cells import is_filled, unescape
+from afield.io.numbers import with_decimal
 from afield.io.options import Reading
-from afield.io.table import Cells, Table, column_names
+from afield.io.table import Cells, Table, column_names, spaced
 from afield.messages import note
+from afield.names import name_key, name_text
 
-CELLS_SAMPLED = 50_000
+ROWS_SEARCHED = 100
+CELLS_SEARCHED = 1000
+LONGEST_NAME = 1000
+REMARK = re.compile(r"(?:sources?|notes?):|\*|(?:exported|generated) |[-=_]{3,}$", re.IGNORECASE)
 _TOTAL = re.compile(r"(?:(?:grand )?totals?|sum|average):?", re.IGNORECASE)
-_FOOTNOTE = re.compile(r"(?:sources?|notes?):|\*|(?:exported|generated) ", re.IGNORECASE)
+
+# How well a row's cells would do as the header. 0 or False: no sign that it is.
+HeaderTest = Callable[[Sequence[str]], int]
+
+
+@dataclass(frozen=True)
+class Header:
+    row: int
+    score: int
+    width: int  # as far as its last filled cell
+
+
+def holding(names: Iterable[Any]) -> HeaderTest:
+    """The test that counts how many of these names a row holds."""
+    keys = {_key(name_text(name)) for name in names} - {""}
+    return lambda row: len(keys.intersection(map(_key, row))) if keys else 0
+
+
+def find_header(rows: Sequence[Sequence[str]], test: HeaderTest) -> Header | None:
+    """Of the rows that do best on the test, the first that is as wide as the table: a title may hold a name too."""
+    widths = {place: width for place, row in enumerate(rows[:ROWS_SEARCHED]) if (width := _width(row))}
+    if not widths:
+        return None
+    usual_width = median_high(widths.values())
+    candidates, cells_left = [], max(CELLS_SEARCHED, 4 * usual_width)
+    for place, width in widths.items():
+        if cells_left > 0:
+            candidates.append(Header(place, int(test(rows[place])), width))
+            cells_left -= width
+    best = max(candidate.score for candidate in candidates)
+    candidates = [candidate for candidate in candidates if candidate.score == best]
+    return next((candidate for candidate in candidates if candidate.width >= usual_width), candidates[0])
 
 
 def tidy_tables(
     header: Sequence[str] | None,
-    batches: Iterable[Sequence[Cells]],
+    batches: Iterable[pa.Table],
     title: str,
     reading: Reading,
     unread: Sequence[Any],
     usual_decimal: str | None,
 ) -> Iterator[Table]:
-    """A table for each batch of columns: trimmed, less empty rows and columns that have no name or value."""
+    """A table for each batch: trimmed, less empty rows, closing lines, and columns that have no name or value."""
     rows = skipped = 0
-    kept: list[int] | None = None
-    for batch in batches:
-        columns = [unescape(pc.utf8_trim_whitespace(cells)) for cells in batch]
-        if header is None:
-            header = [str(place + 1) for place in range(len(columns))]
-        given = unescape(pa.array([name.strip() for name in header], pa.string())).to_pylist()
-        given += [""] * (len(columns) - len(given))
-        if kept is None:
-            kept = [place for place, cells in enumerate(columns) if given[place] or _is_filled(cells).any()]
-        names = column_names([given[place] for place in kept], title)
+    kept: list[int] = []
+    for batch in filter(len, batches):
+        columns = [unescape(pc.utf8_trim_whitespace(cells.combine_chunks())) for cells in batch.columns]
+        if not kept:
+            given = [name.strip() for name in header or map(str, range(1, len(columns) + 1))] + [""] * len(columns)
+            kept = [place for place, cells in enumerate(columns) if given[place] or is_filled(cells).any()]
+            names = column_names(unescape(pa.array([given[place] for place in kept], pa.string())).to_pylist(), title)
         table = Table(pa.table([columns[place] for place in kept], names=names), title, reading, untyped=True)
-        table, dropped = _without_filler(table, unread)
+        table = table.where(_data_rows(table.without(unread).cells.columns, len(table)))
         table = with_decimal(replace(table, row_numbers=range(rows, rows + len(table))), unread, usual_decimal)
-        reading, rows, skipped = table.reading, rows + len(table), skipped + dropped
+        reading = table.reading
+        rows += len(table)
+        skipped += len(batch) - len(table)
         yield table
     if skipped:
         note(f"Skipped {skipped:,} row(s) of {title} that are empty, or that end it with a total or a footnote.")
 
 
-def with_decimal(table: Table, unread: Sequence[Any], usual: str | None) -> Table:
-    """The table with the decimal mark that its first rows show, or else the one that is usual for its format."""
-    if table.reading.decimal is not None:
-        return table
-    columns = [cells for cells in table.without(unread).cells.columns if is_text(cells)]
-    samples = [as_text(cells[: max(20, CELLS_SAMPLED // len(columns))]) for cells in columns]
-    shown = shown_decimal(pa.concat_arrays(samples)) if samples else None
-    return replace(table, reading=replace(table.reading, decimal=shown or usual))
-
-
-def _without_filler(table: Table, unread: Sequence[Any]) -> tuple[Table, int]:
-    """The table less its empty rows and closing lines, and their number. A lone column's blank is a value."""
-    read = table.without(unread)
-    if len(read.names) < 2:
-        return table, 0
-    keep = _filled_rows(read)
-    for row in np.flatnonzero(keep)[:0:-1]:
-        if not _is_closing_line(read, int(row)):
+def _data_rows(columns: Sequence[Cells], count: int) -> Array:
+    """Which rows are neither empty nor closing lines. A lone column's blank is a value."""
+    if len(columns) < 2:
+        return np.ones(count, dtype=bool)
+    first, *others = columns
+    has_others = np.zeros(count, dtype=bool)
+    for cells in others:
+        has_others |= is_filled(cells)
+        if has_others.all():
             break
-        keep[row] = False
-    return table.where(keep), int(np.count_nonzero(~keep))
-
-
-def _is_closing_line(table: Table, row: int) -> bool:
-    first = table.cells.column(0)
-    text = first[row].as_py()
-    is_total, is_footnote = _TOTAL.fullmatch(text), _FOOTNOTE.match(text)
-    if not (is_total or is_footnote) or pc.sum(pc.equal(first, text)).as_py() > 1:
-        return False
-    others = [cells[row].as_py() for cells in table.cells.columns[1:]]
-    return not any(any(map(str.isalpha, cell)) if is_total else cell for cell in others)
-
-
-def _is_filled(text: Cells) -> Array:
-    return mask(pc.not_equal(text, ""))
-
-
-def _filled_rows(table: Table) -> Array:
-    filled = np.zeros(len(table), dtype=bool)
-    for cells in table.cells.itercolumns():
-        filled |= _is_filled(cells)
-        if filled.all():
+    keep = has_others | is_filled(first)
+    for row in np.flatnonzero(keep)[:0:-1][:ROWS_SEARCHED].tolist():
+        text = first[row].as_py()
+        is_total = _TOTAL.fullmatch(text) and pc.sum(pc.equal(first, text)).as_py() == 1
+        if is_total and not any(any(map(str.isalpha, cells[row].as_py())) for cells in others):
+            keep[row:] = False
+        elif has_others[row]:
             break
-    return filled
+        elif REMARK.match(text):
+            keep[row:] = False
+    return keep
+
+
+def _key(cell: str) -> str:
+    return name_key(spaced(cell)) if 0 < len(cell) <= LONGEST_NAME else ""
+
+
+def _width(row: Sequence[str]) -> int:
+    return next((place for place in range(len(row), 0, -1) if row[place - 1].strip()), 0)

@@ -5,7 +5,6 @@ FEWEST_PEOPLE = 5
 # Nor a matrix column, a scale or a flag for blanks, on that of fewer target rows.
 FEWEST_TARGET_ROWS = 5
 
-MOST_COLUMNS = 100_000
 MOST_CLASSES = 2_000
 MOST_CATEGORIES = 10_000  # a column; the commonest are kept
 MOST_WORDS = 200_000  # a column; the commonest are kept

@@ -1,7 +1,5 @@
 """Files that hold a matrix of features: .npy, .npz, .mat and svmlight."""
 
-import zipfile
-import zlib
 from pathlib import Path
 from typing import Any
 
@@ -9,12 +7,11 @@ import numpy as np
 import pyarrow as pa
 
 from afield.errors import InputError, listing
+from afield.io.files import SVMLIGHT, open_seekable
 from afield.io.frames import as_matrix, column_cells, memory_table
 from afield.io.options import Reading
 from afield.io.table import Table
 
-SVMLIGHT = (".svm", ".svmlight", ".libsvm")
-MATRIX_SUFFIXES = (".npy", ".npz", ".mat", *SVMLIGHT)
 _FEATURE_NAMES = ("x", "features", "fts", "feas", "fea", "data")
 _SPARSE_PARTS = ("data", "indices", "indptr", "format", "shape", "row", "col", "coords", "offsets", "_is_array")
 
@@ -22,7 +19,7 @@ _SPARSE_PARTS = ("data", "indices", "indptr", "format", "shape", "row", "col", "
 def read_matrix_file(path: Path, suffix: str) -> Table:
     """The file's matrix, with its other arrays of one value a row as columns. In svmlight, that is `label`."""
     arrays = load_arrays(path, suffix)
-    if suffix == ".npy" and arrays["X"].dtype.names:
+    if list(arrays) == ["X"] and arrays["X"].dtype.names:
         return memory_table(arrays["X"], str(path), Reading())
     matrices = [name for name, array in arrays.items() if array.ndim == 2 and 1 not in array.shape]
     named = [name for name, array in arrays.items() if array.ndim == 2 and name.lower() in _FEATURE_NAMES]
@@ -42,38 +39,38 @@ def read_matrix_file(path: Path, suffix: str) -> Table:
 
 def load_arrays(path: Path, suffix: str) -> dict[str, Any]:
     """The file's arrays by name. Nothing pickled is loaded."""
+    load = {".npy": _load_numpy, ".npz": _load_numpy, ".mat": _load_mat}.get(suffix, _load_svmlight)
     try:
-        if suffix == ".npy":
-            return {"X": np.load(path, allow_pickle=False)}
-        return _load_npz(path) if suffix == ".npz" else _load_mat(path) if suffix == ".mat" else _load_svmlight(path)
-    except (ValueError, TypeError, KeyError, EOFError, zipfile.BadZipFile, zlib.error) as error:
-        raise InputError(f"Cannot read {path} as a {suffix} file of plain arrays: {error}") from error
+        with open_seekable(path) as file:
+            return load(file)
+    except Exception as error:  # these readers raise a dozen types on bad bytes
+        remedy = " Save it from MATLAB with the option -v7." * (suffix == ".mat")
+        raise InputError(f"Cannot read {path} as a {suffix} file of plain arrays: {error}.{remedy}") from error
 
 
-def _load_npz(path: Path) -> dict[str, Any]:
-    with np.load(path, allow_pickle=False) as file:
-        if "format" not in file or "shape" not in file:
-            return dict(file)
-        from scipy import sparse
+def _load_numpy(file: Any) -> dict[str, Any]:
+    arrays = np.load(file, allow_pickle=False)
+    if isinstance(arrays, np.ndarray):
+        return {"X": arrays}
+    if "format" not in arrays or "shape" not in arrays:
+        return dict(arrays)
+    from scipy import sparse
 
-        return {"X": sparse.load_npz(path)} | {name: file[name] for name in file if name not in _SPARSE_PARTS}
+    file.seek(0)
+    return {"X": sparse.load_npz(file)} | {name: arrays[name] for name in arrays if name not in _SPARSE_PARTS}
 
 
-def _load_mat(path: Path) -> dict[str, Any]:
+def _load_mat(file: Any) -> dict[str, Any]:
     from scipy.io import loadmat
-    from scipy.io.matlab import MatReadError
 
-    try:
-        return {name: array for name, array in loadmat(path).items() if not name.startswith("__")}
-    except (NotImplementedError, MatReadError, IndexError) as error:
-        raise InputError(f"Cannot read {path}: {error}. Save it from MATLAB with the option -v7.") from error
+    return {name: array for name, array in loadmat(file).items() if not name.startswith("__")}
 
 
-def _load_svmlight(path: Path) -> dict[str, Any]:
+def _load_svmlight(file: Any) -> dict[str, Any]:
     from sklearn.datasets import load_svmlight_file
 
     # Guessing the first index file by file could shift one file's columns against another's.
-    X, y = load_svmlight_file(str(path), zero_based=True)
+    X, y = load_svmlight_file(file, zero_based=True)
     return {"X": X, "label": y.astype(np.int64) if (y == np.round(y)).all() else y}
 
 

@@ -2,8 +2,11 @@
 
 import contextlib
 from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -14,12 +17,19 @@ from afield.io.cells import (
     as_text,
     distinct_text,
     is_among,
+    is_filled,
     is_numeric,
-    mask,
+    is_text,
     matches,
     may_hold,
 )
-from afield.io.table import Cells, Column
+from afield.io.dates import OTHER_REMEDIES, looks_dated
+from afield.io.table import Cells, Column, Table
+
+CELLS_SAMPLED = 50_000
+DURATION = "h:mm:ss"
+# As spreadsheets, pandas and OpenDocument write them: 49:52:00, 2 days 01:52:00, PT49H52M00S.
+DURATION_PATTERN = r"-?(?:\d+ days?,? \+?)?\d+:[0-5]\d(?::[0-5]\d(?:\.\d+)?)?|-?PT\d+H\d+M[\d.]+S"
 
 # The second form of grouping is the Indian one, 12,34,567.
 _WITH_POINT = r"[+-]?(?:(?:\d+|[1-9]\d{0,2}(?:(?:,\d{3})+|(?:,\d\d)+,\d{3}))(?:\.\d*)?|\.\d+)(?:[eE][+-]?\d+)?"
@@ -53,20 +63,32 @@ def parse_numbers(text: Cells, decimal: str | None) -> tuple[Array, Array]:
 
 def shown_decimal(text: Cells) -> str | None:
     """The decimal mark that these strings show, if they show one only."""
-    text = _tidied(text.filter(pa.array(matches(text, r"[^\pL]*[.,][^\pL]*"))))
+    text = _tidied(text.filter(pa.array(matches(text, r"[^A-Za-z]*[.,][^A-Za-z]*"))))
     return _shown_mark(matches(text, _WITH_POINT), matches(text, _WITH_COMMA))
 
 
-def read_numbers(column: Column, unknown: Sequence[str] = (), unit: str = "") -> Array:
-    """The column as floats, NaN where unknown; perhaps the caller's own memory. Any other cell is refused."""
+def with_decimal(table: Table, unread: Sequence[Any], usual: str | None) -> Table:
+    """The table with the decimal mark that its first rows show, or else the one that is usual for its format."""
+    if table.reading.decimal is not None:
+        return table
+    columns = [cells for cells in table.without(unread).cells.columns if is_text(cells)]
+    samples = [as_text(cells[: max(20, CELLS_SAMPLED // len(columns))]) for cells in columns]
+    shown = shown_decimal(pa.concat_arrays(samples)) if samples else None
+    return replace(table, reading=replace(table.reading, decimal=shown or usual))
+
+
+def read_numbers(column: Column, unknown: Sequence[str] = (), unit: str = "", percent: float = 1.0) -> Array:
+    """The column as floats, NaN where unknown; perhaps the caller's own memory. Any other cell is refused.
+
+    `unit` may follow each number, or is `DURATION`, which is read in seconds. `percent` is what 1% is worth.
+    """
     values = _plain_numbers(column)
     if values is None:
-        values = _written_numbers(column, unknown, unit)
+        values = _written_numbers(column, unknown, unit, percent)
     if unknown:
         codes = parse_numbers(pa.array(unknown), column.table.reading.decimal)[0].astype(values.dtype)
         values = np.where(np.isin(values, codes), np.nan, values)
-    if (infinite := np.isinf(values)).any():
-        column.refuse(int(infinite.argmax()), "which is not a finite number. Correct it, or leave it blank.")
+    column.refuse_any(np.isinf(values), "which is not a finite number. Correct it, or leave it blank.")
     return values
 
 
@@ -82,13 +104,14 @@ def _plain_numbers(column: Column) -> Array | None:
     cells = column.cells
     if is_numeric(cells):
         return as_floats(cells)
-    text, decimal = as_text(cells), column.table.reading.decimal
+    text = as_text(cells)
+    decimal = column.table.reading.decimal
     if decimal != "." and may_hold(text, b"."):
         return None
     if decimal == ",":
         text = pc.replace_substring(text, ",", ".")
     for codes in ((), NO_NUMBER):
-        blank = is_among(text, codes) if codes else mask(pc.equal(text, ""))
+        blank = is_among(text, codes) if codes else ~is_filled(text)
         with contextlib.suppress(pa.ArrowInvalid):
             known = pc.if_else(pa.array(blank), pa.scalar(None, text.type), text) if blank.any() else text
             pc.cast(known[:100], pa.float64())  # Arrow is slow to fail, so it gets the chance to fail early
@@ -96,30 +119,40 @@ def _plain_numbers(column: Column) -> Array | None:
     return None
 
 
-def _written_numbers(column: Column, unknown: Sequence[str], unit: str) -> Array:
+def _written_numbers(column: Column, unknown: Sequence[str], unit: str, percent: float) -> Array:
     codes, text = distinct_text(column.cells)
     blank = is_among(text, (*NO_NUMBER, *unknown))
     if unit:
         text = pc.replace_substring_regex(text, rf"\s*\Q{unit}\E$", "")
     values, ambiguous = parse_numbers(truths_as_digits(text), column.table.reading.decimal)
+    values[matches(text, ".*%.*")] *= percent
+    if unit == DURATION:
+        spans = matches(text, DURATION_PATTERN)
+        clocks = pc.replace_substring_regex(text.filter(spans), r"^(-?\d+:\d\d)$", r"\1:00")
+        values[spans] = pd.to_timedelta(clocks.to_pylist(), errors="coerce").total_seconds()
+    if value_codes := column.table.value_codes.get(column.name):
+        values = np.array([value_codes.get(*cell) for cell in zip(text.to_pylist(), values, strict=True)])
     values[blank] = np.nan
-    if (unread := np.isnan(values) & ~blank).any():
-        column.refuse(
-            int(unread[codes].argmax()),
-            "which is not a number. Correct it; or when fitting, declare it with --unknown COLUMN=CODE, "
-            "or use --kind COLUMN=category.",
+    unread = np.isnan(values) & ~blank
+    if unread.any():
+        column.refuse_any(
+            (unread & looks_dated(text))[codes],
+            "which is a date or a time, not a number. A spreadsheet may have saved the other dates as serial numbers, "
+            "such as 45322. Format them all as dates.",
         )
-    if (ambiguous & ~blank).any():
-        column.refuse(
-            int((ambiguous & ~blank)[codes].argmax()),
-            "which may have a decimal mark or a thousands separator. Say which with --decimal . or --decimal ,",
-        )
+        column.refuse_any(unread[codes], f"which is not a number. Correct it; {OTHER_REMEDIES}")
+    column.refuse_any(
+        (ambiguous & ~blank)[codes],
+        "which may have a decimal mark or a thousands separator. Say which with --decimal . or --decimal ,",
+    )
     return values[codes]
 
 
 def _tidied(text: Cells) -> Cells:
     """Without what surrounds a number or spaces its digits. Only the strings that need it are rewritten."""
     untidy = pa.array(~matches(text, r"[+-]?[\d.,]*"))
+    if not untidy.true_count:
+        return text
     tidy = pc.utf8_trim_whitespace(pc.utf8_normalize(text.filter(untidy), "NFKC"))
     for pattern, replacement in _TIDYING:
         tidy = pc.replace_substring_regex(tidy, pattern, replacement)

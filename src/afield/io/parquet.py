@@ -1,8 +1,9 @@
-"""Parquet files, and folders of them that hold one table."""
+"""Parquet files, and folders of them that hold one table, through `pyarrow.dataset`."""
 
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from io import BytesIO
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
@@ -10,102 +11,87 @@ from urllib.parse import unquote
 import pyarrow as pa
 
 from afield.errors import InputError, listing
-from afield.outputs import PARQUET
+from afield.io.files import PARQUET, named_format, open_seekable
+from afield.io.table import BATCH_ROWS
 
 BATCH_CELLS = 2**21
-_NO_VALUE = "__HIVE_DEFAULT_PARTITION__"
+_UNNAMED_INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__")
 
 
 @dataclass(frozen=True, eq=False)
 class ParquetPart:
     """One file of a table, or some of its row groups."""
 
-    path: Path
+    fragment: Any  # it knows the columns that the names of its folders give, as in hospital=north/
     schema: pa.Schema  # of the whole table
-    keys: dict[str, Any]  # the columns that the names of its folders give, as in hospital=north/
-    group_rows: dict[int, int]  # how many rows each of its row groups has
 
     def batches(self, names: Sequence[str] | None = None) -> Iterator[pa.Table]:
         """Its rows, in bounded memory: these columns, or all."""
-        from pyarrow import parquet
-
-        schema = self.schema if names is None else pa.schema(map(self.schema.field, names), self.schema.metadata)
-        stored = [name for name in schema.names if name not in self.keys]
-        step = max(1000, BATCH_CELLS // max(1, len(schema)))
-        with parquet.ParquetFile(self.path, pre_buffer=False, buffer_size=2**20) as file:
-            for batch in file.iter_batches(step, list(self.group_rows), stored):
-                if self.keys or batch.schema != schema:
-                    yield pa.table([self._cells(batch, field) for field in schema], schema=schema)
-                else:
-                    yield pa.table(batch)
+        size = max(BATCH_ROWS, BATCH_CELLS // max(1, len(self.schema if names is None else names)))
+        for run in self.split(BATCH_CELLS):  # or Arrow would read the whole file ahead
+            for batch in run.fragment.to_batches(self.schema, names, batch_size=size, batch_readahead=0):
+                yield pa.table(batch)
 
     def split(self, most_cells: int) -> Iterator["ParquetPart"]:
-        """Runs of row groups with at most so many cells. A larger row group stands alone."""
-        run: dict[int, int] = {}
-        for group, rows in self.group_rows.items():
-            if run and (sum(run.values()) + rows) * len(self.schema) > most_cells:
-                yield replace(self, group_rows=run)
-                run = {}
-            run[group] = rows
-        if run:
-            yield replace(self, group_rows=run)
-
-    def _cells(self, batch: pa.RecordBatch, field: pa.Field) -> pa.Array:
-        if field.name in self.keys:
-            return pa.repeat(pa.scalar(self.keys[field.name], field.type), batch.num_rows)
-        return batch.column(field.name).cast(field.type)
-
-
-def input_files(path: Any) -> list[Path]:
-    """The file; or a folder's Parquet files, at any depth, with part.2 before part.10."""
-    path = Path(path)
-    if not path.is_dir():
-        return [path]
-    found = [file for file in path.rglob("*") if file.suffix.lower() in PARQUET and file.is_file()]
-    # Spark and Dask keep their own records under such names.
-    found = [file for file in found if not any(re.match(r"\.|_[^=]*$", part) for part in file.relative_to(path).parts)]
-    return sorted(found, key=lambda file: [re.sub(r"\d+", lambda run: run[0].zfill(20), part) for part in file.parts])
+        """Runs of row groups with about so many cells. A larger row group stands alone."""
+        runs: dict[int, list[int]] = {}
+        rows = 0
+        for group in self.fragment.row_groups:
+            runs.setdefault(rows * len(self.schema) // most_cells, []).append(group.id)
+            rows += group.num_rows
+        return (replace(self, fragment=self.fragment.subset(row_group_ids=run)) for run in runs.values())
 
 
 def parquet_parts(path: Path) -> list[ParquetPart]:
     """A part for each file of a folder, or for the one file."""
-    files = input_files(path)
-    if not files:
-        raise InputError(f"{path} is a folder with no .parquet file in it. Name a file, or a folder of Parquet files.")
-    parts = [_file_part(file, keys) for file, keys in zip(files, _folder_keys(path, files), strict=True)]
-    if len(parts) == 1:
-        return parts
-    for part in parts[1:]:
-        if differing := set(part.schema.names) ^ set(parts[0].schema.names):
+    from pyarrow import dataset, fs
+
+    # In nanoseconds, Spark's old timestamps would wrap round after the year 2262.
+    form = dataset.ParquetFileFormat(coerce_int96_timestamp_unit="us", pre_buffer=False, use_buffered_stream=True)
+    if path.is_dir():
+        fragments, keys = _folder(path.absolute(), form)
+    else:
+        with open_seekable(path) as file:
+            source = pa.py_buffer(file.getvalue()) if isinstance(file, BytesIO) else str(path.absolute())
+        fragments = [form.make_fragment(source, fs.LocalFileSystem())]
+        keys = pa.schema([])
+    schemas = [_own_schema(fragment) for fragment in fragments]
+    for fragment, schema in zip(fragments, schemas, strict=True):
+        if differing := set(schema.names) ^ set(schemas[0].names):
             raise InputError(
-                f"Only one of {parts[0].path} and {part.path} has the column {listing(sorted(differing))}. "
+                f"Only one of {fragments[0].path} and {fragment.path} has the column {listing(sorted(differing))}. "
                 "The files in a folder must have the same columns."
             )
     try:
-        schema = pa.unify_schemas([part.schema for part in parts], promote_options="permissive")
+        schema = pa.unify_schemas([*schemas, keys], promote_options="permissive")
     except pa.ArrowException as error:
         raise InputError(f"The files in {path} disagree on a column's type. {error}. Write them alike.") from error
-    return [replace(part, schema=schema) for part in parts]
+    return [ParquetPart(fragment, schema) for fragment in fragments]
 
 
-def _file_part(path: Path, keys: dict[str, Any]) -> ParquetPart:
-    from pyarrow import parquet
-
-    try:
-        with parquet.ParquetFile(path) as file:
-            schema, facts = file.schema_arrow, file.metadata
-    except pa.ArrowException as error:
-        raise InputError(f"Cannot read {path}: {error}") from error
-    keys = {name: value for name, value in keys.items() if name not in schema.names}
-    fields = [field for field in schema if not field.name.startswith("__index_level_")]
-    fields += [pa.field(name, pa.scalar(value).type) for name, value in keys.items()]
-    group_rows = {group: facts.row_group(group).num_rows for group in range(facts.num_row_groups)}
-    return ParquetPart(path, pa.schema(fields, schema.metadata), keys, group_rows)
+def _own_schema(fragment: Any) -> pa.Schema:
+    schema = fragment.physical_schema
+    return pa.schema([field for field in schema if not _UNNAMED_INDEX.fullmatch(field.name)], schema.metadata)
 
 
-def _folder_keys(root: Path, files: Sequence[Path]) -> list[dict[str, Any]]:
-    """Each file's name=value folders. A name's values are numbers only if all are, so that 007 stays as it is."""
-    pairs = [[part.split("=", 1) for part in file.relative_to(root).parts[:-1] if "=" in part] for file in files]
-    keys = [{unquote(name): None if text == _NO_VALUE else unquote(text) for name, text in own} for own in pairs]
-    worded = {name for own in keys for name, text in own.items() if not re.fullmatch(r"0|-?[1-9]\d{0,14}", text or "0")}
-    return [{name: int(text) if text and name not in worded else text for name, text in own.items()} for own in keys]
+def _folder(path: Path, form: Any) -> tuple[list[Any], pa.Schema]:
+    """The Parquet files at any depth, with part.2 before part.10; and the columns that their folders' names give."""
+    from pyarrow import dataset
+
+    # Spark and Dask keep their own records under names that start with . or _
+    found = [file for file in path.rglob("*") if named_format(file) in PARQUET and file.is_file()]
+    files = [str(file) for file in found if not any(re.match(r"\.|_[^=]*$", at) for at in file.relative_to(path).parts)]
+    if not files:
+        raise InputError(f"{path} is a folder with no .parquet file in it. Name a file, or a folder of Parquet files.")
+    files.sort(key=lambda file: re.sub(r"\d+", lambda run: run[0].zfill(20), file))
+    stored = dataset.dataset(files[0], format=form).schema.names
+    types: dict[str, pa.DataType] = {}
+    folders = [folder for file in files for folder in Path(file).relative_to(path).parts[:-1] if "=" in folder]
+    for name, text in (folder.split("=", 1) for folder in folders):
+        # Arrow's own guess would make 7 of 007.
+        is_number = re.fullmatch(r"0|-?[1-9]\d{0,14}|__HIVE_DEFAULT_PARTITION__", text)
+        types[unquote(name)] = types.get(unquote(name), pa.int64()) if is_number else pa.string()
+    keys = pa.schema({name: kind for name, kind in types.items() if name not in stored})
+    root = str(path)
+    whole = dataset.dataset(files, keys, form, partitioning=dataset.HivePartitioning(keys), partition_base_dir=root)
+    return list(whole.get_fragments()), keys

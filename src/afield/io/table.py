@@ -1,19 +1,21 @@
 """Rows as they were read, before any column has a kind."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, NoReturn, Self
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
 
 from afield.arrays import Array, Matrix
 from afield.errors import InputError, listing
-from afield.io.limits import MOST_COLUMNS
 from afield.io.options import Reading
 from afield.names import match_names, name_text
 
+MOST_COLUMNS = 100_000
+# Every column of a batch costs a few calls. So that time is linear in the columns, a batch has about this many rows.
+BATCH_ROWS = 2000
 # Under this key, a pandas frame's `attrs` (which Parquet keeps) may list columns that are not to be features.
 IGNORE_ATTRIBUTE = "afield_ignore"
 
@@ -33,6 +35,7 @@ class Table:
     untyped: bool = False  # from a format whose cells are all text
     categorical: frozenset[str] = frozenset()  # columns that a frame declares to be categories
     bystanders: tuple[str, ...] = ()  # columns that it declares to be no features: see IGNORE_ATTRIBUTE
+    value_codes: Mapping[str, Mapping[str, float]] = field(default_factory=dict)  # behind a column's value labels
     matrix: Matrix | None = None
     open_ended: bool = False  # may the matrix lack its last columns, where they are all zero?
     row_numbers: range | Array | None = None  # where rows stood, from 0, once some are left out
@@ -75,14 +78,14 @@ class Table:
 
     def without(self, names: Iterable[Any]) -> Self:
         """The table less those of these columns that it has."""
-        unwanted = {self.names[position] for position in match_columns(list(names), self.names) if position >= 0}
-        return replace(self, cells=self.cells.select([i for i, name in enumerate(self.names) if name not in unwanted]))
+        own = self.names
+        unwanted = {own[position] for position in match_columns(list(names), own) if position >= 0}
+        kept = [place for place, name in enumerate(own) if name not in unwanted]
+        return replace(self, cells=self.cells.select(kept)) if unwanted else self
 
     def where(self, keep: Array) -> Self:
         """The rows that a boolean mask keeps."""
-        if keep.all():
-            return self
-        return self.take(np.flatnonzero(keep))
+        return self if keep.all() else self.take(np.flatnonzero(keep))
 
     def take(self, rows: Array) -> Self:
         """The rows at these positions."""
@@ -102,10 +105,13 @@ class Column:
     cells: Cells
     table: Table
 
-    def refuse(self, row: int, fault: str) -> NoReturn:
-        """Refuse one cell, saying where it is. Rows count from 1, below the header."""
+    def refuse_any(self, faulty: Array, fault: str) -> None:
+        """Refuse the first of these cells, if there is one, saying where it is. Rows count from 1, below the header."""
+        if not faulty.any():
+            return
+        row = int(faulty.argmax())
         number = row if self.table.row_numbers is None else self.table.row_numbers[row]
-        value = str(self.cells[int(row)].as_py())[:60]
+        value = str(self.cells[row].as_py())[:60]
         raise InputError(f"In {self.table.title}, row {number + 1} of column {self.name!r} is {value!r}, {fault}")
 
 

@@ -12,40 +12,39 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from afield.errors import InputError
-from afield.io.cells import as_floats, as_text, is_numeric, matches, may_hold
-from afield.io.escaping import escape
+from afield.io.cells import as_floats, as_text, escape, is_numeric, matches, may_hold
+from afield.io.files import BINARY, COMPRESSED, PARQUET, UNREAD, named_format
 from afield.io.frames import memory_table
-from afield.io.matrix_files import MATRIX_SUFFIXES
 from afield.io.options import Reading
-from afield.io.reading import OTHER_FORMATS, PARQUET, WORKBOOKS
 from afield.io.table import Cells
+from afield.io.workbooks import write_workbook
 from afield.outputs import written_whole
+
+_CODECS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd"}
 
 
 def write_table(path: str | os.PathLike[str], frame: Any) -> None:
-    """Write a frame's columns, without its index: as Parquet, xlsx, TSV or CSV by its ending, gzipped for .gz."""
+    """Write a frame's columns, without its index: as Parquet, xlsx, TSV or CSV by its ending."""
     write_batches(path, [memory_table(frame, "the table", Reading(decimal=".")).cells])
 
 
 def check_table_path(path: str | os.PathLike[str] | None) -> None:
     """Refuse, before any work, an ending that promises a format which afield does not write."""
-    if path is not None and Path(path).suffix.lower() in {*WORKBOOKS, *MATRIX_SUFFIXES, *OTHER_FORMATS} - {".xlsx"}:
+    name = Path(path or "")
+    suffix = named_format(name) if name.suffix.lower() in _CODECS else name.suffix.lower()
+    if suffix in (*BINARY, *COMPRESSED, *UNREAD) and name.suffix.lower() not in (*PARQUET, ".xlsx"):
         raise InputError(f"Cannot write a table as {path}. End its name with .csv, .tsv, .csv.gz, .xlsx or .parquet.")
 
 
 def write_batches(path: str | os.PathLike[str], batches: Iterable[pa.Table]) -> int:
     """As `write_table`, for one or more Arrow tables with the same columns. Returns the number of rows."""
     check_table_path(path)
-    suffixes = [suffix.lower() for suffix in Path(path).suffixes[-2:]]
+    suffix = Path(path).suffix.lower()
     with written_whole(path) as scratch, scratch.open("wb") as file:
-        if suffixes and suffixes[-1] in PARQUET:
-            return _write_parquet(file, batches)
-        if suffixes[-1:] == [".xlsx"]:
-            from afield.io.workbook_writing import write_workbook
-
-            return write_workbook(file, batches)
-        with pa.output_stream(file, compression="gzip" if suffixes[-1:] == [".gz"] else None) as stream:
-            return write_csv(stream, batches, "\t" if ".tsv" in suffixes else ",")
+        if suffix in (*PARQUET, ".xlsx"):
+            return (_write_parquet if suffix in PARQUET else write_workbook)(file, batches)
+        with pa.output_stream(file, compression=_CODECS.get(suffix)) as stream:
+            return write_csv(stream, batches, "\t" if named_format(Path(path)) == ".tsv" else ",")
 
 
 def write_csv(file: Any, batches: Iterable[pa.Table], separator: str = ",") -> int:

@@ -13,7 +13,7 @@ from afield.arrays import Array
 from afield.errors import InputError, listing
 from afield.io.cells import as_text, is_numeric
 from afield.io.frames import is_path, memory_table
-from afield.io.header import HeaderTest, find_header, holding
+from afield.io.grid import HeaderTest, find_header, holding
 from afield.io.numbers import parse_numbers
 from afield.io.options import Reading
 from afield.io.reading import PARQUET, WORKBOOKS, opening, read_rows

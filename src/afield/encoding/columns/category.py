@@ -77,7 +77,8 @@ class CategoryColumn:
 
     @cached_property
     def _positions(self) -> dict[str, int]:
-        return {key: place for place, key in enumerate(self.levels)}
+        # A model from an earlier release may have a date as it was written.
+        return {key: place for levels in (map(name_key, self.levels), self.levels) for place, key in enumerate(levels)}
 
 
 def may_be_named(counts: TermCounts, threshold: Threshold) -> Array:

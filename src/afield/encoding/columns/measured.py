@@ -8,6 +8,7 @@ from typing import Self
 import numpy as np
 
 from afield.arrays import Array
+from afield.io.cells import as_text, may_hold
 from afield.io.dates import DAY, read_dates
 from afield.io.limits import FEWEST_TARGET_ROWS
 from afield.io.numbers import read_numbers
@@ -87,9 +88,14 @@ class Measured(ABC):
 @dataclass(frozen=True, eq=False)
 class NumberColumn(Measured):
     unit: str = ""  # what follows the number in each cell, as in 63 kg
+    # A spreadsheet holds 35% as 0.35, and exports it as 35%. Either is read on the scale of the source.
+    percent: float = 1.0  # what 1% is worth: 0.01 where the source holds fractions
+    fractions_below: float = 0.0  # where the source has % signs, a column of bare numbers this small holds fractions
 
     def values(self, column: Column) -> Array:
-        return read_numbers(column, self.unknown, self.unit)
+        values = read_numbers(column, self.unknown, self.unit, self.percent)
+        is_bare = self.fractions_below and not may_hold(as_text(column.cells), b"%")
+        return values * 100 if is_bare and usual_size(values) < self.fractions_below else values
 
     def derived(self, values: Array) -> Mapping[str, Array]:
         return {"": values}
@@ -135,6 +141,12 @@ class DateColumn(Measured):
         middle = self.earliest + half
         corners = [self.earliest - half, self.earliest, self.latest, self.latest + half]
         return np.interp(days, corners, [middle, self.earliest, self.latest, middle])
+
+
+def usual_size(values: Array) -> float:
+    """What nine in ten of the values that are not 0 stay within."""
+    sizes = np.sort(np.abs(values[np.abs(values) > 0]))
+    return float(sizes[len(sizes) * 9 // 10]) if len(sizes) else np.inf
 
 
 def standardise(series: Sequence[Array], parts: Sequence[Part], out: Array) -> None:
