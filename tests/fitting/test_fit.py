@@ -118,12 +118,12 @@ def test_dense_and_sparse_arrays_give_one_model():
     np.testing.assert_allclose(model.predict_proba(sparse.lil_matrix(sample.new_X)), expected)
 
 
-def test_target_labels_reach_only_the_method_that_takes_them():
+def test_target_labels_reach_only_the_methods_that_take_them():
     known = TARGET.assign(disease=TARGET["disease"].where(TARGET.index < 20, "?"))
     model = fit(target=known, target_labels="disease", method="stl-svm")
     assert np.mean(model.predict(TARGET) == TARGET["disease"]) > 0.8
     with pytest.raises(afield.InputError, match="never reads the target's labels"):
-        fit(target=known, target_labels="disease")
+        fit(target=known, target_labels="disease", method="source")
 
 
 GAPPED = np.array([[0, 1], [np.nan, 2], [3, 4]])

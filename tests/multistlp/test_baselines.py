@@ -79,7 +79,7 @@ def test_selective_transfer_reads_target_labels_only_from_their_argument_and_for
 
 @pytest.mark.parametrize(
     ("labels", "message"),
-    [([0, 1], "one value for each"), ([0] * 400, "two classes"), ([0, 1, 7, None] * 100, "source lacks: '7'")],
+    [([0, 1], "one value for each"), ([0] * 400, "two classes"), ([0, 1, 7, None] * 100, "unknown classes: '7'")],
 )
 def test_bad_target_labels_are_refused(labels, message):
     sample = shifted_blobs()

@@ -18,8 +18,8 @@ class OwnTarget:
         counts = np.zeros((index.max() + 1, len(problem.classes)))
         np.add.at(counts, (index, problem.labels), 1)
         groups = Groups(tuple(range(len(counts))), index, counts, 0 * counts)
-        labels = [problem.classes[problem.labels]] if isinstance(self, SelectiveTransferSVM) else []
-        return super().fit_problem(replace(problem, target=problem.source, groups=groups), *labels)
+        labels = problem.labels if isinstance(self, SelectiveTransferSVM) else None
+        return super().fit_problem(replace(problem, target=problem.source, groups=groups, target_labels=labels))
 
 
 class CheckedMultiSTLP(OwnTarget, MultiSourceTransferSVM): ...

@@ -53,11 +53,14 @@ def test_a_group_without_totals_is_ungrouped_with_a_note():
     assert [("'b'" in message.text, message.quotes_target) for message in messages] == [(True, True)]
 
 
-def test_totals_without_rows_are_refused_unless_zero_or_a_sum_or_for_folds():
-    extra = Totals(tuple("abcd"), TWO, [*COUNTS, [1, 0]])
+def test_totals_without_rows_are_skipped_unless_rows_lack_totals_too():
+    with gather_messages() as messages:
+        assert match([*COUNTS, [1, 0]], groups="abcd").names == tuple("abc")
+    assert [("'d'" in message.text, message.is_warning) for message in messages] == [(True, False)]
+    misspelt = Totals(tuple("abd"), TWO, COUNTS)
     with pytest.raises(InputError, match="no rows: 'd'"):
-        match_groups(GROUP, extra, TWO)
-    assert match_groups(GROUP, extra.for_folds(), TWO).names == tuple("abc")
+        match_groups(GROUP, misspelt, TWO)
+    assert match_groups(GROUP, misspelt.for_folds(), TWO).names == tuple("ab")
     assert match([*COUNTS, [0, 0], [38, 32]], groups=[*"abcd", "Grand Total"]).names == tuple("abc")
 
 

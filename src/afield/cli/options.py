@@ -13,9 +13,13 @@ COLUMNS = "Columns"
 
 Group = Annotated[
     list[str] | None,
-    typer.Option(metavar="COLUMN", help="Each row's group. Repeat it if several columns make the key."),
+    typer.Option(metavar="COLUMN", help="Each row's group. Repeat it for each column that keys the totals."),
 ]
-TotalsFile = Annotated[Path | None, typer.Option("--totals", metavar="FILE", help="Each group's class totals.")]
+TotalsFile = Annotated[
+    list[Path] | None,
+    typer.Option("--totals", metavar="FILE", help="Each group's class totals. Repeat it for more groups or groupings."),
+]
+Weight = Annotated[str | None, typer.Option(metavar="COLUMN", help="How many people each row stands for.")]
 Positive = Annotated[str | None, typer.Option(metavar="CLASS", help="The class that --threshold applies to.")]
 Threshold = Annotated[
     float | None, typer.Option(help="Predict the --positive class wherever its probability is at least this.")

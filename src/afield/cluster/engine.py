@@ -15,15 +15,18 @@ from afield.cluster.census import take_census
 from afield.cluster.outline import Outline, read_outline
 from afield.cluster.passes import fetch
 from afield.cluster.rows import remote_features
-from afield.encoding.encoding import Encoding, TableEncoding
+from afield.encoding.encoding import TableEncoding
 from afield.encoding.features import ColumnOptions, RowRoles
+from afield.encoding.kinds import telling_rows
+from afield.encoding.scores import AnyEncoding, own_encoding
 from afield.errors import InputError
 from afield.fitting.engine import Encoded, Engine, is_partitioned, stacked_features
 from afield.fitting.inputs import Reader
 from afield.io.options import Reading
-from afield.io.reading import checked_reading, read_table
+from afield.io.reading import checked_reading
 from afield.io.roles import column_names_in
 from afield.io.table import Table
+from afield.problem.known import as_several, read_stacked
 from afield.problem.partitions import is_remote
 from afield.problem.problem import Problem
 
@@ -55,9 +58,22 @@ class ClusterEngine(Engine):
                 f"On a cluster, columns match by name, but {arrays[0]} is an array. Give it as a frame or a file."
             )
         encoding, samples, target_sample = take_census(sources, target, options, roles)
-        sample = stacked_features(encoding, samples)
-        features = partial(_features, float((sample != 0).sum()) / sample.shape[0])
-        return Encoded(encoding, features, samples, target_sample)
+        return Encoded(encoding, samples, target_sample)
+
+    def sample(self, table: Table) -> Table:
+        return fetch(table, telling_rows(len(table))) if isinstance(table, Outline) else super().sample(table)
+
+    def features(self, encoding: AnyEncoding, tables: Sequence[Table]) -> Matrix:
+        if not any(isinstance(table, Outline) for table in tables):
+            return stacked_features(encoding, tables)
+        own = own_encoding(encoding)
+        if not isinstance(own, TableEncoding):
+            raise InputError("On a cluster, columns match by name, but the base was fitted on an array.")
+        width = len(encoding.feature_names())
+        if not own.sparse:
+            return remote_features(encoding, tables, width)
+        sample = stacked_features(encoding, list(map(self.sample, tables)))
+        return remote_features(encoding, tables, sample.count_nonzero() / sample.shape[0])
 
     def learning(self, problem: Problem) -> AbstractContextManager[Any]:
         """With all rows in memory, a cluster that the user named runs the learner's loops."""
@@ -75,8 +91,12 @@ class ClusterEngine(Engine):
         unread: Sequence[Any] = (),
         reading: Reading | None = None,
     ) -> Table:
-        if not is_partitioned(rows, single_files=self.is_named):
-            return read_table(rows, title, names=names, unread=unread, reading=reading)
+        parts = as_several(rows)
+        if not any(is_partitioned(part, single_files=self.is_named) for part in parts):
+            return read_stacked(rows, title, names=names, unread=unread, reading=reading)
+        if not all(is_partitioned(part, single_files=True) for part in parts):
+            raise InputError(f"To be stacked on a cluster, every part of {title} must be Parquet or a Dask frame.")
+        rows = parts if len(parts) > 1 else parts[0]
         outline = read_outline(self.client, rows, title, fetched, unread, checked_reading(reading))
         if self.takes_remote_rows:
             return outline
@@ -87,9 +107,3 @@ class ClusterEngine(Engine):
                 "of the rows, or all of them as one frame in memory."
             )
         return fetch(outline)
-
-
-def _features(filled_per_row: float, encoding: Encoding, tables: Sequence[Table]) -> Matrix:
-    if isinstance(encoding, TableEncoding) and any(isinstance(table, Outline) for table in tables):
-        return remote_features(encoding, tables, filled_per_row)
-    return stacked_features(encoding, tables)

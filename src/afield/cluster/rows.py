@@ -10,7 +10,7 @@ import numpy as np
 
 from afield.arrays import Array, Matrix
 from afield.cluster.passes import Pass, share_out
-from afield.encoding.encoding import TableEncoding
+from afield.encoding.scores import AnyEncoding
 from afield.io.table import Table
 from afield.numerics.matrices import stack_rows
 from afield.problem.partitions import RemoteRows, Work, add_sums
@@ -20,7 +20,7 @@ from afield.problem.rows import stored_as
 @dataclass(frozen=True, eq=False)
 class DaskRows(RemoteRows):
     tables: Sequence[Table]  # laid end to end; some may be in memory
-    encoding: TableEncoding
+    encoding: AnyEncoding
     shape: tuple[int, int]
     filled_per_row: float
     sparse: bool = False
@@ -55,17 +55,17 @@ class DaskRows(RemoteRows):
         return chain.from_iterable(each.run(step, description) for each in passes)
 
 
-def remote_features(encoding: TableEncoding, tables: Sequence[Table], filled_per_row: float) -> DaskRows:
+def remote_features(encoding: AnyEncoding, tables: Sequence[Table], filled_per_row: float) -> DaskRows:
     shape = (sum(map(len, tables)), len(encoding.feature_names()))
     return DaskRows([_only_encoded(table, encoding) for table in tables], encoding, shape, filled_per_row)
 
 
-def _only_encoded(table: Table, encoding: TableEncoding) -> Table:
+def _only_encoded(table: Table, encoding: AnyEncoding) -> Table:
     """So that a missing column is refused at once, and a pass reads no column in vain."""
-    return replace(table, cells=table.cells.select(encoding.positions_in(table).tolist()))
+    return replace(table, cells=table.cells.select(table.require(encoding.columns, "The model needs it.").tolist()))
 
 
-def _encode(encoding: TableEncoding, sparse: bool, table: Table) -> Matrix:
+def _encode(encoding: AnyEncoding, sparse: bool, table: Table) -> Matrix:
     return stored_as(encoding.transform(table), sparse)
 
 

@@ -6,8 +6,8 @@ from functools import cached_property
 import numpy as np
 
 from afield.arrays import Array, Matrix
-from afield.encoding.encoding import Encoding
 from afield.encoding.features import ColumnOptions
+from afield.encoding.scores import AnyEncoding
 from afield.evaluation.folds import Fold
 from afield.evaluation.settings import Setting
 from afield.fitting.inputs import Source, Target
@@ -111,5 +111,5 @@ class Simulation:
         return self._groups[setting.size]
 
 
-def _features(encoding: Encoding, rows: Source) -> Matrix:
+def _features(encoding: AnyEncoding, rows: Source) -> Matrix:
     return stack_rows([encoding.transform(table) for table in rows.tables])

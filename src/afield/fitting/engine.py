@@ -1,6 +1,6 @@
 """Where a fit reads and encodes its rows: in this process, or on a Dask cluster."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,24 +10,21 @@ from afield.arrays import Matrix
 from afield.encoding.encoding import Encoding
 from afield.encoding.features import ColumnOptions, RowRoles, fit_encoding
 from afield.encoding.kinds import telling_table
+from afield.encoding.scores import AnyEncoding
 from afield.errors import InputError
 from afield.fitting.inputs import Reader
 from afield.io.files import PARQUET
 from afield.io.frames import is_dask_frame, is_path
-from afield.io.reading import read_table
 from afield.io.roles import loaded
 from afield.io.table import Table
 from afield.numerics.matrices import stack_rows
+from afield.problem.known import read_stacked
 from afield.problem.problem import Problem
-
-# Gives the features of some tables, laid end to end.
-Features = Callable[[Encoding, Sequence[Table]], Matrix]
 
 
 @dataclass(frozen=True, eq=False)
 class Encoded:
     encoding: Encoding
-    features: Features
     # The same rows in memory and on a cluster, for the checks of columns. Arrays have none.
     source_samples: Sequence[Table] = ()
     target_sample: Table | None = None
@@ -42,23 +39,31 @@ class Engine:
 
     def reader(self, *roles: Any) -> Reader:
         """What reads a table, with at least the cells of the columns that these arguments name."""
-        return read_table
+        return read_stacked
 
     def encode(
         self, sources: Sequence[Table], target: Table | None, options: ColumnOptions, roles: RowRoles
     ) -> Encoded:
         encoding = fit_encoding(sources, target, options, roles)
         if not encoding.columns:
-            return Encoded(encoding, stacked_features)
+            return Encoded(encoding)
         target_sample = None if target is None else telling_table(target)
-        return Encoded(encoding, stacked_features, list(map(telling_table, sources)), target_sample)
+        return Encoded(encoding, list(map(telling_table, sources)), target_sample)
+
+    def sample(self, table: Table) -> Table:
+        """Some of its rows in memory, the same ones wherever it is."""
+        return telling_table(table)
+
+    def features(self, encoding: AnyEncoding, tables: Sequence[Table]) -> Matrix:
+        """The features of some tables, laid end to end."""
+        return stacked_features(encoding, tables)
 
     def learning(self, problem: Problem) -> AbstractContextManager[Any]:
         """The context in which the learner runs."""
         return nullcontext()
 
 
-def stacked_features(encoding: Encoding, tables: Sequence[Table]) -> Matrix:
+def stacked_features(encoding: AnyEncoding, tables: Sequence[Table]) -> Matrix:
     parts = [encoding.transform(table) for table in tables]
     return parts[0] if len(parts) == 1 else stack_rows(parts)
 

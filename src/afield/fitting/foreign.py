@@ -28,7 +28,9 @@ MASK = -1  # the label of a target row
 
 def fit_foreign(estimator: Any, problem: Problem) -> tuple[Foreign, Findings, Array | None]:
     """Fit on stacked rows if the estimator takes `sample_domain`, as skada's do, and else on the source alone."""
-    name, target, groups = type(estimator).__name__, problem.target, problem.groups
+    name = type(estimator).__name__
+    target = problem.target
+    groups = problem.groups
     tags = get_tags(estimator) if hasattr(estimator, "__sklearn_tags__") else None
     if tags is not None and tags.estimator_type not in ("classifier", None):
         raise InputError(f"method must be a classifier, but {name} is a {tags.estimator_type}.")
@@ -39,13 +41,16 @@ def fit_foreign(estimator: Any, problem: Problem) -> tuple[Foreign, Findings, Ar
     # Stacking hands all metadata to its final estimator, whether or not that takes it.
     is_stacking = any(isinstance(part, StackingClassifier) for part in _parts(estimator))
     taken = set() if is_stacking else metadata_taken(estimator)
+    if problem.target_weights is not None:  # totals that count people would mislead it about rows
+        taken.discard("totals")
+    weights = _weights(estimator, problem, taken)
     # Stacked rows get their classes' positions as labels, so that -1 can mask the target's.
     labels = np.arange(len(problem.classes)) if "sample_domain" in taken else problem.classes
     try:
         if "sample_domain" in taken:
             _fit_stacked(estimator, problem, sparse, "totals" in taken)
         else:
-            estimator.fit(stored(problem.source, sparse).copy(), labels[problem.labels])
+            estimator.fit(stored(problem.source, sparse).copy(), labels[problem.labels], **weights)
     except ValueError as error:
         remedy = " It may need a target." if taken and target is None else ""
         raise InputError(f"{name} could not be fitted: {error}{remedy}") from error
@@ -60,6 +65,14 @@ def fit_foreign(estimator: Any, problem: Problem) -> tuple[Foreign, Findings, Ar
     predictor = Foreign(estimator, labels, problem.source_shares > 0, sparse)
     findings = Findings(f"{name} was fitted on the source{' and the target' if adapts else ' alone'}.")
     return predictor, findings, None if target is None else given_totals(predictor.scores(target), problem.groupings)
+
+
+def _weights(estimator: Any, problem: Problem, taken: set[str]) -> dict[str, Array]:
+    if (problem.weights == 1).all():
+        return {}
+    if "sample_domain" in taken or not has_fit_parameter(estimator, "sample_weight"):
+        raise InputError(f"{type(estimator).__name__} cannot be given the source's weights. Use the method 'auto'.")
+    return {"sample_weight": problem.weights}
 
 
 def metadata_taken(estimator: Any) -> set[str]:

@@ -1,4 +1,4 @@
-"""Reading what the user gave, and parting the features from the label, domain and group."""
+"""Reading what the user gave, and parting the features from the columns that have other roles."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -11,8 +11,9 @@ from afield.arrays import Array
 from afield.encoding.features import ColumnOptions
 from afield.encoding.labels import read_labels
 from afield.errors import InputError
+from afield.fitting.bases import Base
 from afield.io.cells import is_unknown_name
-from afield.io.frames import column_cells, is_path
+from afield.io.frames import column_cells
 from afield.io.options import Reading
 from afield.io.reading import read_table
 from afield.io.roles import (
@@ -27,20 +28,24 @@ from afield.io.roles import (
 from afield.io.table import Column, Table, match_columns
 from afield.messages import note, warn
 from afield.names import distinct_names, name_key, name_text
-from afield.totals.totals import Totals
+from afield.problem.classes import named_by_user, typed_names
+from afield.problem.known import as_several, group_columns, has_column, read_stacked, read_weights
+from afield.totals.groupings import Grouping
+from afield.totals.reading import read_groupings
 
 Reader = Callable[..., Table]  # as `read_table`
 
 
 @dataclass(frozen=True, eq=False)
 class Source:
-    """The labelled rows."""
+    """The labelled rows, if there are any."""
 
     tables: tuple[Table, ...]  # their feature columns only
     labels: Array
     domains: Array | None
     label: str | None  # the label column's name, if it has one
     people: Array | None = None  # each row's id, or None where it is blank
+    weights: Array | None = None  # all positive, with a mean of 1
 
     def without(self, column: str | None) -> "Source":
         return replace(self, tables=tuple(table.without([column]) for table in self.tables))
@@ -49,17 +54,19 @@ class Source:
 @dataclass(frozen=True, eq=False)
 class Target:
     table: Table  # without the label's column
-    group: Array | None
-    totals: Totals | None
-    labels: Array | None  # only where the user asked for some to be read
+    groupings: Sequence[Grouping] | None = None
+    weights: Array | None = None
+    labels: Array | None = None  # only where the user asked for some to be read; None where unknown
     people: Array | None = None
+    not_features: Sequence[Any] = ()  # its columns that have another role
 
 
 def as_sources(source: Any) -> list[Any]:
-    """One source, or a list of several, as a list. A list of rows is one source."""
-    is_several = isinstance(source, list | tuple) and len(source) > 0
-    is_several = is_several and all(is_path(each) or len(getattr(each, "shape", ())) == 2 for each in source)
-    return list(source) if is_several else [source]
+    return as_several(source)
+
+
+def no_source(label: Any) -> Source:
+    return Source((), np.empty(0, dtype=object), None, None if label is None else name_text(label))
 
 
 def read_source(
@@ -68,6 +75,7 @@ def read_source(
     *,
     domain: Any = None,
     id: Any = None,
+    weight: Any = None,
     ignore: Sequence[Any] = (),
     not_features: Sequence[Any] = (),
     options: ColumnOptions | None = None,
@@ -77,6 +85,7 @@ def read_source(
     """Read one source or several, each then a domain. Columns in `ignore` must exist; those in `not_features` may."""
     options, given = options or ColumnOptions(), as_sources(source)
     names = [*column_names_in(label), *column_names_in(domain), *column_names_in(id), *ignore, *not_features]
+    names += column_names_in(weight)
     titles = ["the source"] if len(given) == 1 else [f"source {place + 1}" for place in range(len(given))]
     tables = [read(rows, title, names=names, reading=reading) for rows, title in zip(given, titles, strict=True)]
     _check_named([*ignore, *options.kinds, *options.unknown], tables)
@@ -88,52 +97,93 @@ def read_source(
     warn_if_out_of_order(id, source, "id")
     labels, labelled = read_labels(columns, options.unknown_in(tables[0]).get(label_name or "", ()))
     roles = [label_name, *ignore, *not_features]
-    for what, role in (("domain", domain), ("id", id)):
+    for what, role in (("domain", domain), ("id", id), ("weight", weight)):
         if (match_columns(named_columns(role, tables[0]), [label_name or ""]) >= 0).any():
             raise InputError(f"{label_name!r} is the label, so it cannot also be the {what}.")
         roles += [*named_columns(role, tables[0]), copied_column(role, tables[0])]
     domains = _domains(domain, tables)
+    weights = _source_weights(weight, tables, labelled)
+    if weights is not None:
+        labelled[labelled] = weights > 0
+        labels = labels[weights > 0]
+        weights = weights[weights > 0] / weights[weights > 0].mean()
     people = None if id is None else _ids(id, tables)[labelled]
     kept = np.split(labelled, np.cumsum([len(table) for table in tables])[:-1])
     features = [table.without(roles).where(rows) for table, rows in zip(tables, kept, strict=True) if rows.any()]
-    return Source(tuple(features), labels, None if domains is None else domains[labelled], label_name, people)
+    return Source(tuple(features), labels, None if domains is None else domains[labelled], label_name, people, weights)
 
 
 def read_target(
     target: Any,
     source: Source,
     *,
+    base: Base | None = None,
     id: Any = None,
     group: Any = None,
     totals: Any = None,
     target_labels: Any = None,
+    weight: Any = None,
+    ignore: Sequence[Any] = (),
+    options: ColumnOptions | None = None,
     reading: Reading | None = None,
-    read: Reader = read_table,
+    read: Reader = read_stacked,
 ) -> Target:
-    """Read the target's rows and totals. A column that is named as the label is dropped unread."""
+    """Read the target's rows, and all that is known of them. A column that is named as the label is dropped unread."""
+    options = options or ColumnOptions()
     unread = [] if source.label is None else [source.label]
-    names = [*source.tables[0].names, *column_names_in(group), *column_names_in(id)]
+    roles = {"group": group, "id": id, "weight": weight, "target_labels": target_labels}
+    names = [*(source.tables[0].names if source.tables else ignore), *(base.columns if base else ())]
+    names += [name for role in roles.values() for name in column_names_in(role)]
     table = read(target, "the target", names=names, unread=unread, reading=reading)
-    known = None if target_labels is None else _known_labels(role_values(target_labels, table, "target_labels"))
-    group_columns = named_columns(group, table)
-    if (match_columns(group_columns, unread) >= 0).any():
-        raise InputError(
-            f"{source.label!r} is the label, which is never read in the target, so it cannot be the group."
-        )
-    if unread and match_columns([*names, *unread], table.names)[-1] >= 0:  # and not a feature whose name is alike
+    if not source.tables:
+        _check_named([*ignore, *options.kinds, *options.unknown], [table])
+    not_features = [*ignore, *(base.scores.values() if base else ())]
+    for what, role in roles.items():
+        if what != "target_labels" and (match_columns(named_columns(role, table), unread) >= 0).any():
+            raise InputError(
+                f"{source.label!r} is the label, which is never read in the target, so it cannot be the {what}."
+            )
+        if what != "id" or not source.tables:
+            warn_if_out_of_order(role, target, what)
+        not_features += [*named_columns(role, table), copied_column(role, table)]
+    known = None if target_labels is None else _known_labels(target_labels, table, options)
+    if known is not None and not column_names_in(target_labels):
+        not_features.append(column_holding(column_cells(known), table))
+    others = [name for name in names if name not in column_names_in(target_labels)]
+    if unread and match_columns([*others, *unread], table.names)[-1] >= 0:  # and not a feature whose name is alike
         table = table.without(unread)
-    groups = None if group is None else role_values(group, table, "group")
-    warn_if_out_of_order(group, target, "group")
-    if totals is not None:
-        from afield.totals.reading import read_totals
 
-        classes = sorted(set(source.labels.tolist()))
-        reading = replace(reading or Reading(), header=True)
-        totals = read_totals(totals, group_columns=group_columns, classes=classes, label=source.label, reading=reading)
-    has_ids = bool(column_names_in(id)) and (table.positions(column_names_in(id)) >= 0).all()
+    is_source_weight = source.weights is not None and not has_column(weight, table)
+    weights = None if weight is None or (is_source_weight and column_names_in(weight)) else read_weights(weight, table)
+    columns = {} if group is None else group_columns(group, table)
+    classes = sorted(set(source.labels.tolist())) or named_by_user(list(base.scores) if base else [], known)
+    if base is not None and base.classes is not None:
+        classes = base.classes.tolist()
+    groupings = read_groupings(columns, totals, classes, source.label, reading)
+    has_ids = has_column(id, table) or (id is not None and not source.tables)
+    if isinstance(id, list | tuple) and column_names_in(id):
+        has_ids |= all(has_column(name, table) for name in id)
     if id is not None and not has_ids:
         note("The target has no id column, so afield cannot tell which of its rows are one person's.")
-    return Target(table, groups, totals, known, _ids(id, [table]) if has_ids else None)
+    people = _ids(id, [table]) if has_ids else None
+    return Target(table, groupings, weights, known, people, [name for name in not_features if name is not None])
+
+
+def _source_weights(weight: Any, tables: Sequence[Table], labelled: Array) -> Array | None:
+    """The labelled rows' weights. A column that no source has is the target's."""
+    if weight is None or (column_names_in(weight) and not any(has_column(weight, table) for table in tables)):
+        return None
+    edges = np.cumsum([len(table) for table in tables])[:-1]
+    given = None if column_names_in(weight) else np.split(given_values(weight, len(labelled), "weight"), edges)
+    parts = [
+        read_weights(weight if given is None else given[place][rows], table.where(rows))
+        for place, (table, rows) in enumerate(zip(tables, np.split(labelled, edges), strict=True))
+        if rows.any()
+    ]
+    weights = np.concatenate(parts)
+    if not weights.any():
+        raise InputError("Every source row's weight is zero, so there is nothing to learn from.")
+    return weights
 
 
 def _check_named(names: Sequence[Any], tables: Sequence[Table]) -> None:
@@ -189,8 +239,14 @@ def _one_spelling(domains: Array) -> Array:
     return np.array(names, dtype=object)[codes]
 
 
-def _known_labels(values: Array) -> Array:
-    codes, distinct = distinct_names(values)
-    known = values.astype(object)
-    known[np.append(is_unknown_name(distinct), True)[codes]] = None
-    return known
+def _known_labels(target_labels: Any, table: Table, options: ColumnOptions) -> Array:
+    codes, distinct = distinct_names(role_values(target_labels, table, "target_labels"))
+    columns = named_columns(target_labels, table)
+    unknown = options.unknown_in(table).get(table.column(columns[0]).name, ()) if columns else ()
+    is_known = ~is_unknown_name(distinct, unknown)
+    known = [name for name, flag in zip(distinct, is_known, strict=True) if flag]
+    if not known:
+        note("No target row has a label.")
+    names = np.full(len(distinct) + 1, None)
+    names[np.flatnonzero(is_known)] = typed_names(known) if columns and table.untyped else known
+    return names[codes]

@@ -1,7 +1,7 @@
 """Fitting the chosen method to a problem."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from inspect import signature
 from numbers import Integral
@@ -16,6 +16,7 @@ from afield.fitting.methods import estimator_class
 from afield.learners.base import Learner
 from afield.messages import note, warn
 from afield.predictors.base import SOURCE_ROWS, TARGET_ROWS, Predictor
+from afield.problem.classes import class_codes
 from afield.problem.findings import Findings
 from afield.problem.problem import Problem
 
@@ -60,10 +61,12 @@ def asks_for_source_rows(method: Any) -> bool:
 
 
 def learn(estimator: Any, problem: Problem, target_labels: Array | None = None) -> Fitted:
+    """`target_labels`, one a target row in the user's own terms, replace the problem's."""
+    if target_labels is not None:
+        problem = replace(problem, target_labels=class_codes(target_labels, problem.classes, "target_labels"))
     if not isinstance(estimator, Learner):
         return Fitted(estimator, *fit_foreign(estimator, problem))
-    extra = {} if target_labels is None else {"target_labels": target_labels}
-    estimator.fit_problem(problem, **extra)
+    estimator.fit_problem(problem)
     target_proba = partial(getattr, estimator, "target_proba_")
     return Fitted(estimator, estimator.predictor_, estimator.findings_, target_proba, estimator.grouped_predictor_)
 

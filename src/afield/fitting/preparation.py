@@ -1,65 +1,152 @@
 """From tables to a problem, with the checks of their columns. `fit` and `compare` share these steps."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
 
+from afield.arrays import Array
 from afield.diagnostics.changes import ChangeCheck, ColumnProfile, profile_columns
 from afield.diagnostics.findings import ColumnFinding, warn_of
 from afield.diagnostics.giveaways import find_giveaways
 from afield.encoding.columns.category import CategoryColumn, may_be_named
 from afield.encoding.columns.vocabulary import COMMON, MANY_ROWS_EACH
-from afield.encoding.encoding import Encoding, TableEncoding
+from afield.encoding.encoding import Encoding, MatrixEncoding, TableEncoding
 from afield.encoding.features import ColumnOptions, RowRoles
 from afield.encoding.people import SourceSample
-from afield.fitting.engine import Engine
+from afield.encoding.scores import AnyEncoding, ScoredEncoding, for_source, own_encoding
+from afield.errors import InputError, listing
+from afield.fitting.bases import Base
+from afield.fitting.engine import Encoded, Engine
 from afield.fitting.inputs import Source, Target
 from afield.io.table import Table
+from afield.messages import note
 from afield.names import name_text
 from afield.problem.building import build_problem, person_codes
-from afield.problem.problem import Problem
+from afield.problem.classes import settle_classes
+from afield.problem.given_base import scores_as_base
+from afield.problem.problem import GivenBase, Problem
+
+NO_COLUMNS = TableEncoding((), (), (), sparse=False, dtype="float64")
 
 
 @dataclass(frozen=True, eq=False)
 class Prepared:
-    encoding: Encoding
+    encoding: AnyEncoding
     problem: Problem
     profiles: tuple[ColumnProfile, ...]
     findings: tuple[ColumnFinding, ...]
 
 
-def prepare(source: Source, target: Target | None, options: ColumnOptions, engine: Engine | None = None) -> Prepared:
+def prepare(
+    source: Source,
+    target: Target | None,
+    options: ColumnOptions,
+    engine: Engine | None = None,
+    base: Base | None = None,
+) -> Prepared:
     """The problem that a learner sees, with warnings about columns that look wrong."""
+    engine = engine or Engine()
     people, target_people = person_codes(source.people, None if target is None else target.people)
-    roles = RowRoles(source.labels, people, target_people)
-    encoded = (engine or Engine()).encode(source.tables, None if target is None else target.table, options, roles)
-    encoding = encoded.encoding
-    profiles = profile_columns(encoding, encoded.source_samples)
+    classes = _classes(source, target, base)
+    encoding: AnyEncoding
     findings: list[ColumnFinding] = []
-    if encoded.target_sample is not None and isinstance(encoding, TableEncoding):
-        encoding.positions_in(encoded.target_sample)  # which refuses a missing column, with its remedy
-        check = ChangeCheck(encoding, profiles)
-        check.add(encoded.target_sample)
-        encoding, findings = _without_recoded(encoding, check.findings("the target"))
+    given = None
+    if base is not None and (earlier := base.contents) is not None:
+        encoding = earlier.encoding
+        profiles = earlier.profiles
+        if target is not None:
+            findings = _changes(own_encoding(encoding), profiles, engine.sample(target.table))
+        given = GivenBase(base.name, earlier.predictor, earlier.grouped_predictor)
+    else:
+        encoded = _encode(source, target, options, RowRoles(source.labels, people, target_people), engine, base)
+        encoding = encoded.encoding
+        profiles = profile_columns(encoding, encoded.source_samples)
+        if encoded.target_sample is not None and isinstance(encoding, TableEncoding):
+            encoding, findings = _without_recoded(encoding, _changes(encoding, profiles, encoded.target_sample))
+        if base is not None:
+            tables = source.tables or ([] if target is None else [target.table.without(target.not_features)])
+            scorer = base.scorer(classes, tables[0].names if tables else ())
+            encoding = ScoredEncoding(encoding, scorer, tuple(map(name_text, classes)))
+            encoding = encoding if target is None else encoding.fitted(engine.sample(target.table))
+            given = scores_as_base(base.name, len(encoding.feature_names()), len(classes))
+    _note_unused(source, target, encoding, base)
+
+    no_rows = np.empty((0, len(encoding.feature_names())))
     problem = build_problem(
-        encoded.features(encoding, source.tables),
+        engine.features(for_source(encoding), source.tables) if source.tables else no_rows,
         source.labels,
         domain=source.domains,
-        target=None if target is None else encoded.features(encoding, [target.table]),
-        group=None if target is None else target.group,
-        totals=None if target is None else target.totals,
+        weights=source.weights,
+        target=None if target is None else engine.features(encoding, [target.table]),
+        groupings=() if target is None else target.groupings or (),
+        target_weights=None if target is None else target.weights,
+        target_labels=None if target is None else target.labels,
+        base=given,
+        classes=classes,
         people=people,
         target_people=target_people,
     )
-    if isinstance(encoding, TableEncoding):
-        findings = [*find_giveaways(encoding, problem), *findings]
-        problem = replace(problem, columns=encoding.layout())
+    if isinstance(own := own_encoding(encoding), TableEncoding):
+        findings = [*(find_giveaways(own, problem) if source.tables else ()), *findings]
+        problem = replace(problem, columns=own.layout())
     warn_of(findings)
     aliases = domain_aliases(source)
     problem = replace(problem, domain_names=tuple(aliases.get(name, name) for name in problem.domain_names))
-    used = set(encoding.columns)
+    used = set(own.columns)
     return Prepared(encoding, problem, tuple(each for each in profiles if each.name in used), tuple(findings))
+
+
+def _classes(source: Source, target: Target | None, base: Base | None) -> Array:
+    if base is not None and base.classes is not None:
+        return base.classes
+    scored = [] if base is None else list(base.scores)
+    if target is None:
+        return settle_classes(source.labels, scored=scored)
+    return settle_classes(source.labels, target.groupings or (), target.weights, scored, target.labels)
+
+
+def _encode(
+    source: Source, target: Target | None, options: ColumnOptions, roles: RowRoles, engine: Engine, base: Base | None
+) -> Encoded:
+    """The encoding of the source's columns, or else of the target's. Beside a base, there need be none."""
+    try:
+        if source.tables:
+            return engine.encode(source.tables, None if target is None else target.table, options, roles)
+        table = None if target is None else target.table.without(target.not_features)
+        if table is not None and (base is None or table.names or table.matrix is not None):
+            return engine.encode([table], None, options, RowRoles(people=roles.target_people))
+    except InputError as error:
+        if base is None or not str(error).startswith("There is no column to learn from"):
+            raise
+    if base is None or base.columns or target is not None:
+        return Encoded(NO_COLUMNS)
+    if not hasattr(base.classifier, "n_features_in_"):
+        raise InputError("The base does not say which columns it takes. Give the target's rows too.")
+    return Encoded(MatrixEncoding(base.classifier.n_features_in_))
+
+
+def _changes(encoding: Encoding, profiles: Sequence[ColumnProfile], sample: Table) -> list[ColumnFinding]:
+    if isinstance(encoding, TableEncoding) and sample.matrix is None:
+        encoding.positions_in(sample)  # which refuses a missing column, with its remedy
+    check = ChangeCheck(encoding, profiles)
+    check.add(sample)
+    return check.findings("the target")
+
+
+def _note_unused(source: Source, target: Target | None, encoding: AnyEncoding, base: Base | None) -> None:
+    tables = [] if target is None else [target.table.without(target.not_features)]
+    if base is not None and base.contents is not None:
+        reason = "the base, an afield model, was fitted without"
+        tables += source.tables
+    elif source.tables:
+        reason = "the source does not have"
+        tables = [table.without(source.tables[0].names) for table in tables]
+    else:
+        return
+    if unused := dict.fromkeys(name for table in tables for name in table.without(encoding.columns).names):
+        note(f"Not used, as {reason} them: {listing(unused)}.")
 
 
 def domain_aliases(source: Source) -> dict[str, str]:

@@ -1,7 +1,7 @@
 """The scikit-learn shell that every learner shares."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -11,13 +11,17 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
 from afield.arrays import Array, Matrix
+from afield.encoding.scores import LOWEST_FLOOR, ModelScores, score_floor, with_scores
 from afield.errors import InputError
 from afield.learners.parallel import one_blas_thread
 from afield.learners.wrappers import refuse_wrappers
+from afield.messages import note
+from afield.names import match_names
 from afield.numerics.matrices import softmax
 from afield.predictors.base import Predictor
-from afield.problem.building import build_problem, one_per_row
+from afield.problem.building import build_problem, columns_of, one_per_row
 from afield.problem.findings import Findings
+from afield.problem.given_base import fitted_classes, scores_as_base
 from afield.problem.problem import Problem
 from afield.problem.rows import checked_rows
 from afield.totals.matching import given_totals
@@ -46,10 +50,13 @@ class Learner(ClassifierMixin, BaseEstimator, ABC):
     needs_target: ClassVar[bool] = False
     needs_totals: ClassVar[bool] = False
     takes_remote_rows: ClassVar[bool] = False  # does it read rows only by samples and sums?
+    needs_target_labels: ClassVar[bool] = False
+    # Does it learn from a base, target labels, target weights and several groupings, and do without a source?
+    takes_all_knowledge: ClassVar[bool] = False
 
     __metadata_request__fit: ClassVar = dict.fromkeys(
         ["sample_domain", "sample_group", "totals", "sample_weight"], True
-    )
+    ) | {"target_labels": False}  # skada routes the true labels to its scorers under that name
     __metadata_request__score: ClassVar = dict.fromkeys(["sample_domain", "sample_weight", "allow_source"], True)
     __metadata_request__predict: ClassVar = {"sample_domain": True}
     __metadata_request__predict_proba: ClassVar = {"sample_domain": True}
@@ -62,32 +69,64 @@ class Learner(ClassifierMixin, BaseEstimator, ABC):
     def fit(
         self,
         X: Any,
-        y: Any,
+        y: Any = None,
         sample_domain: Any = None,
         sample_group: Any = None,
         totals: Any = None,
         sample_weight: Any = None,
+        target_labels: Any = None,
     ) -> Self:
-        """Fit on stacked rows. `y` is never read on target rows, nor `sample_group` on source rows."""
+        """Fit on stacked rows. `y` is never read on target rows, nor `sample_group` or `target_labels` on source rows.
+
+        `sample_group` may have several columns, and `totals` be a list of tables. A target row's weight is how many
+        people it stands for. A target label is None or NaN where it is unknown. With no `y`, all rows are the target.
+        """
+        base = getattr(self, "base", None)
+        given = X
         X = self._rows(X, reset=True)
-        if y is None:
-            raise InputError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
         rows = X.shape[0]
-        is_source = source_mask(sample_domain, rows)
-        if not is_source.all():
+        can_do_without = self.takes_all_knowledge and any(known is not None for known in (base, totals, target_labels))
+        if y is None and not can_do_without:
+            raise InputError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
+        is_source = np.zeros(rows, bool) if y is None and sample_domain is None else source_mask(sample_domain, rows)
+        labels = np.empty(0) if can_do_without and not is_source.any() else source_labels(y, is_source)
+        has_target = not is_source.all()
+        if has_target:
             refuse_wrappers(type(self).__name__)
-        source, target = _selector(is_source), _selector(~is_source)
+        source = _selector(is_source)
+        target = _selector(~is_source)
+        weights = np.ones(rows) if sample_weight is None else one_per_row(sample_weight, rows, "sample_weight")
+        if target_labels is not None:
+            target_labels = one_per_row(np.asarray(target_labels, object), rows, "target_labels")[target]
+        columns = {} if sample_group is None else columns_of(sample_group, rows, "sample_group")
+        classes = None
+        given_base = None
+        self._base_scores = None
+        if base is not None:
+            classes = fitted_classes(base)
+            scores = ModelScores(base, match_names(classes, base.classes_))
+            proba = scores.proba_of(given)
+            self._base_scores = (scores, score_floor(proba[target]) if has_target else LOWEST_FLOOR)
+            X = with_scores(X, np.where(is_source[:, None], 1, proba), self._base_scores[1])
+            given_base = scores_as_base(f"your {type(base).__name__}", X.shape[1], len(classes))
         problem = build_problem(
             X[source],
-            source_labels(y, is_source),
+            labels,
             domain=None if sample_domain is None else np.asarray(sample_domain)[source],
-            weights=None if sample_weight is None else one_per_row(sample_weight, rows, "sample_weight")[source],
-            target=None if is_source.all() else X[target],
-            group=None if sample_group is None else one_per_row(sample_group, rows, "sample_group")[target],
+            weights=weights[source],
+            target=X[target] if has_target else None,
+            group={name: values[target] for name, values in columns.items()} or None,
             totals=totals,
+            # skada's reweighting gives every target row a weight of 0, which says nothing of them.
+            target_weights=weights[target] if weights[target].any() else None,
+            target_labels=target_labels,
+            base=given_base,
+            classes=classes,
             source_positions=np.flatnonzero(is_source),
         )
-        return self.fit_problem(problem)
+        self.fit_problem(problem)
+        self.n_features_in_ -= 0 if given_base is None else given_base.score_features
+        return self
 
     def fit_problem(self, problem: Problem) -> Self:
         """Fit on a problem that is already checked."""
@@ -99,7 +138,7 @@ class Learner(ClassifierMixin, BaseEstimator, ABC):
         if self.needs_target and problem.target is None:
             raise InputError(f"{name} needs the target's rows, but has none.")
         with one_blas_thread():  # classes, models and folds use the cores instead
-            learned = self._learn(problem)
+            learned = self._learn(problem if self.takes_all_knowledge else self._narrowed(problem))
         self.classes_, self.n_features_in_ = problem.classes, problem.source.shape[1]
         self.predictor_, self.findings_ = learned.predictor, learned.findings
         self._target_logits = learned.target_logits
@@ -108,6 +147,27 @@ class Learner(ClassifierMixin, BaseEstimator, ABC):
         if learned.target_logits is None and problem.target_rows is not None:
             self._target_logits = problem.target_rows.map(learned.predictor.scores)
         return self
+
+    def _narrowed(self, problem: Problem) -> Problem:
+        """The problem without what this method cannot learn from, which then serves only `target_proba_`."""
+        name = type(self).__name__
+        if problem.target_labels is not None and not self.needs_target_labels:
+            raise InputError(f"{name} never reads the target's labels. Use AutoClassifier.")
+        if problem.target_weights is not None and self.needs_totals:
+            raise InputError(f"{name} counts each target row once, so it takes no weights for them. Use 'auto'.")
+        if problem.target_weights is not None:
+            note(f"{name} does not learn from the target's weights, nor from totals that count them.")
+            return replace(problem, groups=None, other_groups=(), target_weights=None)
+        if problem.other_groups:
+            note(f"{name} learns from the first grouping at most. The target's own probabilities meet them all.")
+        return replace(problem, other_groups=())
+
+    def __sklearn_clone__(self) -> Self:
+        """A base is already fitted, and stays so."""
+        twin = super().__sklearn_clone__()
+        if hasattr(self, "base"):
+            twin.base = self.base
+        return twin
 
     @property
     def target_proba_(self) -> Array | None:
@@ -143,7 +203,11 @@ class Learner(ClassifierMixin, BaseEstimator, ABC):
 
     def _logits(self, X: Any) -> Array:
         check_is_fitted(self, "predictor_")
-        return self.predictor_.scores(checked_rows(self._rows(X, reset=False), "input"))
+        rows = checked_rows(self._rows(X, reset=False), "input")
+        if base_scores := getattr(self, "_base_scores", None):
+            scores, floor = base_scores
+            rows = with_scores(rows, scores.proba_of(X), floor)
+        return self.predictor_.scores(rows)
 
     def _rows(self, X: Any, reset: bool) -> Matrix:
         try:

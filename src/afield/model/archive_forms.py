@@ -9,6 +9,8 @@ FORMS = {
     "model": "model.model.Contents",
     "table-encoding": "encoding.encoding.TableEncoding",
     "matrix-encoding": "encoding.encoding.MatrixEncoding",
+    "scored-encoding": "encoding.scores.ScoredEncoding",
+    "score-columns": "encoding.scores.ScoreColumns",
     "number-column": "encoding.columns.measured.NumberColumn",
     "date-column": "encoding.columns.measured.DateColumn",
     "column-part": "encoding.columns.measured.Part",

@@ -2,16 +2,17 @@
 
 import os
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass, fields, is_dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from textwrap import fill
 from typing import Any
 
 from afield.encoding.columns.measured import DateColumn
 from afield.encoding.encoding import Encoding, TableEncoding
+from afield.encoding.scores import own_encoding
 from afield.errors import listing
 from afield.model.archive_values import form_name
-from afield.model.model import load
+from afield.model.model import load, parts_of
 from afield.model.summary import summary_rows
 from afield.predictors.base import Predictor
 from afield.report.phrases import counted
@@ -36,7 +37,7 @@ class Inspection:
 def inspect_file(path: str | os.PathLike[str]) -> Inspection:
     model = load(path)
     fit, holds, size = model.diagnostics, model.predictor.holds(), Path(path).stat().st_size
-    columns, forms = list(_columns(model.encoding)), list(dict.fromkeys(_forms(model.predictor)))
+    columns, forms = list(_columns(own_encoding(model.encoding))), _forms(model.predictor)
     notes = [message.text for message in fit.messages if not message.is_warning]
     rows = [(name, text) for name, text in summary_rows(fit, model.encoding, holds) if name != "Holds"]
     rows += _column_rows(columns)
@@ -55,6 +56,10 @@ def inspect_file(path: str | os.PathLike[str]) -> Inspection:
         "domains": fit.sources.count,
         "target_rows": fit.target_rows,
         "groups": fit.groups,
+        "groupings": fit.groupings,
+        "target_labels": fit.target_labels,
+        "base": fit.base,
+        "weight": model.contents.weight,
         "forms": forms,
         "holds": sorted(holds),
         "notes": notes,
@@ -85,12 +90,6 @@ def _column_rows(columns: list[ColumnSummary]) -> Iterator[tuple[str, str]]:
             yield heading, listing((column.name for column in chosen), COLUMNS_LISTED) + kept
 
 
-def _forms(value: object) -> Iterator[str]:
+def _forms(predictor: Predictor) -> list[str]:
     """The names of a predictor and of those inside it, outermost first."""
-    if isinstance(value, Predictor):
-        yield form_name(value)
-    if is_dataclass(value):
-        value = tuple(getattr(value, field.name) for field in fields(value))
-    if isinstance(value, tuple):
-        for part in value:
-            yield from _forms(part)
+    return list(dict.fromkeys(form_name(part) for part in parts_of(predictor) if isinstance(part, Predictor)))

@@ -2,22 +2,26 @@
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, is_dataclass, replace
 from functools import cached_property
 from html import escape
+from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from afield.arrays import Array
 from afield.diagnostics.changes import ChangeCheck, ColumnProfile
 from afield.diagnostics.findings import ColumnFinding, warn_of
-from afield.encoding.encoding import Encoding
+from afield.encoding.scores import AnyEncoding, ModelScores, own_encoding, with_frame
 from afield.errors import InputError
+from afield.io.frames import is_dask_frame, is_path
 from afield.io.options import Reading
 from afield.io.reading import read_batches
-from afield.io.roles import column_names_in, given_values, loaded, named_columns, role_values, warn_if_out_of_order
+from afield.io.roles import column_names_in, column_values, loaded, warn_if_out_of_order
 from afield.io.table import Table
+from afield.messages import note
 from afield.model.archive import read_archive, write_archive
 from afield.model.decisions import Decision
 from afield.model.summary import summary_rows
@@ -25,9 +29,11 @@ from afield.numerics.matrices import softmax
 from afield.outputs import check_outputs
 from afield.predictors.base import SOURCE_ROWS, TARGET_ROWS, Predictor, scores_of_each
 from afield.predictors.foreign import Foreign
+from afield.problem.known import as_several, group_columns, has_column, read_stacked, read_weights
 from afield.progress import track
 from afield.report.diagnostics import Diagnostics
-from afield.totals.groups import Groups, match_groups
+from afield.totals.groupings import match_groupings
+from afield.totals.groups import Groups
 from afield.totals.matching import given_totals
 
 
@@ -36,13 +42,24 @@ class Contents:
     """All that a model file holds."""
 
     classes: Array
-    encoding: Encoding
+    encoding: AnyEncoding
     predictor: Predictor
     diagnostics: Diagnostics
     exact_kernel: bool = False  # did the user ask for a predictor that may hold target rows?
     keep_source_rows: bool = True  # or source rows? Files from before this field were saved with them
     profiles: tuple[ColumnProfile, ...] = ()
     grouped_predictor: Predictor | None = None  # for rows that are matched to totals, if it is another
+    weight: str | None = None  # the column of the target's weights
+
+
+@dataclass(frozen=True, eq=False)
+class ScoredRows:
+    """Some rows' scores, with what is known of them."""
+
+    logits: Array  # (rows, classes), not yet matched to the totals
+    groupings: tuple[Groups, ...]
+    weights: Array | None  # (rows,) how many people each stands for
+    columns: dict[Any, Array]  # those that were asked for, as they were written, with None for a blank
 
 
 class Model:
@@ -63,7 +80,7 @@ class Model:
         target_proba: Array | Callable[[], Array | None] | None = None,
         files: tuple[os.PathLike[str], ...] = (),
     ) -> None:
-        self._contents = contents
+        self.contents = contents
         self._files = files  # those it was fitted on, which it must never overwrite
         self.classes_ = contents.classes
         self.encoding = contents.encoding
@@ -82,69 +99,102 @@ class Model:
         group: Any = None,
         totals: Any = None,
         *,
+        weight: Any = None,
         positive: Any = None,
         threshold: float | None = None,
         reading: Reading | None = None,
     ) -> Array:
         """Each row's likeliest class; or `positive` wherever its probability reaches `threshold`."""
         decision = Decision.of(self.classes_, positive, threshold)
-        return self.classes_[decision.choose(self.predict_proba(rows, group, totals, reading=reading))]
+        return self.classes_[decision.choose(self.predict_proba(rows, group, totals, weight=weight, reading=reading))]
 
     def predict_proba(
-        self, rows: Any, group: Any = None, totals: Any = None, *, reading: Reading | None = None
+        self, rows: Any, group: Any = None, totals: Any = None, *, weight: Any = None, reading: Reading | None = None
     ) -> Array:
-        """(rows, classes) probabilities. With each row's group and the groups' totals, they add up to those."""
+        """(rows, classes) probabilities. With each row's group and the groups' totals, they add up to those.
+
+        `group`, `totals` and `weight` are as in `afield.fit`. The weight is by default the fit's, if the rows have it.
+        """
+        if group is None and totals is None:
+            return np.concatenate([softmax(self.logits(table)) for table in self.checked(self.batches(rows, reading))])
+        scored = self.score_rows(rows, group, totals, weight=weight, reading=reading)
+        return given_totals(scored.logits, scored.groupings)
+
+    def score_rows(
+        self,
+        rows: Any,
+        group: Any = None,
+        totals: Any = None,
+        *,
+        weight: Any = None,
+        grouped: bool = True,
+        keep: Sequence[Any] = (),
+        reading: Reading | None = None,
+    ) -> ScoredRows:
+        """The rows' logits, groupings and weights, and the columns in `keep`, from one pass over them.
+
+        If `grouped`, rows that have totals are scored by the predictor that suits being matched to them.
+        """
+        from afield.totals.reading import read_groupings
+
         if (group is None) != (totals is None):
             raise InputError("To predict with totals, give both the rows' group and the groups' totals.")
-        if totals is None:
-            return np.concatenate([softmax(self.logits(table)) for table in self.checked(self.batches(rows, reading))])
-        grouped = self._contents.grouped_predictor
-        scores, matched = self.logits_and_groups(rows, group, totals, reading, grouped)
-        return given_totals(scores, [matched])
-
-    def logits_and_groups(
-        self, rows: Any, group: Any, totals: Any, reading: Reading | None, grouped: Predictor | None = None
-    ) -> tuple[Array, Groups]:
-        """The rows' scores, which make no use of the totals; and the totals, matched to the rows.
-
-        Rows that have totals are scored by `grouped`, if it is given.
-        """
-        from afield.totals.reading import read_totals
-
         warn_if_out_of_order(group, rows, "group")
-        group, logits, groups = loaded(group), [], []
-        predictors = [self.predictor] if grouped is None else [self.predictor, grouped]
-        for table in track(self.checked(self.batches(rows, reading, column_names_in(group))), "Predicting"):
+        warn_if_out_of_order(weight, rows, "weight")
+        group = loaded(group)
+        weight = loaded(weight)
+        predictors = [self.predictor]
+        if grouped and totals is not None and self.contents.grouped_predictor is not None:
+            predictors.append(self.contents.grouped_predictor)
+        names = [*column_names_in(group), *column_names_in(self.contents.weight if weight is None else weight), *keep]
+        logits = []
+        parts = []
+        for table in track(self.checked(self.batches(rows, reading, names)), "Predicting"):
             logits.append(scores_of_each(predictors, self.encoding.transform(table)))
-            if columns := named_columns(group, table):
-                groups.append(role_values(group, table, "group"))
+            parts.append(table.cells.select(sorted(set(table.positions(names).tolist()) - {-1})))
+            if keep or isinstance(group, str) or isinstance(weight, str):
+                table.require([*keep, *(name for name in (group, weight) if isinstance(name, str))])
         scores = np.concatenate(logits)
-        totals = read_totals(
-            totals,
-            group_columns=columns,
-            classes=self.classes_.tolist(),
-            label=self.diagnostics.label,
-            reading=replace(reading or Reading(), header=True),
-        )
-        group = np.concatenate(groups) if groups else given_values(group, len(scores), "group")
-        matched = match_groups(group, totals, self.classes_)
-        return np.where(matched.index[:, None] >= 0, scores[:, -1], scores[:, 0]), matched
+        # A matrix of no columns gives the table its length, even if no column was wanted.
+        cells = pa.concat_tables(parts, promote_options="permissive")
+        known = replace(table, cells=cells, matrix=scores[:, 0, :0], row_numbers=None)
+        if weight is None and has_column(self.contents.weight, known):
+            weight = self.contents.weight
+            note(f"Each row stands for as many people as {weight!r} says, as in the fit.")
+        weights = None if weight is None else read_weights(weight, known)
+        columns = {} if group is None else group_columns(group, known)
+        paired = read_groupings(columns, totals, self.classes_.tolist(), self.diagnostics.label, reading)
+        groupings = match_groupings(paired, self.classes_, weights)
+        has_totals = np.any([groups.index >= 0 for groups in groupings], axis=0)
+        kept = {name: column_values(known.column(name)) for name in keep}
+        return ScoredRows(np.where(has_totals[..., None], scores[:, -1], scores[:, 0]), groupings, weights, kept)
+
+    def logits_and_groups(self, rows: Any, group: Any, totals: Any, reading: Reading | None) -> tuple[Array, Groups]:
+        scored = self.score_rows(rows, group, totals, grouped=False, reading=reading)
+        return scored.logits, scored.groupings[0]
 
     def batches(self, rows: Any, reading: Reading | None = None, also: Sequence[Any] = ()) -> Iterator[Table]:
         """The rows as this model reads them, in batches. `also` names other columns that the caller will look for."""
-        names = [*self.encoding.columns, *also]
-        return read_batches(rows, "the input", names=names, unread=self._unread(), reading=reading)
+        options: dict[str, Any] = {
+            "names": [*self.encoding.columns, *also],
+            "unread": self._unread(),
+            "reading": reading,
+        }
+        parts = as_several(rows) or [rows]
+        if len(parts) > 1 and not any(is_dask_frame(part) or (is_path(part) and Path(part).is_dir()) for part in parts):
+            return iter([read_stacked(parts, "the input", **options)])
+        return (with_frame(table, part) for part in parts for table in read_batches(part, "the input", **options))
 
     def check(self, rows: Any, *, reading: Reading | None = None) -> list[ColumnFinding]:
         """The columns that these rows write otherwise than the source did. `predict` warns of the same."""
-        check = ChangeCheck(self.encoding, self._contents.profiles)
+        check = ChangeCheck(own_encoding(self.encoding), self.contents.profiles)
         for table in self.batches(rows, reading):
             check.add(table)
         return check.findings("the input")
 
     def checked(self, tables: Iterable[Table]) -> Iterator[Table]:
         """The same tables. After the last, it warns of what `check` would find."""
-        check = ChangeCheck(self.encoding, self._contents.profiles)
+        check = ChangeCheck(own_encoding(self.encoding), self.contents.profiles)
         for table in tables:
             yield table
             check.add(table)  # afterwards, so that a bad cell is refused by the step that reads them all
@@ -158,18 +208,24 @@ class Model:
         """Write one file of JSON and arrays, which `afield.load` opens."""
         self.check_savable()
         check_outputs([path], self._files)
-        write_archive(path, self._contents)
+        write_archive(path, self.contents)
 
     def check_savable(self) -> None:
         """Refuse a model whose file would hold code, or rows that the user did not ask to keep."""
-        if isinstance(self.predictor, Foreign):
-            raise InputError(
-                f"Cannot save a model of {type(self.estimator_).__name__}: a model file holds no code, so only "
-                "afield's own methods can be saved. Use it in memory, or fit with a method such as 'auto'."
-            )
-        if TARGET_ROWS in self.predictor.holds() and not self._contents.exact_kernel:
+        for part in parts_of(self.contents):
+            if isinstance(part, ModelScores):
+                raise InputError(
+                    f"Cannot save a model whose base is a {type(part.model).__name__}: a model file holds no code. "
+                    "Put the base's probabilities in columns of the rows, and fit with base={class: column}."
+                )
+            if isinstance(part, Foreign):
+                raise InputError(
+                    f"Cannot save a model of {type(part.estimator).__name__}: a model file holds no code, so only "
+                    "afield's own methods can be saved. Use it in memory, or fit with a method such as 'auto'."
+                )
+        if TARGET_ROWS in self.predictor.holds() and not self.contents.exact_kernel:
             raise InputError("This model holds the target's rows. To save it all the same, fit with exact_kernel=True.")
-        if SOURCE_ROWS in self.predictor.holds() and not self._contents.keep_source_rows:
+        if SOURCE_ROWS in self.predictor.holds() and not self.contents.keep_source_rows:
             raise source_rows_error(self.diagnostics.method)
 
     def report(self, path: str | os.PathLike[str]) -> None:
@@ -194,6 +250,15 @@ class Model:
 
     def _unread(self) -> list[str]:
         return [] if self.diagnostics.label is None else [self.diagnostics.label]
+
+
+def parts_of(value: object) -> Iterator[object]:
+    """A saved form and all that is inside it, outermost first."""
+    yield value
+    if is_dataclass(value) and not isinstance(value, type):
+        value = tuple(getattr(value, field.name) for field in fields(value))
+    for part in value if isinstance(value, tuple) else ():
+        yield from parts_of(part)
 
 
 def source_rows_error(method: str) -> InputError:

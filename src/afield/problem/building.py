@@ -1,16 +1,17 @@
 """Checking raw arrays, and making a `Problem` of them."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from afield.arrays import Array, Matrix
-from afield.errors import InputError, listing
-from afield.problem.problem import Problem
+from afield.errors import InputError
+from afield.problem.classes import class_codes, settle_classes
+from afield.problem.problem import GivenBase, Problem
 from afield.problem.rows import checked_rows, stored_as, suits_sparse, without_wild_cells
-from afield.totals.groups import match_groups, new_classes
-from afield.totals.totals import as_totals
+from afield.totals.groupings import Grouping, match_groupings, pair_totals
 
 
 def build_problem(
@@ -22,48 +23,89 @@ def build_problem(
     target: Matrix | None = None,
     group: Any = None,
     totals: Any = None,
+    groupings: Sequence[Grouping] = (),
+    target_weights: Any = None,
+    target_labels: Any = None,
+    base: GivenBase | None = None,
+    classes: Array | None = None,
     source_positions: Array | None = None,
     people: Any = None,
     target_people: Any = None,
 ) -> Problem:
-    """Check and gather a problem.
+    """Check and gather a problem. The source may have no rows.
 
-    `labels`, `domain`, `weights` and `people` go with source rows, `group` and `target_people` with target rows.
+    `labels`, `domain`, `weights` and `people` go with source rows. `group` has a column or several for the target's
+    rows, and `totals` a table or several; `groupings` are the same, already paired. A target label is None or NaN
+    where it is unknown. `classes` are those that the caller has already settled.
     """
-    source = checked_rows(source, "source")
     rows = source.shape[0]
+    source = checked_rows(source, "source") if rows else source
     labels = one_per_row(labels, rows, "label")
     domain = np.zeros(rows, dtype=int) if domain is None else one_per_row(domain, rows, "domain")
-    weights = np.ones(rows) if weights is None else _checked_weights(weights, rows)
+    weights = np.ones(rows) if weights is None or not rows else _checked_weights(weights, rows, "source")
     positions = np.arange(rows) if source_positions is None else source_positions
     people = None if people is None else one_per_row(people, rows, "id")
     if not weights.all():
         kept = np.flatnonzero(weights)
         source, labels, domain, weights, positions = (v[kept] for v in (source, labels, domain, weights, positions))
         people = None if people is None else people[kept]
-    classes, codes = _encode_labels(labels)
     domains, domain_names = pd.factorize(domain, sort=True, use_na_sentinel=False)
 
     if target is not None:
         target = checked_rows(target, "target")
         if target.shape[1] != source.shape[1]:
             raise InputError(f"The target has {target.shape[1]} columns, but the source has {source.shape[1]}.")
+    target_rows = 0 if target is None else target.shape[0]
     if target_people is not None:
-        target_people = one_per_row(target_people, 0 if target is None else target.shape[0], "id")
-    people, target_people = person_codes(people, target_people)
-    groups = None
+        target_people = one_per_row(target_people, target_rows, "id")
+    if target_weights is not None:
+        target_weights = _checked_weights(target_weights, target_rows, "target")
+        target_weights = None if (target_weights == 1).all() else target_weights
+    if target_labels is not None:
+        target_labels = one_per_row(np.asarray(target_labels, object), target_rows, "target_labels")
     if totals is not None:
         if target is None or group is None:
             raise InputError("Totals need the target's rows, and each row's group. Give both.")
-        group, totals = one_per_row(group, target.shape[0], "group"), as_totals(totals)
-        classes, codes = _with_classes(new_classes(group, totals, classes), classes, codes)
-        groups = match_groups(group, totals, classes)
+        groupings = pair_totals(columns_of(group, target_rows, "group"), totals)
+    if classes is None:
+        classes = settle_classes(labels, groupings, target_weights, target_labels=target_labels)
+    known = None if target_labels is None else class_codes(target_labels, classes, "target_labels")
+    known = None if known is None or (known < 0).all() else known
+    matched = match_groupings(groupings, classes, target_weights, known)
+    if not (rows or matched or base or known is not None):
+        raise InputError("There is nothing to learn from. Give a source, a base, totals or some target labels.")
 
-    as_sparse = suits_sparse(source)
-    target = None if target is None else without_wild_cells(stored_as(target, as_sparse))
-    names = tuple(str(name) for name in domain_names)
-    source = without_wild_cells(stored_as(source, as_sparse))
-    return Problem(classes, source, codes, weights, domains, names, positions, target, groups, people, target_people)
+    as_sparse = suits_sparse(source) if rows else target is not None and suits_sparse(target)
+    scores = 0 if base is None else base.score_features
+    people, target_people = person_codes(people, target_people)
+    return Problem(
+        classes=classes,
+        source=without_wild_cells(stored_as(source, as_sparse)),
+        labels=class_codes(labels, classes, "The source"),
+        weights=weights,
+        domains=domains,
+        domain_names=tuple(str(name) for name in domain_names),
+        source_positions=positions,
+        target=None if target is None else without_wild_cells(stored_as(target, as_sparse), scores),
+        groups=matched[0] if matched else None,
+        people=people,
+        target_people=target_people,
+        other_groups=matched[1:],
+        target_weights=target_weights,
+        target_labels=known,
+        base=base,
+    )
+
+
+def columns_of(values: Any, rows: int, name: str) -> dict[Any, Array]:
+    """One value a row, or a frame or an array with several, by column."""
+    if isinstance(values, dict):
+        return {key: one_per_row(column, rows, name) for key, column in values.items()}
+    if hasattr(values, "columns"):
+        return {key: one_per_row(values[key], rows, name) for key in values.columns}
+    if isinstance(values, np.ndarray) and values.ndim == 2:
+        return {place: one_per_row(column, rows, name) for place, column in enumerate(values.T)}
+    return {None: one_per_row(values, rows, name)}
 
 
 def person_codes(*sides: Array | None) -> list[Array | None]:
@@ -85,31 +127,13 @@ def one_per_row(values: Any, rows: int, name: str) -> Array:
     return array
 
 
-def _checked_weights(weights: Any, rows: int) -> Array:
+def _checked_weights(weights: Any, rows: int, side: str) -> Array:
     checked = one_per_row(weights, rows, "sample_weight").astype(np.float64)
-    if not np.isfinite(checked).all() or (checked < 0).any():
-        raise InputError("sample_weight must be finite and not negative.")
-    if not checked.any():
-        raise InputError("Every source row's sample_weight is zero, so there is nothing to learn from.")
-    return checked
-
-
-def _encode_labels(labels: Array) -> tuple[Array, Array]:
-    codes, classes = pd.factorize(labels, sort=True)
-    if (codes < 0).any():
-        raise InputError(f"Source row {np.argmax(codes < 0)} (counting from 0) has no label (NaN or None).")
-    if classes.dtype.kind == "f" and not (np.isfinite(classes) & (classes == np.round(classes))).all():
+    if (is_bad := ~np.isfinite(checked) | (checked < 0)).any():
+        row = is_bad.argmax()
         raise InputError(
-            f"Unknown label type: continuous, with values such as {listing(classes, 3)}. "
-            "afield predicts classes, so cut the label into a few first."
+            f"sample_weight must be finite and not negative, but {side} row {row} (counting from 0) has {checked[row]}."
         )
-    if len(classes) < 2:
-        raise InputError(f"The source has only one class, {listing(classes)}. A classifier needs at least two.")
-    return np.asarray(classes, dtype=labels.dtype), codes
-
-
-def _with_classes(extra: tuple[Any, ...], classes: Array, codes: Array) -> tuple[Array, Array]:
-    if not extra:
-        return classes, codes
-    merged, positions = np.unique(np.concatenate([classes, np.array(extra)]), return_inverse=True)
-    return merged, positions[codes]
+    if not checked.any():
+        raise InputError(f"Every {side} row's weight is zero, so there is nothing to learn from.")
+    return checked

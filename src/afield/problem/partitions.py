@@ -58,7 +58,7 @@ class ArrayRows(Rows):
     def __post_init__(self) -> None:
         self.shape = self.X.shape
         self.sparse = is_sparse(self.X)
-        self.filled_per_row = self.X.nnz / self.shape[0] if self.sparse else self.shape[1]
+        self.filled_per_row = self.X.nnz / max(1, self.shape[0]) if self.sparse else self.shape[1]
 
     def take(self, positions: Array) -> Matrix:
         is_all = len(positions) == self.shape[0] and bool((np.diff(positions) == 1).all())

@@ -70,4 +70,7 @@ class Problem:
 
     @property
     def source_shares(self) -> Array:
+        """Equal, where there is no source."""
+        if not len(self.labels):
+            return np.full(len(self.classes), 1 / len(self.classes))
         return np.bincount(self.labels, self.weights, len(self.classes)) / self.weights.sum()

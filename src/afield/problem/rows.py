@@ -36,8 +36,11 @@ def checked_rows(X: Matrix, role: str) -> Matrix:
     return X
 
 
-def without_wild_cells(X: Matrix) -> Matrix:
-    """`X` with the column's median in each cell that is so far from all others that it must be a code, as -9999 is."""
+def without_wild_cells(X: Matrix, spared: int = 0) -> Matrix:
+    """`X` with the column's median in each cell that is so far from all others that it must be a code, as -9999 is.
+
+    The last `spared` columns are left as they are.
+    """
     if not isinstance(X, np.ndarray) or len(X) < 10 * WILD_ROWS:
         return X
     sample = X[:: max(1, len(X) // 1000)].T.copy()
@@ -47,6 +50,7 @@ def without_wild_cells(X: Matrix) -> Matrix:
     # A column that is nearly always the same, such as a rare word's, is meant to stand out.
     is_common = np.count_nonzero(sample != medians[:, None], axis=1) > sample.shape[1] / 5
     reach = np.where(is_common, WILD * usual, np.inf)
+    reach[len(reach) - spared :] = np.inf
     columns = np.flatnonzero((X.max(axis=0) > medians + reach) | (X.min(axis=0) < medians - reach))
     if len(columns):
         X = X.copy()

@@ -18,6 +18,8 @@ def cautions(fit: Diagnostics) -> Iterator[str]:
     yield _what_was_not_measured(fit)
     yield from _about_distance(fit)
     yield from _about_totals(fit)
+    if fit.shares.source is None:
+        return
     rows = fit.shares.source * fit.source_rows
     scarce = [name for name, count in zip(fit.classes, rows.round(), strict=True) if count < FEW_ROWS]
     if scarce:
@@ -52,9 +54,9 @@ def _about_totals(fit: Diagnostics) -> Iterator[str]:
         yield "Some totals are noisy or suppressed, so released shares are approximate."
     if held_out is not None and held_out.pools >= 5 and held_out.error > 1.1 * held_out.flat_error:
         yield "On held-out groups, the model predicted the totals worse than one overall share would have."
-    if shares.predicted is None:
-        return
     known = shares.source if shares.released is None else shares.released
+    if shares.predicted is None or known is None:
+        return
     worst = int(np.abs(shares.predicted - known).round(6).argmax())
     if abs(shares.predicted[worst] - known[worst]) > NOTABLE_SHARE:
         predicted = f"The model expects {shares.predicted[worst]:.0%} of the target to be {quoted(fit.classes[worst])}"

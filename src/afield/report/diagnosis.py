@@ -12,12 +12,12 @@ from afield.names import name_text
 from afield.numerics.matrices import softmax
 from afield.problem.findings import Findings
 from afield.problem.problem import Problem
-from afield.report.diagnostics import MIN_ROWS, ClassShares, Diagnostics
+from afield.report.diagnostics import MIN_ROWS, ClassShares, Diagnostics, Sources
 from afield.report.distances import describe_sources, largest_shifts
 from afield.report.drivers import find_drivers, source_only_proba
 from afield.report.held_out import compare_totals
 from afield.report.latent import latent_maps
-from afield.report.sampling import affordable_rows, moments, spread_out, take, without_rare_values
+from afield.report.sampling import Moments, affordable_rows, moments, spread_out, take, without_rare_values
 
 SOURCE_SAMPLE = 4000
 SCORED_SAMPLE = 1500
@@ -49,27 +49,41 @@ def diagnose(
     )
     shows_target = target_people >= MIN_ROWS
 
-    sampled = _sample(problem.source, SOURCE_SAMPLE)
-    source = take(problem.source, sampled)
-    source_stats = moments(source)
-    population: Matrix = problem.target if shows_target else problem.source
-    scored = take(population, _sample(population, SCORED_SAMPLE))
-    proba = softmax(predictor.scores(scored))
-    driven = np.sort(np.argsort(-proba.mean(axis=0), kind="stable")[:MOST_DRIVEN_CLASSES])
-    reference, target_stats = None, None
-    if shows_target and method != "source":
-        reference = source_only_proba(source, source_stats, problem.labels[sampled], driven, scored)
-    if shows_target:
-        target_stats = moments(scored)
-        scored = without_rare_values(scored)  # for the figures that name a feature
-    stats = moments(scored)
+    has_source = len(problem.labels) > 0
+    sources = Sources(0, (), np.empty(0, dtype=int), None, None, None, None)
+    predicted = None
+    shifts = None
+    drivers = None
+    if has_source or shows_target:
+        population: Matrix = problem.target if shows_target else problem.source
+        positions = _sample(population, SCORED_SAMPLE)
+        scored = take(population, positions)
+        proba = softmax(predictor.scores(scored))
+        driven = np.sort(np.argsort(-proba.mean(axis=0), kind="stable")[:MOST_DRIVEN_CLASSES])
+        common = without_rare_values(scored) if shows_target else scored  # for the figures that name a feature
+        stats = moments(common)
+        reference = None
+        if has_source:
+            sampled = _sample(problem.source, SOURCE_SAMPLE)
+            source = take(problem.source, sampled)
+            source_stats = moments(source)
+            target_stats = _without_scores(moments(scored), problem) if shows_target else None
+            weights = None if target_rows and not shows_target else findings.source_weights
+            sources = describe_sources(problem, source_stats, target_stats, weights)
+            if shows_target:
+                shifts = largest_shifts(source_stats, _without_scores(stats, problem), names, columns)
+            if shows_target and method != "source":
+                reference = source_only_proba(source, source_stats, problem.labels[sampled], driven, scored)
+        if shows_target:
+            people = None if problem.target_weights is None else problem.target_weights[positions] + 1e-12
+            predicted = np.round(np.average(proba, axis=0, weights=people), 3)
+        drivers = find_drivers(common, stats, proba[:, driven], reference, [classes[c] for c in driven], names, columns)
 
     groups, released, held_out = problem.groups, None, None
-    if groups is not None and shows_target and groups.sizes.sum() >= MIN_ROWS:
+    if groups is not None and shows_target and np.count_nonzero(groups.index >= 0) >= MIN_ROWS:
         released = np.round(groups.overall_shares(problem.source_shares), 3)
         if findings.held_out_counts is not None:
             held_out = compare_totals(groups, findings.held_out_counts)
-    weights = None if target_rows and not shows_target else findings.source_weights
     return Diagnostics(
         method=method,
         summary=findings.summary,
@@ -79,16 +93,28 @@ def diagnose(
         features=problem.source.shape[1],
         source_rows=problem.source.shape[0],
         target_rows=target_rows,
-        groups=0 if groups is None else len(groups.counts),
-        inexact_totals=groups is not None and bool(groups.variance.any()),
-        sources=describe_sources(problem, source_stats, target_stats, weights),
-        shares=ClassShares(problem.source_shares, np.round(proba.mean(axis=0), 3) if shows_target else None, released),
-        shifts=largest_shifts(source_stats, stats, names, columns) if shows_target else None,
+        groups=sum(len(each.counts) for each in problem.groupings),
+        inexact_totals=any(each.variance.any() for each in problem.groupings),
+        sources=sources,
+        shares=ClassShares(problem.source_shares if has_source else None, predicted, released),
+        shifts=shifts,
         held_out=held_out,
         latent_maps=latent_maps(problem, findings.latent_domains, names, columns),
-        drivers=find_drivers(scored, stats, proba[:, driven], reference, [classes[c] for c in driven], names, columns),
+        drivers=drivers,
         column_findings=tuple(column_findings),
+        base=None if problem.base is None else problem.base.name,
+        groupings=len(problem.groupings),
+        target_labels=0 if problem.target_labels is None else int(np.count_nonzero(problem.target_labels >= 0)),
+        target_people=None
+        if problem.target_weights is None or not shows_target
+        else round(problem.target_weights.sum()),
     )
+
+
+def _without_scores(stats: Moments, problem: Problem) -> Moments:
+    """With the base's scores at 0, as they are in source rows, so that they show no shift."""
+    is_own = np.arange(len(stats.mean)) < len(stats.mean) - (problem.base.score_features if problem.base else 0)
+    return Moments(stats.rows, stats.mean * is_own, stats.variance * is_own)
 
 
 def _sample(X: Matrix, most: int) -> Array:

@@ -25,7 +25,7 @@ class Sources:
 
 @dataclass(frozen=True, eq=False)
 class ClassShares:
-    source: Array  # (k,)
+    source: Array | None  # (k,)
     predicted: Array | None  # (k,) the mean probability over target rows
     released: Array | None  # (k,) by the totals
 
@@ -91,3 +91,7 @@ class Diagnostics:
     latent_maps: tuple[LatentMap, ...]
     drivers: Drivers | None
     column_findings: tuple[ColumnFinding, ...] = ()
+    base: str | None = None  # what it is called
+    groupings: int = 1  # over which the groups are spread, if there are any
+    target_labels: int = 0
+    target_people: int | None = None  # the sum of the target's weights

@@ -16,12 +16,14 @@ def compare_totals(groups: Groups, held_out_counts: Array) -> HeldOutTotals | No
     """Pool the groups that were held out, whose predicted counts are finite. None if they hold too few rows."""
     held_out = np.isfinite(held_out_counts).all(axis=1)
     sizes, predicted, released = groups.sizes[held_out], held_out_counts[held_out], groups.counts[held_out]
-    if sizes.sum() < MIN_ROWS:
+    # A weighted row may be one respondent, so pools are filled by rows.
+    members = np.bincount(groups.index + 1, minlength=len(groups.counts) + 1)[1:][held_out]
+    if members.sum() < MIN_ROWS:
         return None
     # Pooling groups whose predictions are alike keeps the contrast between pools, and never looks at their totals.
     order = np.argsort(predicted[:, predicted.sum(axis=0).argmax()] / sizes, kind="stable")
     pool = np.empty(len(sizes), dtype=int)
-    pool[order] = pool_groups(sizes[order])
+    pool[order] = pool_groups(members[order])
     pools = int(pool.max()) + 1
     rows = np.bincount(pool, sizes)
     predicted, released = (group_sums(counts, pool, pools) / rows[:, None] for counts in (predicted, released))
@@ -32,7 +34,7 @@ def compare_totals(groups: Groups, held_out_counts: Array) -> HeldOutTotals | No
     shown = spread_out(pools, min(MOST_POOLS, max(1, MOST_POINTS // predicted.shape[1])))
     return HeldOutTotals(
         pools=pools,
-        rows=rows[shown].astype(np.int64),
+        rows=np.bincount(pool, members)[shown].astype(np.int64),
         predicted=np.round(predicted[shown], 3),
         released=np.round(released[shown], 3),
         error=error(predicted),

@@ -23,12 +23,13 @@ def write_report(path: str | os.PathLike[str], fit: Diagnostics, holds: Collecti
         (len(fit.classes), "classes"),
         (fit.features, "feature" if fit.features == 1 else "features"),
     ]
+    origin = ", and learns from labelled rows of others, the sources" if fit.source_rows else ""
     page = Page(
         kind="afield model report",
-        title=f"Predicting {subject} for a population with no labels",
+        title=f"Predicting {subject} for a population with {'few' if fit.target_labels else 'no'} labels",
         opening=[
-            f"This model classes each row as {choices}. It is meant for one population, the target, and learns "
-            f"from labelled rows of others, the sources. It was given {what_it_learned_from(fit)}.",
+            f"This model classes each row as {choices}. It is meant for one population, the target{origin}. "
+            f"It was given {what_it_learned_from(fit)}.",
             f"The method is {quoted(fit.method)}. {fit.summary}",
         ],
         facts=[(f"{count:,}", name) for count, name in facts if count],

@@ -22,7 +22,8 @@ def sections(fit: Diagnostics) -> Iterator[Section]:
         yield _shifts(fit.shifts)
     if fit.sources.weights is not None and fit.sources.count > 1:
         yield _weights(fit.sources, fit.sources.weights)
-    yield _shares(fit)
+    if fit.source_rows or fit.shares.predicted is not None:
+        yield _shares(fit)
     if fit.held_out is not None:
         yield _held_out(fit.classes, fit.held_out)
     elif fit.shares.released is not None:
@@ -96,18 +97,19 @@ def _shares(fit: Diagnostics) -> Section:
     shares = fit.shares
     target = shares.predicted if shares.released is None else shares.released
     if target is None:
+        assert shares.source is not None
         top = int(shares.source.argmax())
         finding = f"The commonest class in the sources is {quoted(fit.classes[top])}, at {shares.source[top]:.0%}."
         guide = "Where the mix of classes is different, the model's probabilities will be too high or too low."
         if np.ptp(shares.source) < 0.001:
             return Section("The mix of classes", "The classes are equally common in the sources.", guide)
     else:
-        top = int((target - shares.source).argmax())
+        top = int((target if shares.source is None else target - shares.source).argmax())
         basis = "The model expects" if shares.released is None else "The totals give"
-        finding = (
-            f"The class {quoted(fit.classes[top])} makes up {shares.source[top]:.0%} of the sources. "
-            f"{basis} {target[top]:.0%} in the target."
-        )
+        finding = f"The commonest class is {quoted(fit.classes[top])}."
+        if shares.source is not None:
+            finding = f"The class {quoted(fit.classes[top])} makes up {shares.source[top]:.0%} of the sources."
+        finding += f" {basis} {target[top]:.0%} in the target."
         guide = "The predicted share is the mean probability over target rows."
         if shares.released is not None:
             guide += " A model fitted to the totals tends to match them, so agreement here is no test of it."

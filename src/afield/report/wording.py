@@ -12,13 +12,22 @@ def what_it_learned_from(fit: Diagnostics) -> str:
     origin = f" from {counted(sources.count, 'source')}" if sources.count > 1 else ""
     if 1 < sources.count <= 5:
         origin += f" ({quoted(*sources.names)})"
-    labelled = counted(fit.source_rows, "labelled row") + origin
-    if not fit.target_rows:
-        return f"{labelled}, and nothing from the target"
-    target = counted(fit.target_rows, "target row")
-    return f"{labelled}, and {target} with " + (
-        f"class totals for {counted(fit.groups, 'group')}" if fit.groups else "no totals"
-    )
+    given = [counted(fit.source_rows, "labelled row") + origin] if fit.source_rows else []
+    given += [f"a base ({fit.base})"] if fit.base else []
+    target = f"{counted(fit.target_rows, 'target row')} with {known_of_target(fit) or 'no totals'}"
+    return ", and ".join([*given, target if fit.target_rows else "nothing from the target"])
+
+
+def known_of_target(fit: Diagnostics) -> str:
+    known = []
+    if fit.target_people is not None:
+        known.append(f"weights for {fit.target_people:,} people")
+    if fit.groups:
+        groupings = f" in {fit.groupings} groupings" if fit.groupings > 1 else ""
+        known.append(f"totals for {counted(fit.groups, 'group')}{groupings}")
+    if fit.target_labels:
+        known.append(counted(fit.target_labels, "label"))
+    return " and ".join(known)
 
 
 def what_it_holds(holds: Collection[str]) -> str:

@@ -9,7 +9,7 @@ from afield.arrays import Array
 from afield.errors import InputError, listing
 from afield.messages import note, warn
 from afield.names import distinct_names, match_names, name_key, name_text
-from afield.totals.class_columns import ClassColumns, noise_reach, read_columns, unknown_classes
+from afield.totals.class_columns import ClassColumns, names_a_denominator, noise_reach, read_columns, unknown_classes
 from afield.totals.spellings import with_other_spellings
 from afield.totals.suppression import range_variance, share_remainder
 from afield.totals.totals import Totals, names_a_sum
@@ -68,9 +68,9 @@ class Groups:
         return shares / shares.sum()
 
 
-def match_groups(group: Array, totals: Totals, classes: Array) -> Groups:
+def match_groups(group: Array, totals: Totals, classes: Array, weights: Array | None = None) -> Groups:
     """Match each row's group, and the classes, to the totals by name, and scale the totals to the groups' rows."""
-    index, kept, sizes, without_totals = _match_rows(group, totals)
+    index, kept, sizes, without_totals = _match_rows(group, totals, weights)
     table = read_columns(totals, kept, sizes, classes)
     if table.new_classes:
         raise unknown_classes(table.new_classes, classes)
@@ -80,23 +80,37 @@ def match_groups(group: Array, totals: Totals, classes: Array) -> Groups:
     if not usable.any():
         raise InputError(f"The totals of every group are zero or unknown: {totals.quote(kept)}. Give some counts.")
     without_totals += [totals.groups[position] for position in kept[~usable]]
+    if (spare := _rowless(totals, index)).size:
+        note(f"The totals of group {totals.quote(spare)} have no rows here, and are skipped.", quotes_target=True)
     if without_totals:
         names = listing(map(name_text, without_totals))
         note(f"Group {names} has no totals, so its rows count as ungrouped.", quotes_target=True)
     positions = np.full(len(totals.groups) + 1, -1)
     positions[kept[usable]] = np.arange(usable.sum())
     used = tuple(totals.groups[position] for position in kept[usable].tolist())
-    return Groups(used, positions[index], counts[usable], variance[usable])
+    return Groups(used, positions[index], counts[usable], variance[usable], weights)
 
 
-def new_classes(group: Array, totals: Totals, classes: Array) -> tuple[Any, ...]:
+def named_classes(group: Array, totals: Totals, weights: Array | None = None) -> list[Any]:
+    """The columns that are classes, where nothing else names those: all but a denominator or a sum."""
+    _, kept, sizes, _ = _match_rows(group, totals, weights)
+    cells = totals.counts[kept]
+    columns = [column for column, name in enumerate(totals.classes) if not names_a_denominator(name)]
+    for column in columns if len(columns) > 1 else ():
+        is_sum = len(columns) > 2 and np.allclose(2 * cells[:, column], cells[:, columns].sum(axis=1))
+        if is_sum or np.allclose(cells[:, column], sizes):
+            return [totals.classes[other] for other in columns if other != column]
+    return [totals.classes[column] for column in columns]
+
+
+def new_classes(group: Array, totals: Totals, classes: Array, weights: Array | None = None) -> tuple[Any, ...]:
     """The classes that only the totals name, as labels of the same type as `classes`.
 
     One is accepted only if the totals cover every class given, and add up with it but not without it.
     """
     if (match_names(totals.classes, classes) >= 0).all():
         return ()
-    _, kept, sizes, _ = _match_rows(group, totals)
+    _, kept, sizes, _ = _match_rows(group, totals, weights)
     names = read_columns(totals, kept, sizes, classes).new_classes
     kind = type(np.asarray(classes).tolist()[0])
     if not names:
@@ -107,21 +121,18 @@ def new_classes(group: Array, totals: Totals, classes: Array) -> tuple[Any, ...]
     return tuple(name_text(name) if kind is str else kind(name_key(name)) for name in names)
 
 
-def _match_rows(group: Array, totals: Totals) -> tuple[Array, Array, Array, list[Any]]:
-    """Each row's position in the totals or -1; the positions with rows; their sizes; the groups with no totals."""
+def _match_rows(group: Array, totals: Totals, weights: Array | None) -> tuple[Array, Array, Array, list[Any]]:
+    """Each row's position in the totals or -1; the positions with people; their sizes; the groups with no totals."""
     codes, names = distinct_names(group)
     members, owners = totals.member_names()
     positions = np.append(owners, -1)[match_names(names, members)]
-    positions = with_other_spellings(positions, names, np.bincount(codes + 1, minlength=len(names) + 1)[1:], totals)
+    positions = with_other_spellings(positions, names, np.bincount(codes + 1, weights, len(names) + 1)[1:], totals)
     index = np.append(positions, -1)[codes]
-    sizes = np.bincount(index + 1, minlength=len(totals.groups) + 1)[1:]
+    sizes = np.bincount(index + 1, weights, len(totals.groups) + 1)[1:]
     without_totals = [names[code] for code in np.flatnonzero(positions < 0) if name_text(names[code])]
-    is_filled = np.nan_to_num(totals.counts) != 0
-    if totals.ranges is not None:
-        is_filled |= np.isnan(totals.counts) & (totals.ranges != (0, np.inf)).any(axis=2)
-    rowless = np.flatnonzero((sizes == 0) & is_filled.any(axis=1) & (not totals.spare_groups))
-    rowless = rowless[[not names_a_sum(totals.groups[position]) for position in rowless]]
-    if len(rowless) or not sizes.any():
+    rowless = _rowless(totals, index)
+    # Published totals often cover more groups than the rows do. But names left over on both sides look misspelt.
+    if (len(rowless) and without_totals) or not sizes.any():
         unknown = totals.quote(rowless if len(rowless) else np.arange(len(sizes)))
         spare = f" The rows have group {listing(map(name_text, without_totals))} instead." if without_totals else ""
         remedy = "Correct the names, or remove these groups from the totals."
@@ -130,6 +141,16 @@ def _match_rows(group: Array, totals: Totals) -> tuple[Array, Array, Array, list
         raise InputError(f"The totals name unknown groups, which have no rows: {unknown}.{spare} {remedy}")
     kept = np.flatnonzero(sizes)
     return index, kept, sizes[kept], without_totals
+
+
+def _rowless(totals: Totals, index: Array) -> Array:
+    """The positions of the groups that count someone, but have no rows."""
+    is_filled = np.nan_to_num(totals.counts) != 0
+    if totals.ranges is not None:
+        is_filled |= np.isnan(totals.counts) & (totals.ranges != (0, np.inf)).any(axis=2)
+    has_rows = np.bincount(index + 1, minlength=len(totals.groups) + 1)[1:] > 0
+    rowless = np.flatnonzero(~has_rows & is_filled.any(axis=1) & (not totals.spare_groups))
+    return rowless[[not names_a_sum(totals.groups[position]) for position in rowless]]
 
 
 def _noisy_counts(table: ClassColumns, sizes: Array, totals: Totals, kept: Array) -> tuple[Array, Array]:
@@ -183,6 +204,6 @@ def _say_disagreement(disagree: Array, sums: Array, sizes: Array, totals: Totals
         first = np.argmax(disagree)
         warn(
             f"The counts disagree with the number of rows in group {totals.quote(kept[disagree])}: the first adds up "
-            f"to {sums[first]:g}, but has {sizes[first]} rows. {outcome}. Check that both cover the same rows.",
+            f"to {sums[first]:g}, but has {sizes[first]:g} rows. {outcome}. Check that both cover the same rows.",
             quotes_target=True,
         )

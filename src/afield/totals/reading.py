@@ -1,7 +1,7 @@
 """Reading totals in the layouts that people keep them in."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NoReturn
 
@@ -15,6 +15,7 @@ from afield.messages import note
 from afield.names import find_name, match_names
 from afield.totals.cells import Numbers, read_cells
 from afield.totals.class_columns import names_a_denominator
+from afield.totals.groupings import Grouping, as_tables, pair_totals
 from afield.totals.headings import Vocabulary
 from afield.totals.long import class_column, widen
 from afield.totals.release import MEMBERS_COLUMN, NOISE_COLUMN, declared_members, declared_noise
@@ -69,9 +70,24 @@ def read_totals(
     scale = np.where(is_class, whole or 1, 1)
     ranges = numbers.ranges / scale[:, None] if np.isnan(numbers.values).any() else None
     try:
-        return Totals(tuple(groups), names, numbers.values / scale, noise, False, ranges, bool(whole), members)
+        return Totals(
+            tuple(groups), names, numbers.values / scale, noise, False, ranges, bool(whole), members, sheet.key_names
+        )
     except InputError as error:
         raise InputError(f"In {sheet.title}: {error}") from None
+
+
+def read_groupings(
+    columns: Mapping[Any, Array], totals: Any, classes: Sequence[Any], label: str | None, reading: Reading | None
+) -> list[Grouping]:
+    """Read one table of totals or several, and pair each with the rows' group `columns` that key it."""
+    names = [name for name in columns if name is not None]
+    reading = replace(reading or Reading(), header=True)
+    tables = [
+        read_totals(table, group_columns=names, classes=classes, label=label, reading=reading)
+        for table in as_tables(totals)
+    ]
+    return pair_totals(columns, tables)
 
 
 def _is_plain(totals: Any, classes: Sequence[Any] | Array) -> bool:

@@ -30,6 +30,7 @@ class Sheet:
     headings: list[str]  # of the other columns
     cells: Array  # (rows, headings) text
     decimal: str | None
+    key_names: tuple[str, ...]
 
     def rows(self, keep: Array) -> Self:
         return replace(self, keys=self.keys[keep], cells=self.cells[keep])
@@ -60,7 +61,14 @@ def read_sheet(totals: Any, group_columns: Sequence[Any], words: Vocabulary, rea
     keys = _key_columns(headings, indexed, group_columns, words, title)
     others = [column for column in range(indexed, len(headings)) if column not in keys]
     others += [column for column in range(indexed) if column not in keys and headings[column]]
-    sheet = Sheet(title, cells[:, keys], headings, cells, "." if has_typed_cells else reading.decimal)
+    sheet = Sheet(
+        title,
+        cells[:, keys],
+        headings,
+        cells,
+        "." if has_typed_cells else reading.decimal,
+        tuple(headings[c] for c in keys),
+    )
     return sheet.columns(others)
 
 
@@ -69,9 +77,9 @@ def _key_columns(
 ) -> list[int]:
     """The columns that the user named; failing that, a frame's index, or the first column."""
     named = match_names(group_columns, headings)
-    if len(named) and (named >= 0).all():
-        return named.tolist()
-    if (named >= 0).any() or (not indexed and words.holds_class(headings[:1])):
+    if (named >= 0).any():
+        return named[named >= 0].tolist()
+    if not indexed and words.holds_class(headings[:1]):
         wanted = listing(np.array(group_columns, dtype=object)[named < 0]) or "of group names"
         raise InputError(
             f"There is no column {wanted} in {title}. Its columns are {listing(headings, 12)}. "
@@ -154,7 +162,7 @@ def _mapping_frame(totals: Mapping[Any, Any]) -> pd.DataFrame:
 
 def _is_indexed_by_group(frame: pd.DataFrame, group_columns: Sequence[Any], words: Vocabulary) -> bool:
     """An unnamed index of whole numbers may only number the rows, if a column can name the groups."""
-    if len(group_columns) and (match_names(group_columns, frame.columns) >= 0).all():
+    if len(group_columns) and (match_names(group_columns, frame.columns) >= 0).any():
         return any(frame.index.names) and not set(frame.index.names) & set(frame.columns)
     if frame.index.name is not None or frame.index.dtype.kind not in "iu" or frame.shape[1] < 2:
         return True

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any, Self
@@ -11,7 +11,7 @@ import numpy as np
 
 from afield.arrays import Array
 from afield.errors import InputError, listing
-from afield.names import PART_SEPARATOR, name_text
+from afield.names import PART_SEPARATOR, match_names, name_text
 
 _SUM = re.compile(
     r"\W*(all( groups| classes| rows)?|sum|summe|overall|gesamt|insgesamt|ensemble"
@@ -33,6 +33,7 @@ class Totals:
     ranges : (groups, classes, 2), the least and the most that each suppressed cell may be, if that is known.
     are_shares : whether `counts` are known to be fractions of 1. If not, their sums tell.
     members : for each group, the names that its rows carry, if groups were merged.
+    keys : the columns whose values name the groups, if they are known.
     """
 
     groups: tuple[Any, ...]
@@ -43,6 +44,7 @@ class Totals:
     ranges: Array | None = None
     are_shares: bool = False
     members: tuple[tuple[Any, ...], ...] | None = None
+    keys: tuple[Any, ...] = ()
 
     def __post_init__(self) -> None:
         for field in ("groups", "classes"):
@@ -94,10 +96,42 @@ def as_totals(totals: Any) -> Totals:
     if isinstance(totals, Mapping):
         return Totals(tuple(totals), *mapping_cells(totals))
     if hasattr(totals, "index") and hasattr(totals, "columns"):
-        return Totals(totals.index.tolist(), totals.columns.tolist(), _frame_cells(totals))
+        keys = tuple(name for name in totals.index.names if name is not None)
+        return Totals(totals.index.tolist(), totals.columns.tolist(), _frame_cells(totals), keys=keys)
     raise InputError(
         f"totals cannot be a {type(totals).__name__} here. Give {{group: {{class: number}}}}, a pandas frame indexed "
         "by group, or afield.Totals, which afield.read_totals makes from a file."
+    )
+
+
+def stack_totals(tables: Sequence[Totals]) -> Totals:
+    """Tables of different groups as one. A column that a table lacks is unknown there, and a repeated row is one."""
+    if len(tables) == 1:
+        return tables[0]
+    if len({(table.noise, table.are_shares) for table in tables}) > 1:
+        raise InputError("Tables of totals for the same grouping must all be counts or all shares, with one noise.")
+    classes: list[Any] = []
+    for table in tables:
+        classes += [name for name, at in zip(table.classes, match_names(table.classes, classes), strict=True) if at < 0]
+    rows: dict[tuple[str, bytes], tuple[Any, Array, tuple[Any, ...]]] = {}
+    for table in tables:
+        cells = np.tile([np.nan, 0, np.inf], (len(table.groups), len(classes), 1))  # each count, and its range
+        columns = match_names(table.classes, classes)
+        cells[:, columns, 0] = table.counts
+        if table.ranges is not None:
+            cells[:, columns, 1:] = table.ranges
+        for place, (name, row) in enumerate(zip(table.groups, cells, strict=True)):
+            members = (name,) if table.members is None else table.members[place]
+            rows[name_text(name), b"" if names_a_sum(name) else row.tobytes()] = (name, row, members)
+    groups, stacked, all_members = zip(*rows.values(), strict=True)
+    cells = np.array(stacked)
+    return replace(
+        tables[0],
+        groups=groups,
+        classes=tuple(classes),
+        counts=cells[..., 0],
+        ranges=cells[..., 1:],
+        members=all_members,
     )
 
 

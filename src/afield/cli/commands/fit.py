@@ -1,5 +1,5 @@
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -11,16 +11,26 @@ PRIVACY = "What the model may hold"
 
 
 def run(
-    source: Annotated[
-        list[Path],
-        typer.Argument(help="Labelled rows: a file, or a folder of Parquet files. Each of several is a domain."),
-    ],
-    label: Annotated[str, typer.Option(metavar="COLUMN", help="The column to predict.")],
     output: Annotated[Path, typer.Option("--output", "-o", metavar="FILE", help="Where to save the model.")],
+    source: Annotated[
+        list[Path] | None,
+        typer.Argument(help="Labelled rows: a file, or a folder of Parquet files. Each of several is a domain."),
+    ] = None,
+    label: Annotated[str | None, typer.Option(metavar="COLUMN", help="The column to predict.")] = None,
+    base: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="CLASS=COLUMN|MODEL",
+            help="A model to adapt: the column of its probabilities, repeated for more classes; or an afield model.",
+        ),
+    ] = None,
     domain: Annotated[str | None, typer.Option(metavar="COLUMN", help="Where each source row comes from.")] = None,
-    target: Annotated[Path | None, typer.Option(metavar="PATH", help="Unlabelled rows of the new population.")] = None,
+    target: Annotated[
+        list[Path] | None, typer.Option(metavar="PATH", help="Rows of the new population. Repeat it to stack files.")
+    ] = None,
     group: options.Group = None,
     totals: options.TotalsFile = None,
+    weight: options.Weight = None,
     method: Annotated[str, typer.Option(help="auto, source, tally, exemplars, dam, multistlp or a baseline.")] = "auto",
     target_out: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Write the target's rows with predictions that use the totals.")
@@ -29,7 +39,7 @@ def run(
     threshold: options.Threshold = None,
     report: Annotated[Path | None, typer.Option(metavar="FILE", help="Write an HTML page about the fit.")] = None,
     target_labels: Annotated[
-        str | None, typer.Option(metavar="COLUMN", help="A few of the target's labels, for --method stl-svm only.")
+        str | None, typer.Option(metavar="COLUMN", help="A few of the target's labels, blank where unknown.")
     ] = None,
     seed: Annotated[int, typer.Option(help="The same files and seed give the same model.")] = 0,
     scheduler: Annotated[
@@ -52,9 +62,11 @@ def run(
     quiet: Quiet = False,
     as_json: AsJson = False,
 ) -> None:
-    """Fit a classifier to labelled rows, and to whatever is known of the target.
+    """Fit a classifier from whatever you know: labelled rows, your own model, totals, a few labels, weights.
 
     Example: afield fit source.csv --label disease --target new.csv --group ward --totals totals.csv -o heart.afield
+
+    Example: afield fit --base ill=risk --target new.csv --group ward --totals totals.csv -o heart.afield
     """
     with talking(quiet):
         from afield.fitting.fit import fit
@@ -66,12 +78,16 @@ def run(
         from afield.model.scoring import scored_batches
         from afield.outputs import MODEL, REPORT, check_outputs, check_replaceable
 
-        value_files = options.value_files(label, domain, id, *(group or ()))
-        check_outputs([output, target_out, report], [*source, target, totals, *value_files])
+        value_files = options.value_files(label, domain, id, weight, target_labels, *(group or ()))
+        given_base = _base(base or [])
+        inputs = [*(source or ()), *(target or ()), *(totals or ()), *value_files]
+        check_outputs([output, target_out, report], inputs)
+        # The new model may replace its base, as in a monthly update.
+        check_outputs([target_out, report], [given_base if isinstance(given_base, Path) else None])
         check_replaceable(output, MODEL)
         check_replaceable(report, REPORT)
         check_table_path(target_out)
-        if target_out is not None and target is None:
+        if target_out is not None and not target:
             raise InputError("--target-out writes the target's rows. Give them with --target.")
         if target_out is None and (positive is not None or threshold is not None):
             raise InputError("--positive and --threshold apply to --target-out, or to afield predict.")
@@ -79,11 +95,13 @@ def run(
             raise source_rows_error(method)
         reading = Reading(encoding, separator, decimal, day_first, header, sheet)
         model = fit(
-            source,
+            source or None,
             label,
+            base=given_base,
+            weight=weight,
             domain=domain,
             id=id,
-            target=target,
+            target=target or None,
             group=options.one_or_several(group),
             totals=totals,
             method=method,
@@ -116,8 +134,26 @@ def run(
             "source_rows": facts.source_rows,
             "target_rows": facts.target_rows,
             "groups": facts.groups,
+            "groupings": facts.groupings,
+            "target_labels": facts.target_labels,
+            "base": facts.base,
             "holds": sorted(model.predictor.holds()),
             "notes": [message.text for message in facts.messages if not message.is_warning],
             "warnings": [message.text for message in facts.messages if message.is_warning],
         }
         print_result(f"{model}\nSaved as {output}.", result, as_json)
+
+
+def _base(given: list[str]) -> Path | dict[Any, str] | None:
+    from afield.problem.classes import typed_names
+
+    if not given:
+        return None
+    if len(given) == 1 and ("=" not in given[0] or Path(given[0]).is_file()):
+        if not Path(given[0]).exists():
+            raise InputError(f"There is no model file {given[0]}. For a column of scores, give --base CLASS=COLUMN.")
+        return Path(given[0])
+    pairs = [pair.rpartition("=") for pair in given]  # a class may be ">=50K"
+    if not all(name and column for name, _, column in pairs) or len({pair[0] for pair in pairs}) < len(pairs):
+        raise InputError("--base takes one afield model, or CLASS=COLUMN once for each class.")
+    return dict(zip(typed_names([pair[0] for pair in pairs]), (pair[2] for pair in pairs), strict=True))

@@ -17,6 +17,7 @@ def run(
     ] = None,
     group: options.Group = None,
     totals: options.TotalsFile = None,
+    weight: options.Weight = None,
     positive: options.Positive = None,
     threshold: options.Threshold = None,
     encoding: options.TextEncoding = None,
@@ -45,15 +46,17 @@ def run(
         from afield.progress import track
 
         output = None if output == Path("-") else output
-        check_outputs([output], [model_file, rows, totals])
+        check_outputs([output], [model_file, rows, *(totals or ())])
         check_table_path(output)
         reading = Reading(encoding, separator, decimal, day_first, header, sheet)
         model = load(model_file)
         decision = Decision.of(model.classes_, positive, threshold)
         proba = None
         tables = model.batches(rows, reading)
-        if group or totals is not None:
-            proba = model.predict_proba(rows, options.one_or_several(group), totals, reading=reading)
+        if group or totals:
+            proba = model.predict_proba(
+                rows, options.one_or_several(group), totals or None, weight=weight, reading=reading
+            )
         else:
             tables = model.checked(tables)
         scored = scored_batches(model, track(tables, "Predicting"), decision, proba)

@@ -1,6 +1,6 @@
 """The estimator behind `method="auto"`."""
 
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from afield.learners.base import Learned, Learner
 from afield.learners.parameters import generator
@@ -18,13 +18,16 @@ class AutoClassifier(Learner):
 
     Parameters
     ----------
+    base : a classifier that is already fitted, to adapt in place of a source or beside one. It is given `X` as it is.
     keep_source_rows : let the model hold source rows too, which can help a little on photos and sensors.
     random_state : the seed of the samples, the folds and the random features.
     """
 
     takes_remote_rows: ClassVar[bool] = True
+    takes_all_knowledge: ClassVar[bool] = True
 
-    def __init__(self, *, keep_source_rows: bool = False, random_state: int | None = 0) -> None:
+    def __init__(self, *, base: Any = None, keep_source_rows: bool = False, random_state: int | None = 0) -> None:
+        self.base = base
         self.keep_source_rows = keep_source_rows
         self.random_state = random_state
 

@@ -1,29 +1,25 @@
 """STL-SVM: transfer from one source to a target that has a few labels."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import Any, ClassVar, Self
+from typing import ClassVar
 
 import numpy as np
 
 from afield.arrays import Array
-from afield.errors import InputError, listing
+from afield.errors import InputError
 from afield.learners.base import Learned, Learner
 from afield.learners.multistlp.machines import SMO_TOL, TargetLoss, warn_unconverged
 from afield.learners.multistlp.method import fit_transfer
 from afield.learners.multistlp.settings import Settings
 from afield.learners.multistlp.spaces import TARGET, Space
 from afield.learners.parameters import check_number
-from afield.names import distinct_names, match_names, name_text
 from afield.numerics.dual import Dual, hinge_dual
-from afield.problem.building import one_per_row
 from afield.problem.findings import Findings
 from afield.problem.problem import Problem
 from afield.totals.groups import Groups
 
 
 class SelectiveTransferSVM(Learner):
-    """STL-SVM, the selective transfer SVM, from Eq. 1 of the MultiSTLP paper. It alone needs some target labels.
+    """STL-SVM, the selective transfer SVM, from Eq. 1 of the MultiSTLP paper. It needs some target labels.
 
     An SVM f0 is fitted to the labelled target rows. The target's model is then tied to a source's SVM, and pays
     `C_target` for each unit of margin that it loses to f0 on those rows. Several sources are pooled.
@@ -72,43 +68,11 @@ class SelectiveTransferSVM(Learner):
         self.random_state = random_state
         self.n_jobs = n_jobs
 
-    def fit(
-        self,
-        X: Any,
-        y: Any,
-        sample_domain: Any = None,
-        sample_group: Any = None,
-        totals: Any = None,
-        sample_weight: Any = None,
-        target_labels: Any = None,
-    ) -> Self:
-        """`target_labels` has one value a row of X, None or NaN where unknown. It is never read on source rows."""
-        if target_labels is not None and np.asarray(sample_domain).dtype.kind in "iuf":
-            is_target = np.asarray(sample_domain) < 0
-            target_labels = one_per_row(np.asarray(target_labels, object), len(is_target), "target_labels")[is_target]
-        with self._knowing(target_labels):
-            return super().fit(X, y, sample_domain, sample_group, totals, sample_weight)
-
-    def fit_problem(self, problem: Problem, target_labels: Any = None) -> Self:
-        """`target_labels` has one value a target row."""
-        with self._knowing(target_labels):
-            return super().fit_problem(problem)
-
-    @contextmanager
-    def _knowing(self, target_labels: Any) -> Iterator[None]:
-        """Lend the labels to `_learn`. A `Problem` has no place for them, and a fitted estimator must not keep them."""
-        if target_labels is not None:
-            self._target_labels = target_labels
-        try:
-            yield
-        finally:
-            self.__dict__.pop("_target_labels", None)
-
     def _learn(self, problem: Problem) -> Learned:
         check_number("C", self.C)
         options = self.get_params()
         settings = Settings(C_source=2 * options.pop("C"), intercept="solver", **options)
-        codes = _target_codes(getattr(self, "_target_labels", None), problem)
+        codes = _target_codes(problem)
         labels, index = codes[codes >= 0], np.where(codes >= 0, np.cumsum(codes >= 0) - 1, -1)
         # Each labelled row is a group of one.
         counts = np.eye(len(problem.classes))[labels]
@@ -119,18 +83,11 @@ class SelectiveTransferSVM(Learner):
         return fitted.learned(Findings(summary))
 
 
-def _target_codes(target_labels: Any, problem: Problem) -> Array:
+def _target_codes(problem: Problem) -> Array:
     """Each target row's class, or -1."""
-    assert problem.target is not None
-    if target_labels is None:
+    codes = problem.target_labels
+    if codes is None:
         raise InputError("STL-SVM needs the labels of some target rows, as target_labels. Give them, or use totals.")
-    labels = one_per_row(np.asarray(target_labels, object), problem.target.shape[0], "target_labels")
-    codes = match_names(labels, problem.classes)
-    unknown = [name for name in distinct_names(labels[codes < 0])[1] if name_text(name)]
-    if unknown:
-        raise InputError(
-            f"target_labels has classes that the source lacks: {listing(unknown)}. Mark unknown labels by None."
-        )
     if len(np.unique(codes[codes >= 0])) < 2:
         raise InputError("target_labels needs rows of at least two classes. Label more of the target's rows.")
     return codes

@@ -22,6 +22,7 @@ class TallyClassifier(Learner):
     ----------
     estimator : a scikit-learn classifier that takes `sample_weight`. It is the base, and is cross-fitted in place of
         ridge regression. Such a model cannot be saved.
+    base : a classifier that is already fitted, to adapt in place of a source or beside one. It is given `X` as it is.
     kernel : that of self-training: "rbf", "linear", or "auto", which is "rbf" where the source shows a gain from
         more than a linear model. Wide sparse rows always take "linear".
     exact_kernel : use the RBF kernel itself, not random features. The model then holds target rows.
@@ -32,11 +33,13 @@ class TallyClassifier(Learner):
     """
 
     takes_remote_rows: ClassVar[bool] = True
+    takes_all_knowledge: ClassVar[bool] = True
 
     def __init__(
         self,
         estimator: Any = None,
         *,
+        base: Any = None,
         kernel: str = "auto",
         exact_kernel: bool = False,
         group_effects: bool = True,
@@ -44,6 +47,7 @@ class TallyClassifier(Learner):
         random_state: int | None = 0,
     ) -> None:
         self.estimator = estimator
+        self.base = base
         self.kernel = kernel
         self.exact_kernel = exact_kernel
         self.group_effects = group_effects
