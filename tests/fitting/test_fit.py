@@ -148,7 +148,7 @@ GAPPED = np.array([[0, 1], [np.nan, 2], [3, 4]])
         ({"target": np.ones((5, 9))}, "is an array"),
         ({"target": TARGET, "group": "disease", "totals": TOTALS}, "cannot be the group"),
         ({"target": TARGET, "totals": TOTALS}, "each row's group"),
-        ({"target": TARGET[TARGET["ward"] != "007"], "group": "ward", "totals": TOTALS}, "'007'"),
+        ({"target": TARGET.replace({"ward": {"007": "07"}}), "group": "ward", "totals": TOTALS}, "'007'"),
         ({"method": "multistlp"}, "needs totals"),
         ({"method": "best"}, "no method 'best'"),
         ({"method": 3}, "or an estimator"),

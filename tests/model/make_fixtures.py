@@ -86,6 +86,16 @@ def with_trees(path):
     return json.loads(rows[77:85].to_json(orient="records"))
 
 
+def with_scores(path):
+    """A base's column of scores, some of them 0 or 1."""
+    rows, labels = invented(0)
+    rows = rows[["age"]].assign(risk=np.arange(ROWS) % 5 / 4)
+    afield.fit(rows, labels, target=rows, base={"ill": "risk"}).save(path)
+    weights = np.random.default_rng(0).normal(size=(4, 2))
+    write_archive(path, replace(read_archive(path), predictor=Linear(weights, np.zeros(2)), grouped_predictor=None))
+    return json.loads(rows.head(8).to_json(orient="records"))
+
+
 def prototypes(draw):
     return Prototypes(draw(5, 3), (np.array([0, 1, 2]), np.array([3, 4]), np.array([], dtype=int)), 2, ())
 
@@ -119,6 +129,7 @@ RECIPES = {
     "totals": partial(on_columns, columns=["age", "weight", "smoker"], method="tally", with_totals=True),
     "rare-words": with_rare_words,
     "trees": with_trees,
+    "scores": with_scores,
     "prototypes": partial(on_array, predictor=prototypes),
     "linear": partial(on_array, predictor=linear),
     "random-features": partial(on_array, predictor=random_features),

@@ -175,12 +175,10 @@ def _series(column: Column) -> Any:
 
 def _probabilities(column: Column) -> Array:
     values = read_numbers(column).astype(np.float64)
-    if (is_blank := np.isnan(values)).any():
-        column.refuse(int(is_blank.argmax()), "but every row needs the base's score. Fill it in, or leave the row out.")
-    if (is_outside := (values < -1e-6) | (values > 1 + 1e-6)).any():
-        column.refuse(
-            int(is_outside.argmax()),
-            "but a base's score is a probability, from 0 to 1. Divide percentages by 100, and turn log odds x into "
-            "1 / (1 + exp(-x)).",
-        )
+    column.refuse_any(np.isnan(values), "but every row needs the base's score. Fill it in, or leave the row out.")
+    column.refuse_any(
+        (values < -1e-6) | (values > 1 + 1e-6),
+        "but a base's score is a probability, from 0 to 1. Divide percentages by 100, and turn log odds x into "
+        "1 / (1 + exp(-x)).",
+    )
     return np.clip(values, 0, 1)

@@ -24,7 +24,7 @@ from afield.totals.totals import Totals
 @dataclass(frozen=True, eq=False)
 class Encoded:
     problem: Problem  # with no totals
-    encoding: Encoding
+    encoding: AnyEncoding
     scored: Matrix
 
 

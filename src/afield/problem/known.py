@@ -74,8 +74,7 @@ def read_weights(weight: Any, table: Table) -> Array:
     else:
         column = Column("weight", column_cells(given_values(weight, len(table), "weight")), table)
     weights = read_numbers(column).astype(np.float64)
-    if (is_bad := ~(weights >= 0)).any():
-        column.refuse(int(is_bad.argmax()), "but a weight must be a number, 0 or more. Use 0 to leave a row out.")
+    column.refuse_any(~(weights >= 0), "but a weight must be a number, 0 or more. Use 0 to leave a row out.")
     return weights
 
 
