@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 from pyarrow import csv
 
 from afield.errors import InputError
@@ -66,26 +67,25 @@ class _TextFile:
 
     def blocks(self, separator: str, size: int) -> Iterator[str]:
         """Whole rows. Arrow would let a stray quote make one cell of the rows below it, so that is refused here."""
-        ends = re.escape(separator) + r"\r\n"
-        # Plain text, a quote within a cell, or a quoted cell: one that spans lines must end where its quotes do.
-        sound = re.compile(rf'(?:[^"]++|(?<=[^{ends}])"|"(?:[^"]++|"")*+"(?= *[{ends}])|"(?:[^"\r\n]++|"")*+")*+')
-        waiting = ""
-        done = 0
+        ends = rf"\x{ord(separator):02x}\r\n"
+        # Each cell is unquoted, or quoted. One with more text after its closing quote must be within a line.
+        cell = rf'[^"{ends}][^{ends}]*|"(?:[^"]|"")*" *|"(?:[^"\r\n]|"")*"[^"{ends}][^{ends}]*'
+        whole_rows = rf"^(?:(?:(?:{cell})?[{ends}])*(?:{cell})?[\r\n])?"
+        rest = ""
         for count, text in enumerate(chain(self.stretches(size), [""]), 1):
-            waiting += text
-            block = _without_indents(waiting, separator)
-            end = sound.match(block).end() if '"' in block else len(block)  # type: ignore[union-attr]
-            if end == len(block):
-                yield block
-                done = count
-                waiting = ""
-            elif not text or len(block) - end > BATCH_SIZE:
-                before = chain(islice(self.stretches(size), done), [block[:end]])
-                line = 1 + sum(len(re.findall(r"\r\n?|\n", part)) for part in before)
+            block = _without_indents(rest + text, separator)
+            rest = pc.replace_substring_regex(block, whole_rows, "").as_py() if '"' in block else ""
+            yield block.removesuffix(rest)
+            if len(rest) > (BATCH_SIZE if text else 0):
+                line = 1 + sum(map(_count_lines, islice(self.stretches(size), count))) - _count_lines(rest)
                 raise InputError(
                     f"In {self.path}, a quote on line {line} is never properly closed, so the lines below it "
                     'would be lost. Remove it, or put the cell in quotes and write its own quotes as "".'
                 )
+
+
+def _count_lines(text: str) -> int:
+    return len(re.findall(r"\r\n?|\n", text))
 
 
 def _detect_encoding(path: Path) -> str:
@@ -113,8 +113,8 @@ def _without_indents(text: str, separator: str) -> str:
     text = text.removeprefix("\ufeff")
     if separator == " " or ' "' not in text:
         return text
-    ends = re.escape(separator) + r"\r\n"
-    return re.sub(rf'(?<![^{ends}])(?:("(?:[^"]++|"")*+")| ++("(?:[^"\r\n]++|"")*+"(?= *[{ends}])))', r"\1\2", text)
+    ends = rf"\x{ord(separator):02x}\r\n"
+    return re.sub(rf'(?<![^{ends}])(?:("(?:[^"]++|"")*+"?)| ++("(?:[^"\r\n]++|"")*+"(?= *[{ends}])))', r"\1\2", text)
 
 
 def _layout(file: _TextFile, reading: Reading, test: HeaderTest) -> tuple[str, list[list[str]], Header | None]:

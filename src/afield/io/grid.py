@@ -21,7 +21,7 @@ from afield.names import name_key, name_text
 ROWS_SEARCHED = 100
 CELLS_SEARCHED = 1000
 LONGEST_NAME = 1000
-REMARK = re.compile(r"(?:sources?|notes?):|\*|(?:exported|generated) |[-=_]{3,}$", re.IGNORECASE)
+REMARK = re.compile(r"(?:sources?|notes?):|\*|(?:exported|generated) |[-=_`]{3,}$", re.IGNORECASE)
 _TOTAL = re.compile(r"(?:(?:grand )?totals?|sum|average):?", re.IGNORECASE)
 
 # How well a row's cells would do as the header. 0 or False: no sign that it is.
