@@ -144,8 +144,11 @@ class _FrameTable(Table):
     frame: pd.DataFrame
 
 
-def with_frame(table: Table, rows: Any) -> Table:
-    return _FrameTable(**vars(table), frame=rows) if isinstance(rows, pd.DataFrame) else table
+def with_frame(table: Table, parts: Sequence[Any]) -> Table:
+    """The table for another library's model to score. It was read from these parts, laid end to end."""
+    if not all(isinstance(part, pd.DataFrame) for part in parts):
+        return table
+    return _FrameTable(**vars(table), frame=pd.concat(parts))
 
 
 def _own_columns(table: Table, names: Sequence[str]) -> pd.DataFrame:

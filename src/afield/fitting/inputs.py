@@ -10,6 +10,7 @@ import numpy as np
 from afield.arrays import Array
 from afield.encoding.features import ColumnOptions
 from afield.encoding.labels import read_labels
+from afield.encoding.scores import with_frame
 from afield.errors import InputError
 from afield.fitting.bases import Base
 from afield.io.cells import is_unknown_name
@@ -135,6 +136,8 @@ def read_target(
     names = [*(source.tables[0].names if source.tables else ignore), *(base.columns if base else ())]
     names += [name for role in roles.values() for name in column_names_in(role)]
     table = read(target, "the target", names=names, unread=unread, reading=reading)
+    if base is not None and base.classifier is not None:
+        table = with_frame(table, as_several(target))
     if not source.tables:
         _check_named([*ignore, *options.kinds, *options.unknown], [table])
     not_features = [*ignore, *(base.scores.values() if base else ())]

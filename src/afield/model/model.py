@@ -181,9 +181,13 @@ class Model:
             "reading": reading,
         }
         parts = as_several(rows) or [rows]
+        tables: Iterator[tuple[Table, list[Any]]]
         if len(parts) > 1 and not any(is_dask_frame(part) or (is_path(part) and Path(part).is_dir()) for part in parts):
-            return iter([read_stacked(parts, "the input", **options)])
-        return (with_frame(table, part) for part in parts for table in read_batches(part, "the input", **options))
+            tables = iter([(read_stacked(parts, "the input", **options), parts)])
+        else:
+            tables = ((table, [part]) for part in parts for table in read_batches(part, "the input", **options))
+        is_foreign = isinstance(getattr(self.encoding, "scores", None), ModelScores)
+        return (with_frame(table, own) if is_foreign else table for table, own in tables)
 
     def check(self, rows: Any, *, reading: Reading | None = None) -> list[ColumnFinding]:
         """The columns that these rows write otherwise than the source did. `predict` warns of the same."""

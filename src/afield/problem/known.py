@@ -5,11 +5,9 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 
 from afield.arrays import Array
-from afield.encoding.scores import with_frame
 from afield.errors import InputError
 from afield.io.cells import as_text
 from afield.io.frames import column_cells, is_path
@@ -33,7 +31,7 @@ def read_stacked(rows: Any, title: str, **options: Any) -> Table:
     tables = [read_table(each, title, **options) for each in given]
     first = tables[0]
     if len(tables) == 1:
-        return with_frame(first, given[0])
+        return first
     if len({None if table.matrix is None else table.matrix.shape[1] for table in tables}) > 1:
         raise InputError(f"The parts of {title} must all be tables, or all be arrays of one width.")
     parts = []
@@ -44,7 +42,7 @@ def read_stacked(rows: Any, title: str, **options: Any) -> Table:
     marks = {table.reading.decimal for table in tables} - {None}
     if len(marks) > 1:
         raise InputError(f"The parts of {title} write numbers with different decimal marks. Save them alike.")
-    stacked = replace(
+    return replace(
         first,
         cells=pa.table(list(map(_stacked_cells, zip(*parts, strict=True))), names=first.names),
         title=" + ".join(dict.fromkeys(table.title for table in tables)),
@@ -53,7 +51,6 @@ def read_stacked(rows: Any, title: str, **options: Any) -> Table:
         matrix=None if first.matrix is None else stack_rows([table.matrix for table in tables]),
         row_numbers=None,
     )
-    return with_frame(stacked, pd.concat(given) if all(isinstance(each, pd.DataFrame) for each in given) else None)
 
 
 def group_columns(group: Any, table: Table) -> dict[Any, Array]:
