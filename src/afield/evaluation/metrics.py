@@ -6,11 +6,11 @@ from typing import Any, Self
 import numpy as np
 
 from afield.arrays import Array
+from afield.diagnostics.expected_scores import LEAST_PROBABILITY
 from afield.model.decisions import Decision
 
 METRICS = ("accuracy", "balanced_accuracy", "recall", "precision", "auc", "brier", "log_loss", "skill")
 RANKING_METRICS = ("accuracy", "balanced_accuracy", "auc", "log_loss", "skill")  # a comparison may go by these
-LEAST_PROBABILITY = 1e-15  # or one sure mistake would make the log loss infinite
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,10 +9,10 @@ import pandas as pd
 
 from afield.arrays import Array
 from afield.errors import InputError
-from afield.evaluation.intervals import Z
 from afield.evaluation.metrics import Predictions
 from afield.evaluation.settings import Trial
 from afield.evaluation.trials import Outcome
+from afield.numerics.intervals import Z
 
 LEAST_CLEAR_GAIN = 0.005
 

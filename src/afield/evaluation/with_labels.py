@@ -8,11 +8,11 @@ from sklearn.metrics import average_precision_score, roc_auc_score
 
 from afield.arrays import Array
 from afield.errors import InputError, listing
-from afield.evaluation.intervals import Estimate, averaged, of_auc, of_mean, of_share
 from afield.evaluation.metrics import LEAST_PROBABILITY, Predictions, judged_classes, positive_class
 from afield.messages import note, warn
 from afield.model.decisions import Decision
 from afield.names import distinct_names, match_names, name_text
+from afield.numerics.intervals import Estimate, averaged, of_auc, of_mean, of_share
 from afield.report.phrases import counted, quoted
 from afield.report.scores import SCORES
 from afield.report.text import aligned, number, wrapped

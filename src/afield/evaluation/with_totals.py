@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from afield.arrays import Array
-from afield.evaluation.intervals import Estimate, of_mean
 from afield.names import name_text
+from afield.numerics.intervals import Estimate, of_mean
 from afield.numerics.matrices import group_sums
 from afield.report.phrases import counted
 from afield.report.text import aligned, wrapped

@@ -24,7 +24,7 @@ def of_share(share: float, rows: int) -> Estimate:
     """Wilson's interval. With no rows, the share could be anything."""
     centre = (share * rows + Z**2 / 2) / (rows + Z**2)
     reach = Z * np.sqrt(rows * share * (1 - share) + Z**2 / 4) / (rows + Z**2)
-    return _bounded(share, centre - reach, centre + reach, 1)
+    return bounded(share, centre - reach, centre + reach, 1)
 
 
 def of_auc(auc: float, positives: int, negatives: int) -> Estimate:
@@ -32,7 +32,7 @@ def of_auc(auc: float, positives: int, negatives: int) -> Estimate:
     true = np.append(np.linspace(0, 1, 10_001), auc)
     pairs = ((positives + negatives) / 2 - 1) * ((1 - true) / (2 - true) + true / (1 + true))
     plausible = true[(true - auc) ** 2 <= Z**2 * true * (1 - true) * (1 + pairs) / (positives * negatives)]
-    return _bounded(auc, plausible.min(), plausible.max(), 1)
+    return bounded(auc, plausible.min(), plausible.max(), 1)
 
 
 def of_mean(values: Array, most: float, weights: Array | None = None) -> Estimate:
@@ -40,9 +40,9 @@ def of_mean(values: Array, most: float, weights: Array | None = None) -> Estimat
     shares = np.ones(len(values)) / len(values) if weights is None else weights / weights.sum()
     mean, count = float(shares @ values), len(values)
     if count < 2:
-        return _bounded(mean, 0, most, most)
+        return bounded(mean, 0, most, most)
     reach = stdtrit(count - 1, 0.975) * np.sqrt(np.sum((shares * (values - mean)) ** 2) * count / (count - 1))
-    return _bounded(mean, mean - reach, mean + reach, most)
+    return bounded(mean, mean - reach, mean + reach, most)
 
 
 def averaged(estimates: Sequence[Estimate]) -> Estimate:
@@ -52,5 +52,5 @@ def averaged(estimates: Sequence[Estimate]) -> Estimate:
     return Estimate(float(values.mean()), float(values.mean() - below), float(values.mean() + above))
 
 
-def _bounded(value: float, low: float, high: float, most: float) -> Estimate:
+def bounded(value: float, low: float, high: float, most: float) -> Estimate:
     return Estimate(float(value), float(min(max(low, 0), value)), float(max(min(high, most), value)))

@@ -1,0 +1,157 @@
+"""A model's scores, estimated without labels.
+
+Each row's label is replaced by its probabilities given the totals. An interval comes from the score's gradient with
+respect to those: along the luck of the labels, and along each way in which the probabilities may be wrong. The totals
+hold both in check, so each direction is first passed through the matching.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from afield.arrays import Array
+from afield.diagnostics.deviations import Deviations, posterior_slope
+from afield.diagnostics.misfit import Misfit, measure_misfit
+from afield.diagnostics.population import Population
+from afield.numerics.intervals import Estimate, Z, bounded
+from afield.numerics.matrices import row_sums
+from afield.totals.matching import Matcher
+
+LEAST_PROBABILITY = 1e-15  # or one sure mistake would make the log loss infinite
+INTERVAL_ROWS = 30_000
+SLOPE_STEPS = 6
+NUDGE = 0.02  # of the logits, in a finite difference
+
+Score = tuple[float, Array]  # a value, and its (n, k) gradient with respect to the expected counts
+
+
+@dataclass(frozen=True)
+class ExpectedScores:
+    """A score is None if it has no meaning here, as for the recall of a class that the totals rule out."""
+
+    accuracy: Estimate
+    balanced_accuracy: Estimate
+    recall: Estimate | None
+    precision: Estimate | None
+    auc: Estimate | None
+    brier: Estimate
+    log_loss: Estimate
+    shares: tuple[float, ...]  # of the classes
+
+
+def expected_scores(
+    proba: Array,
+    predicted: Array,
+    positive: int | None,
+    population: Population,
+    misfits: Sequence[Misfit],
+    deviations: Deviations,
+) -> ExpectedScores:
+    """The scores of (n, k) `proba` and (n,) `predicted`. `misfits` has one for each of the population's groupings."""
+    population, slope_deviation = with_fitted_slope(population, misfits, deviations.slope)
+    counts = population.weights[:, None] * population.proba
+    present = np.flatnonzero(counts.sum(axis=0) > 1e-3)
+    judged = present if positive is None else present[present == positive]
+    scores = _scores(proba, predicted, counts, present, judged)
+
+    rows = population.sample_rows(INTERVAL_ROWS)
+    sample = population.of_rows(rows)
+    if len(rows) < len(counts):
+        gradients = _scores(proba[rows], predicted[rows], counts[rows], present, judged)
+    else:
+        gradients = scores
+    variance = _variance_of(sample, replace(deviations, slope=slope_deviation), sample.weights.sum() / counts.sum())
+    found: dict[str, Estimate | None] = dict.fromkeys(["recall", "precision", "auc"])
+    for name, (value, _) in scores.items():
+        reach = Z * np.sqrt(variance(gradients[name][1])) + 0.5 / counts.sum()  # people are whole
+        found[name] = bounded(value, value - reach, value + reach, {"brier": 2, "log_loss": np.inf}.get(name, 1))
+    return ExpectedScores(**found, shares=tuple((counts.sum(axis=0) / counts.sum()).tolist()))  # type: ignore[arg-type]
+
+
+def with_fitted_slope(population: Population, misfits: Sequence[Misfit], prior: float) -> tuple[Population, float]:
+    """The logits at the slope that the most telling grouping calls for, and the deviation that is left of it."""
+    if not misfits:
+        return population, prior
+    best = min(range(len(misfits)), key=lambda at: posterior_slope(misfits[at], prior)[1])
+    misfit = misfits[best]
+    factor = 1.0
+    for _ in range(SLOPE_STEPS):
+        slope, deviation = posterior_slope(misfit, prior)
+        step = np.clip(1 + slope - factor, -0.6, 0.6)  # the totals are far from linear in the slope
+        factor += step
+        if abs(step) < 0.05 or abs(factor) < 0.01:
+            break
+        found = measure_misfit(factor * population.logits, population.groupings[best])
+        slope = factor * (1 + found.slope) - 1
+        misfit = replace(misfit, slope=slope, slope_error=abs(factor) * found.slope_error)
+    # No one slope puts a model right, so some of the prior stays whatever the totals say.
+    return replace(population, logits=factor * population.logits), float(np.hypot(deviation, prior / 2))
+
+
+def _scores(proba: Array, predicted: Array, counts: Array, present: Array, judged: Array) -> dict[str, Score]:
+    """`counts` is (n, k): how many people of each class a row is expected to hold."""
+    is_called = predicted[:, None] == np.arange(proba.shape[1])
+    sizes = counts.sum(axis=0) + 1e-12
+    hits = np.einsum("nk,nk->k", counts, is_called)
+    calls = row_sums(counts)[:, 0] @ is_called + 1e-12
+
+    def mean(terms: Array) -> Score:
+        return float(np.einsum("nk,nk->", counts, terms) / sizes.sum()), terms / sizes.sum()
+
+    def over(classes: Array, values: Array, gradient: Array) -> Score:
+        weights = np.bincount(classes, minlength=len(sizes)) / len(classes)
+        return float(weights @ values), gradient * weights
+
+    recalls = (hits / sizes, (is_called - hits / sizes) / sizes)
+    scores = {
+        "accuracy": mean(is_called),
+        "balanced_accuracy": over(present, *recalls),
+        "brier": mean(row_sums(proba**2) - 2 * proba + 1),
+        "log_loss": mean(-np.log(np.maximum(proba, LEAST_PROBABILITY))),
+    }
+    if len(judged):
+        scores["recall"] = over(judged, *recalls)
+        scores["precision"] = over(judged, hits / calls, is_called / calls)
+    if len(judged) and len(present) > 1:
+        aucs = (_auc(proba[:, label], counts, label) for label in judged)
+        value, gradient = next(aucs)
+        for own, own_gradient in aucs:
+            value += own
+            gradient += own_gradient
+        scores["auc"] = (value / len(judged), gradient / len(judged))
+    return scores
+
+
+def _auc(scores: Array, counts: Array, label: int) -> Score:
+    rank = np.unique(scores, return_inverse=True)[1]
+    inside = np.bincount(rank, counts[:, label])
+    outside = np.bincount(rank, row_sums(counts)[:, 0]) - inside
+    positives = inside.sum() + 1e-12
+    negatives = outside.sum() + 1e-12
+    beats = (np.cumsum(outside) - outside / 2) / negatives
+    beaten = 1 - (np.cumsum(inside) - inside / 2) / positives
+    auc = inside @ beats / positives
+    gradient = np.repeat(((beaten - auc) / negatives)[rank, None], counts.shape[1], axis=1)
+    gradient[:, label] = ((beats - auc) / positives)[rank]
+    return float(auc), gradient
+
+
+def _variance_of(sample: Population, deviations: Deviations, part: float) -> Callable[[Array], float]:
+    """From a score's gradient on the sample to its variance in the population, of which the sample is this part."""
+    matcher = Matcher(sample.groupings)
+    proba = matcher.match(sample.logits)
+    is_uncounted = ~sample.has_totals
+    classes = proba.shape[1]
+
+    def variance(gradient: Array) -> float:
+        centred = gradient - row_sums(proba * gradient)
+        step = NUDGE / (np.abs(centred).max() + 1e-300)
+        # The matching's derivative is symmetric, so this is also the score's gradient with respect to the logits.
+        response = sample.weights[:, None] * (matcher.match(sample.logits + step * centred) - proba) / step
+        luck = part * abs(np.sum(response * centred))
+        slope = deviations.slope * np.sum(response * sample.logits)
+        shifts = deviations.shift * response[is_uncounted].sum(axis=0)
+        return float(luck + slope**2 + shifts @ shifts * (classes - 1) / classes)
+
+    return variance

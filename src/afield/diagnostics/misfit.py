@@ -1,0 +1,104 @@
+"""How a model's probabilities miss the totals of one grouping.
+
+    true logits = (1 + slope) logits + shift + the group's own effect
+
+The shift and the slope are fitted to the totals by weighted least squares, and the effects' variance by moments.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from afield.arrays import Array
+from afield.numerics.counts import CountMatcher
+from afield.numerics.matrices import group_sums, row_sums, softmax
+from afield.totals.groups import Groups
+
+LEAST_INFORMATION = 0.25  # so that a group which the model is sure of cannot count without limit
+
+
+@dataclass(frozen=True)
+class GroupEffects:
+    """How groups differ beyond what the model predicts. A model file keeps those of its fit."""
+
+    deviation: float  # of their own effects on the log odds
+    error: float  # the standard error of its square
+    randomness: float  # 0 to 1: how much of the spread of the groups' predictions chance would give
+
+
+@dataclass(frozen=True, eq=False)
+class Misfit:
+    groups: int
+    people: float
+    effects: GroupEffects
+    predicted: Array  # (k,) the grouped rows' shares, before any shift
+    released: Array  # (k,) by the totals
+    share_error: Array  # (k,) the standard error of their difference
+    slope: float
+    slope_error: float  # infinite if the groups' predictions do not differ
+
+
+def measure_misfit(logits: Array, groups: Groups) -> Misfit:
+    is_grouped = groups.index >= 0
+    logits = logits if is_grouped.all() else logits[is_grouped]
+    index = groups.index[is_grouped]
+    weights = np.ones(len(index)) if groups.weights is None else groups.weights[is_grouped]
+    count, classes = groups.counts.shape
+    people = weights.sum()
+
+    def sums(values: Array) -> Array:
+        return group_sums(weights[:, None] * values, index, count)
+
+    predicted = weights @ softmax(logits) / people
+    released = groups.overall_shares(predicted)
+    proba = CountMatcher(np.zeros(len(index), int), people * released[None], None, weights).match(logits, 50)
+    expected = sums(proba)
+    misses = groups.counts - expected
+    information = sums(proba * (1 - proba))
+    chance = information + groups.variance
+    # Each class's counts tell the same story as the others', so k classes are worth k - 1.
+    worth = (classes - 1) / classes
+
+    # The shift took up each group's share of the information.
+    left = 1 - information / (information.sum(axis=0) + 1e-12)
+    sizes = left * (information**2 + LEAST_INFORMATION**2)
+    precision = 1 / (chance + 1)
+    scale = np.sum(precision * sizes) + 1e-9
+    effect_variance = max(0.0, np.sum(precision * (misses**2 - left * chance)) / scale) if count > 1 else 0.0
+    variance = chance + effect_variance * information**2 + LEAST_INFORMATION
+
+    gradient = sums(proba * (logits - row_sums(proba * logits)))
+    gradient -= information * _ratio((gradient * information / variance).sum(0), (information**2 / variance).sum(0))
+    evidence = np.sum(gradient**2 / variance)
+    has_slope = count > 2 and evidence > 1e-6
+    by_group = (gradient * misses / variance).sum(axis=1)
+    slope = by_group.sum() / evidence if has_slope else 0.0
+    scatter = np.sum((by_group - slope * (gradient**2 / variance).sum(axis=1)) ** 2)
+    effect_error = np.sqrt(2 * np.sum((precision * variance) ** 2) / worth) / scale
+    randomness = _randomness(proba, weights, expected, groups.sizes)
+    return Misfit(
+        groups=count,
+        people=float(people),
+        predicted=predicted,
+        released=released,
+        share_error=np.sqrt((chance + effect_variance * information**2).sum(axis=0) + 1) / people,
+        effects=GroupEffects(
+            round(float(effect_variance**0.5), 3), round(float(effect_error), 4), round(randomness, 2)
+        ),
+        slope=float(slope),
+        slope_error=float(np.sqrt(max(evidence / worth, scatter)) / evidence) if has_slope else np.inf,
+    )
+
+
+def _randomness(proba: Array, weights: Array, expected: Array, sizes: Array) -> float:
+    freedom = np.count_nonzero(sizes) - 1
+    if not freedom:
+        return 1.0  # one group shows nothing of how groups differ
+    mean = expected.sum(axis=0) / sizes.sum()
+    between = np.sum(_ratio((expected - sizes[:, None] * mean) ** 2, sizes[:, None]))
+    by_chance = freedom * (weights @ (proba - mean) ** 2).sum() / sizes.sum()
+    return float(min(1.0, (by_chance * (1 + 2 * np.sqrt(2 / freedom)) + 1e-12) / (between + 1e-12)))
+
+
+def _ratio(top: Array, bottom: Array) -> Array:
+    return top / np.where(bottom > 0, bottom, np.inf)
