@@ -17,7 +17,7 @@ from afield.evaluation.folds import Fold
 from afield.evaluation.papers.data import OFFICE, Task, load_task
 from afield.evaluation.papers.tables import PaperTable, published, scores_of
 from afield.evaluation.settings import NOTHING, ROWS, Setting, Trial
-from afield.evaluation.text import number
+from afield.report.text import number
 from afield.evaluation.trials import Bench
 from afield.learners.dam.estimator import DomainAdaptationMachine
 from afield.learners.exemplars.estimator import LowRankExemplarClassifier
