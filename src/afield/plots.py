@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING
 
 from matplotlib.axes import Axes
 
+from afield.diagnostics.records import MIN_ROWS
 from afield.errors import InputError, listing
 from afield.names import name_text
 from afield.report import drawing
-from afield.report.diagnostics import MIN_ROWS
 
 if TYPE_CHECKING:
     from afield.model.model import Model

@@ -17,7 +17,7 @@ from afield.evaluation.results import Result
 from afield.evaluation.settings import CEILING, FLOOR, SHIFT, Trial
 from afield.names import name_text
 from afield.outputs import check_outputs
-from afield.report.phrases import counted, quoted
+from afield.phrases import counted, quoted
 from afield.report.scores import SCORES
 from afield.report.text import aligned, number, wrapped
 

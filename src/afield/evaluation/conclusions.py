@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from afield.evaluation.results import LEAST_CLEAR_GAIN, PairedScore, Result
 from afield.evaluation.settings import CEILING, FLOOR, SHIFT, Trial
-from afield.report.phrases import counted, joined
+from afield.phrases import counted, joined
 from afield.report.scores import SCORES
 
 DEFAULT = "auto"

@@ -14,9 +14,9 @@ from afield.fitting.learning import make_estimator
 from afield.learners.parameters import check_count
 from afield.messages import note
 from afield.names import distinct_names, match_names
+from afield.phrases import joined
 from afield.privacy.noise import check_epsilon
 from afield.problem.building import person_codes
-from afield.report.phrases import joined
 
 FEWEST_ROWS = 10
 MOST_DOMAINS = 5

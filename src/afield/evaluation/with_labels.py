@@ -13,7 +13,7 @@ from afield.messages import note, warn
 from afield.model.decisions import Decision
 from afield.names import distinct_names, match_names, name_text
 from afield.numerics.intervals import Estimate, averaged, of_auc, of_mean, of_share
-from afield.report.phrases import counted, quoted
+from afield.phrases import counted, quoted
 from afield.report.scores import SCORES
 from afield.report.text import aligned, number, wrapped
 

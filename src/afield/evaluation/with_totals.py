@@ -9,7 +9,7 @@ from afield.arrays import Array
 from afield.names import name_text
 from afield.numerics.intervals import Estimate, of_mean
 from afield.numerics.matrices import group_sums
-from afield.report.phrases import counted
+from afield.phrases import counted
 from afield.report.text import aligned, wrapped
 from afield.totals.groups import Groups
 

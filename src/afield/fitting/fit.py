@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from afield.diagnostics.diagnose import diagnose
 from afield.encoding.features import ColumnOptions
 from afield.errors import InputError
 from afield.fitting.bases import read_base
@@ -20,7 +21,6 @@ from afield.messages import gather_messages, note, warn
 from afield.model.model import Contents, Model
 from afield.problem.known import as_several
 from afield.problem.problem import Problem
-from afield.report.diagnosis import diagnose
 from afield.totals.groupings import as_tables
 
 FEW_GROUPS = 100

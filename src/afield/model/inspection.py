@@ -14,8 +14,8 @@ from afield.errors import listing
 from afield.model.archive_values import form_name
 from afield.model.model import load, parts_of
 from afield.model.summary import summary_rows
+from afield.phrases import counted
 from afield.predictors.base import Predictor
-from afield.report.phrases import counted
 from afield.report.wording import what_it_holds
 
 COLUMNS_LISTED = 40

@@ -14,6 +14,7 @@ import pyarrow as pa
 from afield.arrays import Array
 from afield.diagnostics.changes import ChangeCheck, ColumnProfile
 from afield.diagnostics.findings import ColumnFinding, warn_of
+from afield.diagnostics.records import Diagnostics
 from afield.encoding.scores import AnyEncoding, ModelScores, own_encoding, with_frame
 from afield.errors import InputError
 from afield.io.frames import is_dask_frame, is_path
@@ -31,7 +32,6 @@ from afield.predictors.base import SOURCE_ROWS, TARGET_ROWS, Predictor, scores_o
 from afield.predictors.foreign import Foreign
 from afield.problem.known import as_several, group_columns, has_column, read_stacked, read_weights
 from afield.progress import track
-from afield.report.diagnostics import Diagnostics
 from afield.totals.groupings import match_groupings
 from afield.totals.groups import Groups
 from afield.totals.matching import given_totals

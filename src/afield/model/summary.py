@@ -1,8 +1,8 @@
 """A model in a few lines."""
 
+from afield.diagnostics.records import Diagnostics
 from afield.encoding.scores import AnyEncoding
 from afield.errors import listing
-from afield.report.diagnostics import Diagnostics
 from afield.report.wording import known_of_target
 
 

@@ -11,7 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import NullLocator, PercentFormatter
 
 from afield.errors import InputError
-from afield.report.phrases import quoted
+from afield.phrases import quoted
 from afield.report.scores import ScoreStyle
 from afield.report.shell import Page, Section, Table, write_page
 from afield.report.style import BLUE, FAINT, GREY, INK, ORANGE, Series, bars, plain, tidy

@@ -8,7 +8,7 @@ from matplotlib.patches import Rectangle
 from matplotlib.ticker import PercentFormatter
 
 from afield.arrays import Array
-from afield.report.diagnostics import ClassShares, Drivers, HeldOutTotals, LatentMap, Shifts, Sources
+from afield.diagnostics.records import ClassShares, Drivers, HeldOutTotals, LatentMap, Shifts, Sources
 from afield.report.style import BLUE, FAINT, GREY, INK, ORANGE, Series, bars, legend_above, plain, tidy
 
 MOST_BARS = 12

@@ -3,9 +3,9 @@
 import os
 from collections.abc import Collection
 
-from afield.report.cautions import cautions
-from afield.report.diagnostics import MIN_ROWS, Diagnostics
-from afield.report.phrases import quoted
+from afield.diagnostics.cautions import cautions
+from afield.diagnostics.records import MIN_ROWS, Diagnostics
+from afield.phrases import quoted
 from afield.report.sections import sections
 from afield.report.shell import Page, write_page
 from afield.report.wording import what_it_holds, what_it_learned_from

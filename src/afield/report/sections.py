@@ -6,9 +6,9 @@ from functools import partial
 import numpy as np
 
 from afield.arrays import Array
+from afield.diagnostics.records import MIN_ROWS, Diagnostics, Drivers, HeldOutTotals, LatentMap, Shifts, Sources
+from afield.phrases import counted, joined, quoted
 from afield.report import drawing
-from afield.report.diagnostics import MIN_ROWS, Diagnostics, Drivers, HeldOutTotals, LatentMap, Shifts, Sources
-from afield.report.phrases import counted, joined, quoted
 from afield.report.shell import Section
 
 NOTABLE_CHANGE = 0.15  # in a correlation

@@ -2,9 +2,9 @@
 
 from collections.abc import Collection
 
+from afield.diagnostics.records import Diagnostics
+from afield.phrases import counted, quoted
 from afield.predictors.base import SOURCE_ROWS, TARGET_ROWS
-from afield.report.diagnostics import Diagnostics
-from afield.report.phrases import counted, quoted
 
 
 def what_it_learned_from(fit: Diagnostics) -> str:

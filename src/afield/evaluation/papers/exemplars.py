@@ -17,13 +17,13 @@ from afield.evaluation.folds import Fold
 from afield.evaluation.papers.data import OFFICE, Task, load_task
 from afield.evaluation.papers.tables import PaperTable, published, scores_of
 from afield.evaluation.settings import NOTHING, ROWS, Setting, Trial
-from afield.report.text import number
 from afield.evaluation.trials import Bench
 from afield.learners.dam.estimator import DomainAdaptationMachine
 from afield.learners.exemplars.estimator import LowRankExemplarClassifier
 from afield.messages import note
 from afield.numerics.kernels import spread_width
 from afield.progress import track
+from afield.report.text import number
 
 SUBSPACE_COMPONENTS = 80
 MEASURE = "Mean recall over the classes (%), with the published figure in brackets. Both feature sets are stand-ins."

@@ -14,10 +14,10 @@ from afield.evaluation.papers.data import NEWS, REVIEWS, SPAM, Task
 from afield.evaluation.papers.protocol import FOLDS, REPEATS, run_task
 from afield.evaluation.papers.search import SearchedTransferSVM
 from afield.evaluation.papers.tables import PaperTable, published, scores_of
-from afield.report.text import number
 from afield.learners.auto.estimator import AutoClassifier
 from afield.learners.multistlp.estimator import MultiSourceTransferSVM
 from afield.progress import track
+from afield.report.text import number
 
 # Each table's score, its name, its scale and its format.
 TABLES = {

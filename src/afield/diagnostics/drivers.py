@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from afield.arrays import Array, Matrix
+from afield.diagnostics.records import Drivers
+from afield.diagnostics.sampling import Moments, correlations, leading, ratio
 from afield.numerics.matrices import dense, is_sparse
-from afield.report.diagnostics import Drivers
-from afield.report.sampling import Moments, correlations, leading, ratio
 
 DRIVERS_SHOWN = 10
 REFERENCE_FEATURES = 400

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from afield.report.diagnostics import MIN_ROWS, Diagnostics
-from afield.report.phrases import counted, quoted
+from afield.diagnostics.records import MIN_ROWS, Diagnostics
+from afield.phrases import counted, quoted
 
 # A distance below this, in standard deviations, is too small to remark on.
 NOTABLE_DISTANCE = 0.15

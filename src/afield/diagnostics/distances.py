@@ -6,10 +6,10 @@ from itertools import pairwise
 import numpy as np
 
 from afield.arrays import Array
+from afield.diagnostics.records import Shifts, Sources
+from afield.diagnostics.sampling import Moments, affordable_rows, leading, moments, ratio, spread_out, take
 from afield.numerics.matrices import is_sparse
 from afield.problem.problem import Problem
-from afield.report.diagnostics import Shifts, Sources
-from afield.report.sampling import Moments, affordable_rows, leading, moments, ratio, spread_out, take
 
 MOST_SOURCES = 60
 SAMPLE_ROWS = 20_000

@@ -3,9 +3,9 @@
 import numpy as np
 
 from afield.arrays import Array
+from afield.diagnostics.records import MIN_ROWS, HeldOutTotals
+from afield.diagnostics.sampling import spread_out
 from afield.numerics.matrices import group_sums
-from afield.report.diagnostics import MIN_ROWS, HeldOutTotals
-from afield.report.sampling import spread_out
 from afield.totals.groups import Groups
 
 MOST_POOLS = 300

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from afield.arrays import Array, Matrix
+from afield.diagnostics.records import LatentMap
+from afield.diagnostics.sampling import affordable_rows, leading, moments, ratio, spread_out, take
 from afield.names import name_text
 from afield.problem.findings import LatentDomains
 from afield.problem.problem import Problem
-from afield.report.diagnostics import LatentMap
-from afield.report.sampling import affordable_rows, leading, moments, ratio, spread_out, take
 
 MOST_MAPS = 3
 MOST_CELLS = 64

@@ -6,18 +6,18 @@ from typing import Protocol
 import numpy as np
 
 from afield.arrays import Array, Matrix
+from afield.diagnostics.distances import describe_sources, largest_shifts
+from afield.diagnostics.drivers import find_drivers, source_only_proba
 from afield.diagnostics.findings import ColumnFinding
+from afield.diagnostics.held_out import compare_totals
+from afield.diagnostics.latent import latent_maps
+from afield.diagnostics.records import MIN_ROWS, ClassShares, Diagnostics, Sources
+from afield.diagnostics.sampling import Moments, affordable_rows, moments, spread_out, take, without_rare_values
 from afield.messages import Message
 from afield.names import name_text
 from afield.numerics.matrices import softmax
 from afield.problem.findings import Findings
 from afield.problem.problem import Problem
-from afield.report.diagnostics import MIN_ROWS, ClassShares, Diagnostics, Sources
-from afield.report.distances import describe_sources, largest_shifts
-from afield.report.drivers import find_drivers, source_only_proba
-from afield.report.held_out import compare_totals
-from afield.report.latent import latent_maps
-from afield.report.sampling import Moments, affordable_rows, moments, spread_out, take, without_rare_values
 
 SOURCE_SAMPLE = 4000
 SCORED_SAMPLE = 1500

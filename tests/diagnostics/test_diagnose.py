@@ -3,13 +3,13 @@ import pandas as pd
 import pytest
 from scipy import sparse
 
+from afield.diagnostics.diagnose import diagnose
+from afield.diagnostics.held_out import pool_groups
 from afield.messages import Message
 from afield.model.archive import write_archive
 from afield.predictors.linear import Linear
 from afield.problem.building import build_problem
 from afield.problem.findings import Findings, LatentDomains
-from afield.report.diagnosis import diagnose
-from afield.report.held_out import pool_groups
 
 
 def following(feature, features):
