@@ -11,17 +11,14 @@ from distributed import Client
 from joblib import parallel_config
 
 from afield.arrays import Matrix
-from afield.cluster.census import take_census
-from afield.cluster.outline import Outline, read_outline
-from afield.cluster.passes import fetch
 from afield.cluster.rows import remote_features
+from afield.cluster.tables import PartitionedTable, read_partitioned
 from afield.encoding.encoding import TableEncoding
-from afield.encoding.features import ColumnOptions, RowRoles
-from afield.encoding.kinds import telling_rows
 from afield.encoding.scores import AnyEncoding, own_encoding
 from afield.errors import InputError
-from afield.fitting.engine import Encoded, Engine, is_partitioned, stacked_features
+from afield.fitting.engine import Engine, is_partitioned, stacked_features
 from afield.fitting.inputs import Reader
+from afield.io.frames import with_index_columns
 from afield.io.options import Reading
 from afield.io.reading import checked_reading
 from afield.io.roles import column_names_in
@@ -47,32 +44,19 @@ class ClusterEngine(Engine):
         copied = [role.name for role in roles if isinstance(getattr(role, "name", None), str | int)]
         return partial(self._read, [*(name for role in roles for name in column_names_in(role)), *copied])
 
-    def encode(
-        self, sources: Sequence[Table], target: Table | None, options: ColumnOptions, roles: RowRoles
-    ) -> Encoded:
-        tables = [*sources, *([] if target is None else [target])]
-        if not any(isinstance(table, Outline) for table in tables):
-            return super().encode(sources, target, options, roles)
-        if arrays := [table.title for table in tables if table.matrix is not None]:
-            raise InputError(
-                f"On a cluster, columns match by name, but {arrays[0]} is an array. Give it as a frame or a file."
-            )
-        encoding, samples, target_sample = take_census(sources, target, options, roles)
-        return Encoded(encoding, samples, target_sample)
-
-    def sample(self, table: Table) -> Table:
-        return fetch(table, telling_rows(len(table))) if isinstance(table, Outline) else super().sample(table)
-
     def features(self, encoding: AnyEncoding, tables: Sequence[Table]) -> Matrix:
-        if not any(isinstance(table, Outline) for table in tables):
+        if not any(isinstance(table, PartitionedTable) for table in tables):
             return stacked_features(encoding, tables)
         own = own_encoding(encoding)
         if not isinstance(own, TableEncoding):
-            raise InputError("On a cluster, columns match by name, but the base was fitted on an array.")
+            raise InputError(
+                "On a cluster, columns match by name, but the source, or what the base was fitted on, is an array. "
+                "Give it as a frame or a file."
+            )
         width = len(encoding.feature_names())
         if not own.sparse:
             return remote_features(encoding, tables, width)
-        sample = stacked_features(encoding, list(map(self.sample, tables)))
+        sample = stacked_features(encoding, [table.sample for table in tables])
         return remote_features(encoding, tables, sample.count_nonzero() / sample.shape[0])
 
     def learning(self, problem: Problem) -> AbstractContextManager[Any]:
@@ -96,14 +80,15 @@ class ClusterEngine(Engine):
             return read_stacked(rows, title, names=names, unread=unread, reading=reading)
         if not all(is_partitioned(part, single_files=True) for part in parts):
             raise InputError(f"To be stacked on a cluster, every part of {title} must be Parquet or a Dask frame.")
+        parts = [with_index_columns(part, names) for part in parts]
         rows = parts if len(parts) > 1 else parts[0]
-        outline = read_outline(self.client, rows, title, fetched, unread, checked_reading(reading))
+        table = read_partitioned(self.client, rows, title, fetched, unread, checked_reading(reading))
         if self.takes_remote_rows:
-            return outline
-        if (size := outline.bytes_per_row * len(outline)) > MOST_GATHERED_BYTES:
+            return table
+        if (size := table.bytes_per_row * len(table)) > MOST_GATHERED_BYTES:
             raise InputError(
-                f"The method {self.method!r} needs all rows in memory, and {outline.title} takes about "
+                f"The method {self.method!r} needs all rows in memory, and {table.title} takes about "
                 f"{size / 1e9:.2g} GB. Use 'auto', 'source' or 'tally', which work on the cluster; or give a sample "
                 "of the rows, or all of them as one frame in memory."
             )
-        return fetch(outline)
+        return table.fetch()

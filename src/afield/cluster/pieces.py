@@ -33,6 +33,10 @@ class Piece:
     start: int = 0  # its first row's number in the table
     stamp: Stamp | None = None  # once it has been read
 
+    @property
+    def rows(self) -> int:
+        return self.stamp[0] if self.stamp else 0
+
     def read(self, partition: Any, names: Collection[str] | None, unread: Sequence[Any] = ()) -> tuple[Table, Stamp]:
         """These columns, or all. Labels and groups are matched to rows by position, so a change is refused."""
         if self.part is None:

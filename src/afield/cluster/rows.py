@@ -9,12 +9,13 @@ from typing import Any, Self
 import numpy as np
 
 from afield.arrays import Array, Matrix
-from afield.cluster.passes import Pass, share_out
 from afield.encoding.scores import AnyEncoding
-from afield.io.table import Table
+from afield.io.table import Beside, Step, Table
 from afield.numerics.matrices import stack_rows
 from afield.problem.partitions import RemoteRows, Work, add_sums
 from afield.problem.rows import stored_as
+
+Pass = Callable[[Step, str], Iterator[Any]]  # over some rows of one table
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,15 +45,20 @@ class DaskRows(RemoteRows):
         passes = self._passes(np.arange(self.shape[0]))
         return np.concatenate(list(self._run(passes, lambda rows, _: work(rows), "Scoring rows")))
 
-    def _passes(self, rows: Array, beside: Callable[[Array], Any] = lambda _: None) -> list[Pass]:
-        return [
-            Pass(table, own, lambda part, start=start: beside(start + part))  # type: ignore[misc]
-            for table, own, start in share_out(self.tables, rows)
-        ]
+    def _passes(self, rows: Array, beside: Beside = lambda _: None) -> list[Pass]:
+        passes = []
+        start = 0
+        for table in self.tables:
+            own = rows[(start <= rows) & (rows < start + len(table))]
+            if len(own):
+                part = table if len(own) == len(table) else table.take(own - start)
+                passes.append(part.mapper(lambda places, own=own: beside(own[places])))  # type: ignore[misc]
+            start += len(table)
+        return passes
 
     def _run(self, passes: list[Pass], work: Callable[[Matrix, Any], Any], description: str) -> Iterator[Any]:
         step = partial(_encode_and_work, partial(_encode, self.encoding, self.sparse), work)
-        return chain.from_iterable(each.run(step, description) for each in passes)
+        return chain.from_iterable(run(step, description) for run in passes)
 
 
 def remote_features(encoding: AnyEncoding, tables: Sequence[Table], filled_per_row: float) -> DaskRows:
@@ -62,7 +68,7 @@ def remote_features(encoding: AnyEncoding, tables: Sequence[Table], filled_per_r
 
 def _only_encoded(table: Table, encoding: AnyEncoding) -> Table:
     """So that a missing column is refused at once, and a pass reads no column in vain."""
-    return replace(table, cells=table.cells.select(table.require(encoding.columns, "The model needs it.").tolist()))
+    return table.select(table.require(encoding.columns, "The model needs it."))
 
 
 def _encode(encoding: AnyEncoding, sparse: bool, table: Table) -> Matrix:

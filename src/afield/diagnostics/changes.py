@@ -9,10 +9,10 @@ from afield.arrays import Array
 from afield.diagnostics.findings import ColumnFinding
 from afield.encoding.columns.category import CategoryColumn
 from afield.encoding.columns.measured import DateColumn, NumberColumn
+from afield.encoding.columns.vocabulary import FEWEST_PEOPLE
 from afield.encoding.encoding import AnyColumn, Encoding, TableEncoding
 from afield.errors import InputError
 from afield.io.cells import NO_NUMBER, UNKNOWN, as_text, is_among
-from afield.io.limits import FEWEST_PEOPLE
 from afield.io.roles import distinct_values
 from afield.io.table import Column, Table
 

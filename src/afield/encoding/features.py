@@ -1,21 +1,31 @@
-"""Fitting an encoding to the sources and the target."""
+"""Fitting an encoding: settle the columns' kinds on a sample, count every row, and finish from the counts.
 
-from collections.abc import Callable, Mapping, Sequence
+The counts of a table's parts add up exactly, so a table on a cluster gives the encoding that it would in memory.
+"""
+
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from afield.arrays import Array, Matrix
 from afield.encoding.columns.category import CategoryColumn
-from afield.encoding.columns.measured import Measured, NumberColumn
+from afield.encoding.columns.measured import (
+    FEWEST_TARGET_ROWS,
+    NO_VALUES,
+    Measured,
+    NumberColumn,
+    ValueCounts,
+    scaling_ranks,
+)
 from afield.encoding.columns.text import TextColumn
-from afield.encoding.columns.vocabulary import COMMON, MANY_ROWS_EACH, ONE_ROW_EACH, Threshold, merged
+from afield.encoding.columns.vocabulary import COMMON, MANY_ROWS_EACH, NO_TERMS, ONE_ROW_EACH, Threshold
 from afield.encoding.encoding import Encoding, MatrixEncoding, TableEncoding, table_matrix
-from afield.encoding.kinds import KINDS, Form, column_form, telling_cells
+from afield.encoding.kinds import KINDS, Form, SourceColumn, column_form
 from afield.encoding.people import SourceSample
 from afield.errors import InputError, listing
-from afield.io.limits import FEWEST_TARGET_ROWS
 from afield.io.roles import distinct_values
 from afield.io.table import Column, Table
 from afield.messages import note
@@ -58,34 +68,14 @@ class RowRoles:
     people: Array | None = None  # likewise, as codes from 0
     target_people: Array | None = None
 
-    def people_in(self, sources: Sequence[Table]) -> list[Array | None]:
-        if self.people is None:
-            return [None] * len(sources)
-        return list(np.split(self.people, np.cumsum([len(table) for table in sources])[:-1]))
-
 
 @dataclass(frozen=True, eq=False)
-class Unfitted:
-    """A form, with its column in each source and in the target."""
+class _Candidate:
+    """A column that may become features."""
 
     form: Form
-    sources: Sequence[Column]
-    target: Column | None
+    sample: Column  # of the first source
     threshold: Threshold  # for its words or categories
-
-
-def fit_each(columns: Sequence[Unfitted], roles: RowRoles) -> list[Form]:
-    fitted: list[Form] = []
-    for column in columns:
-        form = column.form
-        if isinstance(form, Measured):
-            fitted.append(form.fitted(column.sources, column.target))
-            continue
-        people = roles.people_in([source.table for source in column.sources])
-        source = merged(list(map(form.count, column.sources, people)))
-        target = merged([]) if column.target is None else form.count(column.target, roles.target_people)
-        fitted.append(form.fitted_to(source, target, column.threshold))
-    return fitted
 
 
 def fit_encoding(
@@ -93,34 +83,52 @@ def fit_encoding(
     target: Table | None = None,
     options: ColumnOptions | None = None,
     roles: RowRoles | None = None,
-    fit: Callable[[Sequence[Unfitted], RowRoles], list[Form]] = fit_each,
+    may_be_empty: bool = False,
 ) -> Encoding:
-    """The encoding of every column of the sources. The target adds its common words and categories."""
+    """The encoding of the sources' columns, to which the target adds its common words and categories.
+
+    With no source, it is that of the target's columns.
+    """
+    roles = roles or RowRoles()
+    has_source = bool(sources)
+    if not has_source and target is not None:
+        sources = [target]
+        target = None
+        roles = RowRoles(people=roles.target_people)
     if any(table.matrix is not None for table in sources):
         return _fit_matrix(sources, target)
-    roles = roles or RowRoles()
-    unfitted, identifiers = _settle_kinds(sources, target, options or ColumnOptions(), roles)
-    fitted = fit(unfitted, roles)
-    personal = [form.name for column, form in zip(unfitted, fitted, strict=True) if _is_mostly_withheld(column, form)]
-    forms = _varying(fitted, identifiers, personal, sources[0].title)
-    measured: tuple[Measured, ...] = tuple(form for form in forms if isinstance(form, Measured))
-    if len(measured) == len(forms):
-        measured = _in_one_unit(measured, unfitted)
-    categories = tuple(form for form in forms if isinstance(form, CategoryColumn))
-    texts = tuple(form for form in forms if isinstance(form, TextColumn))
-    parts = sum(len(form.parts) for form in measured)
-    width = parts + sum(len(form.levels) for form in categories)
-    sparse = bool(texts) or is_wide_and_sparse(width, parts + len(categories))
-    rows = sum(map(len, sources)) + (0 if target is None else len(target))
-    is_large = not sparse and rows * width > LARGE_ENTRIES
-    return TableEncoding(measured, categories, texts, sparse, "float32" if is_large else "float64")
+    candidates, identifiers = _settle_kinds(sources, target, options or ColumnOptions(), roles)
+    forms = [candidate.form for candidate in candidates]
+    in_source = _count(forms, sources, roles.people)
+    # A column that is empty in the sources is not read in the target.
+    filled = [form for form in forms if not isinstance(form, Measured) or len(in_source[form].sample)]
+    in_target = {} if target is None else _count(filled, [target], roles.target_people)
+
+    finished: list[Form] = []
+    for form, candidate in zip(forms, candidates, strict=True):
+        if isinstance(form, Measured):
+            finished.append(form.finish(in_source[form], in_target.get(form, NO_VALUES)))
+        elif isinstance(form, TextColumn) and not has_source:  # the target's rare words are never kept
+            finished.append(form.finish(NO_TERMS, in_source[form], candidate.threshold))
+        else:
+            finished.append(form.finish(in_source[form], in_target.get(form, NO_TERMS), candidate.threshold))
+    personal = [form.name for each, form in zip(candidates, finished, strict=True) if _is_mostly_withheld(each, form)]
+    constant = [form.name for form in finished if not form.feature_names() and form.name not in personal]
+    _note_left_out(identifiers, personal, constant, "the source" if has_source else "the target")
+    forms = [form for form in finished if form.feature_names()]
+    if not forms and not may_be_empty:
+        names = sorted([*identifiers, *personal, *constant], key=name_key)
+        left_out = f" Identifiers and columns that never vary do not count: {listing(names)}." if names else ""
+        left_out += " Nor do values that may point to people: see --id and --kind." if personal else ""
+        raise InputError(f"There is no column to learn from in {sources[0].title}.{left_out}")
+    return _table_encoding(forms, candidates, sum(map(len, sources)) + len(target or ()))
 
 
 def _settle_kinds(
     sources: Sequence[Table], target: Table | None, options: ColumnOptions, roles: RowRoles
-) -> tuple[list[Unfitted], list[str]]:
+) -> tuple[list[_Candidate], list[str]]:
     """The columns that may become features, and the names of the identifiers."""
-    sources = [table.without(set(table.bystanders) - set(options.kinds_in(table))) for table in sources]
+    sources = [table.without(set(table.ignored) - set(options.kinds_in(table))) for table in sources]
     first = sources[0]
     for table in sources[1:]:
         first.require(table.names, f"But {table.title} has it. Leave it out with --ignore.")
@@ -130,46 +138,66 @@ def _settle_kinds(
     if target is not None and target.matrix is not None:
         raise InputError(f"The source is a table, whose columns match by name, but {target.title} is an array.")
     target_places = np.full(len(names), -1) if target is None else target.positions(names)
-    kinds, unknown = options.kinds_in(first), options.unknown_in(first)
+    kinds = options.kinds_in(first)
+    unknown = options.unknown_in(first)
     sample = SourceSample(sources, roles.labels)
     has_ids = roles.people is not None and (target is None or roles.target_people is not None)
-    unfitted, identifiers = [], []
-    for place, name in enumerate(names):
-        columns = [table.column_at(positions[place]) for table, positions in zip(sources, places, strict=True)]
-        form = column_form(columns, kinds.get(name), unknown.get(name, ()))
-        if form is None or (isinstance(form, NumberColumn) and name not in kinds and sample.numbers_people(columns)):
+    candidates = []
+    identifiers = []
+    for name, target_place, *own in zip(names, target_places, *places, strict=True):
+        column = SourceColumn(sources, own)
+        form = column_form(column, kinds.get(name), unknown.get(name, ()))
+        if form is None or (isinstance(form, NumberColumn) and name not in kinds and sample.numbers_people(column)):
             identifiers.append(name)
             continue
-        in_target = None if target is None or target_places[place] < 0 else target.column_at(target_places[place])
-        if has_ids or isinstance(form, Measured) or kinds.get(name) == "category":
-            threshold = ONE_ROW_EACH
-        else:
-            threshold = COMMON if sample.names_people(form, columns, in_target) else MANY_ROWS_EACH
-        unfitted.append(Unfitted(form, columns, in_target, threshold))
-    return unfitted, identifiers
+        threshold = ONE_ROW_EACH
+        if not (has_ids or isinstance(form, Measured) or kinds.get(name) == "category"):
+            in_target = None if target is None or target_place < 0 else target.sample.column_at(target_place)
+            threshold = COMMON if sample.names_people(form, column, in_target) else MANY_ROWS_EACH
+        candidates.append(_Candidate(form, column.samples[0], threshold))
+    return candidates, identifiers
 
 
-def _is_mostly_withheld(column: Unfitted, form: Form) -> bool:
+def _count(forms: Sequence[Form], tables: Sequence[Table], people: Array | None) -> dict[Form, Any]:
+    """Each form's counts over the tables laid end to end, if they have its column."""
+    total = sum(map(len, tables))
+    counts: dict[Form, Any] = {}
+    start = 0
+    for table in tables:
+        places = table.positions(form.name for form in forms)
+        own = [form for form, place in zip(forms, places, strict=True) if place >= 0]
+
+        def beside(rows: Array, start: int = start) -> tuple[int, Array | None]:
+            return start + int(rows[0]), None if people is None else people[start + rows]
+
+        count = partial(_count_part, own, total)
+        for part in table.select(places[places >= 0]).map(count, f"Counting in {table.title}", beside) if own else ():
+            for form, found in zip(own, part, strict=True):
+                counts[form] = counts[form] + found if form in counts else found
+        start += len(table)
+    return counts
+
+
+def _count_part(forms: Sequence[Form], total: int, part: Table, beside: tuple[int, Array | None]) -> list[Any]:
+    start, people = beside
+    ranks = scaling_ranks(start, len(part), total)
+    return [
+        ValueCounts.of(form.values(column), ranks) if isinstance(form, Measured) else form.count(column, people)
+        for form, column in zip(forms, map(part.column_at, range(len(forms))), strict=True)
+    ]
+
+
+def _is_mostly_withheld(candidate: _Candidate, form: Form) -> bool:
     """Whether so many of the column's values may point to people that the user should hear of it."""
     if not isinstance(form, CategoryColumn):
-        return column.threshold == COMMON
-    sample = replace(column.sources[0], cells=telling_cells(column.sources[0].cells))
-    rows, values = distinct_values(sample.cells)
+        return candidate.threshold == COMMON
+    rows, values = distinct_values(candidate.sample.cells)
     keys = form.keys(values)
-    if len(set(keys)) == 1:  # it never varies
-        return False
     is_filled = np.array([key != "" for key in keys])[rows]
-    return bool(np.mean(form.codes(sample)[is_filled] < 0) > WITHHELD_SHARE)
+    return len(set(keys)) > 1 and bool(np.mean(form.codes(candidate.sample)[is_filled] < 0) > WITHHELD_SHARE)
 
 
-def _varying(fitted: Sequence[Form], identifiers: Sequence[str], personal: Sequence[str], title: str) -> list[Form]:
-    """The forms that have features, with notes on the columns that are left out."""
-    forms, constant = [], []
-    for form in fitted:
-        if form.feature_names():
-            forms.append(form)
-        elif form.name not in personal:
-            constant.append(form.name)
+def _note_left_out(identifiers: Sequence[str], personal: Sequence[str], constant: Sequence[str], where: str) -> None:
     if identifiers:
         note(f"Left out as identifiers: {listing(identifiers)}. To use one, give its kind with --kind COLUMN=KIND.")
     if personal:
@@ -178,23 +206,27 @@ def _varying(fitted: Sequence[Form], identifiers: Sequence[str], personal: Seque
             "each row is with --id COLUMN; or if a column's categories are not people, give --kind COLUMN=category."
         )
     if constant:
-        note(f"Left out, as they are empty or never vary in the source: {listing(constant)}.")
-    if not forms:
-        names = sorted([*identifiers, *personal, *constant], key=name_key)
-        left_out = f" Identifiers and columns that never vary do not count: {listing(names)}." if names else ""
-        left_out += " Nor do values that may point to people: see --id and --kind." if personal else ""
-        raise InputError(f"There is no column to learn from in {title}.{left_out}")
-    return forms
+        note(f"Left out, as they are empty or never vary in {where}: {listing(constant)}.")
 
 
-def _in_one_unit(measured: tuple[Measured, ...], unfitted: Sequence[Unfitted]) -> tuple[Measured, ...]:
+def _table_encoding(forms: Sequence[Form], candidates: Sequence[_Candidate], rows: int) -> TableEncoding:
+    measured: tuple[Measured, ...] = tuple(form for form in forms if isinstance(form, Measured))
+    categories = tuple(form for form in forms if isinstance(form, CategoryColumn))
+    texts = tuple(form for form in forms if isinstance(form, TextColumn))
+    if len(forms) == len(measured) >= HISTOGRAM_COLUMNS:
+        measured = _in_one_unit(measured, {each.form.name: each.sample for each in candidates})
+    parts = sum(len(form.parts) for form in measured)
+    width = parts + sum(len(form.levels) for form in categories)
+    sparse = bool(texts) or is_wide_and_sparse(width, parts + len(categories))
+    is_large = not sparse and rows * width > LARGE_ENTRIES
+    return TableEncoding(measured, categories, texts, sparse, "float32" if is_large else "float64")
+
+
+def _in_one_unit(measured: tuple[Measured, ...], samples: Mapping[str, Column]) -> tuple[Measured, ...]:
     """Columns of counts or pixels keep their zeros and proportions, as they do in an array. Others are unchanged."""
-    if len(measured) < HISTOGRAM_COLUMNS or any([part.name for part in form.parts] != [""] for form in measured):
+    if any([part.name for part in form.parts] != [""] for form in measured):
         return measured
-    columns = {column.form.name: column.sources[0] for column in unfitted}
-    samples = [replace(columns[form.name], cells=telling_cells(columns[form.name].cells)) for form in measured]
-    values = np.column_stack([form.values(sample) for form, sample in zip(measured, samples, strict=True)])
-    if not is_histogram(np.nan_to_num(values)):
+    if not is_histogram(np.nan_to_num(np.column_stack([form.values(samples[form.name]) for form in measured]))):
         return measured
     scale = 4 * max(form.parts[0].scale for form in measured)  # so wide that next to nothing is squashed
     return tuple(replace(form, parts=(replace(form.parts[0], centre=0.0, scale=scale),)) for form in measured)

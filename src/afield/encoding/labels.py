@@ -12,13 +12,13 @@ import pyarrow as pa
 from afield.arrays import Array
 from afield.errors import InputError, listing
 from afield.io.cells import is_unknown_name, matches
-from afield.io.limits import MOST_CLASSES
 from afield.io.numbers import parse_numbers
 from afield.io.roles import distinct_values
 from afield.io.table import Column, Table
 from afield.messages import note, warn
 from afield.names import match_names, name_key, name_text
 
+MOST_CLASSES = 2_000
 SLIP_SHARE = 0.1  # a spelling that is rarer than this, against the usual one, is a slip and not a class
 
 

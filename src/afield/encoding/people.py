@@ -17,9 +17,9 @@ from afield.arrays import Array
 from afield.encoding.columns.category import CategoryColumn
 from afield.encoding.columns.text import TextColumn
 from afield.encoding.columns.vocabulary import COMMON
-from afield.encoding.kinds import name_words, telling_cells, telling_rows
-from afield.io.cells import as_floats, as_text, is_numeric
-from afield.io.table import Cells, Column, Table
+from afield.encoding.kinds import SourceColumn, name_words
+from afield.io.cells import as_text
+from afield.io.table import Cells, Column, Table, sample_rows
 
 FEW_TERMS = 12  # so few may be months or regions, however alike their rows
 ALIKE = 0.8  # Cohen's kappa
@@ -70,15 +70,14 @@ class SourceSample:
     def __init__(self, sources: Sequence[Table], labels: Array | None) -> None:
         self._sources = sources
         starts = np.cumsum([0, *map(len, sources)])
-        rows = np.concatenate([start + telling_rows(len(table)) for start, table in zip(starts, sources, strict=False)])
+        rows = np.concatenate([start + sample_rows(len(table)) for start, table in zip(starts, sources, strict=False)])
         self._count = len(rows)
-        self._labels = (
-            np.zeros(len(rows), np.intp) if labels is None else np.unique(labels[rows], return_inverse=True)[1]
-        )
+        known = np.zeros(len(rows)) if labels is None else labels[rows]
+        self._labels = np.unique(known, return_inverse=True)[1]
 
-    def names_people(self, form: CategoryColumn | TextColumn, sources: Sequence[Column], target: Column | None) -> bool:
+    def names_people(self, form: CategoryColumn | TextColumn, source: SourceColumn, target: Column | None) -> bool:
         """Whether the column's rarer categories or words behave as people's names would."""
-        text = _sampled_text([*sources, *([] if target is None else [target])])
+        text = source.text if target is None else pa.concat_arrays([source.text, as_text(target.cells)])
         terms, rows = _held_terms(form, text)
         in_source = rows < self._count
         pairs = Pairs.sharing(terms[in_source], rows[in_source], self._count)
@@ -89,11 +88,11 @@ class SourceSample:
         in_target = (np.arange(len(text)) >= self._count).astype(np.intp)
         return target is not None and Pairs.sharing(terms, rows, len(text)).agreement(in_target) >= ALIKE
 
-    def numbers_people(self, sources: Sequence[Column]) -> bool:
+    def numbers_people(self, column: SourceColumn) -> bool:
         """Whether whole numbers are people's, which no model spells, but from which one could read labels."""
-        numbers = np.concatenate([_sampled_whole_numbers(column) for column in sources])
-        rows = np.flatnonzero(~np.isnan(numbers))
-        if len(numbers) != self._count or len(rows) < self._count / 2:
+        numbers = np.empty(0) if column.numbers is None else column.numbers
+        rows = np.flatnonzero(np.isfinite(numbers))
+        if len(rows) < self._count / 2 or (numbers[rows] % 1).any():
             return False
         distinct, first, terms = np.unique(numbers[rows], return_index=True, return_inverse=True)
         is_long = distinct[0] >= LONG_NUMBER and distinct[-1] < 10 * distinct[0]
@@ -118,12 +117,9 @@ class SourceSample:
     @cached_property
     def _codes(self) -> dict[str, Array]:
         names = sorted(self._sources[0].names)[:COMPARED_COLUMNS]
-        texts = {name: _sampled_text([table.column(name) for table in self._sources]) for name in names}
+        places = zip(*(table.require(names) for table in self._sources), strict=True)
+        texts = {name: SourceColumn(self._sources, own).text for name, own in zip(names, places, strict=True)}
         return {name: pc.dictionary_encode(text).indices.to_numpy() for name, text in texts.items()}
-
-
-def _sampled_text(columns: Sequence[Column]) -> Cells:
-    return pa.concat_arrays([as_text(telling_cells(column.cells)) for column in columns])
 
 
 def _held_terms(form: CategoryColumn | TextColumn, text: Cells) -> tuple[Array, Array]:
@@ -133,13 +129,3 @@ def _held_terms(form: CategoryColumn | TextColumn, text: Cells) -> tuple[Array, 
     encoded = pc.dictionary_encode(text)
     keys = np.array(form.keys(encoded.dictionary.to_pylist()), dtype=object)
     return np.unique(keys, return_inverse=True)[1][encoded.indices.to_numpy()], np.arange(len(text))
-
-
-def _sampled_whole_numbers(column: Column) -> Array:
-    """NaN for a blank. Empty if any cell holds something else."""
-    cells = telling_cells(column.cells)
-    try:
-        numbers = as_floats(cells if is_numeric(cells) else pc.if_else(pc.equal(as_text(cells), ""), None, cells))
-    except pa.ArrowInvalid:
-        return np.empty(0)
-    return np.empty(0) if np.isinf(numbers).any() or (numbers % 1 > 0).any() else numbers

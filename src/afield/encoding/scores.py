@@ -1,7 +1,7 @@
 """A base's probabilities, as the last features of a row: from columns of scores, or from another library's model."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from typing import Any, Self, TypeAlias
 
 import numpy as np
@@ -148,7 +148,8 @@ def with_frame(table: Table, parts: Sequence[Any]) -> Table:
     """The table for another library's model to score. It was read from these parts, laid end to end."""
     if not all(isinstance(part, pd.DataFrame) for part in parts):
         return table
-    return _FrameTable(**vars(table), frame=pd.concat(parts))
+    own = {field.name: getattr(table, field.name) for field in fields(Table)}
+    return _FrameTable(**own, frame=pd.concat(parts))
 
 
 def _own_columns(table: Table, names: Sequence[str]) -> pd.DataFrame:

@@ -2,14 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from afield.arrays import Matrix
-from afield.encoding.encoding import Encoding
-from afield.encoding.features import ColumnOptions, RowRoles, fit_encoding
-from afield.encoding.kinds import telling_table
 from afield.encoding.scores import AnyEncoding
 from afield.errors import InputError
 from afield.fitting.inputs import Reader
@@ -22,14 +18,6 @@ from afield.problem.known import read_stacked
 from afield.problem.problem import Problem
 
 
-@dataclass(frozen=True, eq=False)
-class Encoded:
-    encoding: Encoding
-    # The same rows in memory and on a cluster, for the checks of columns. Arrays have none.
-    source_samples: Sequence[Table] = ()
-    target_sample: Table | None = None
-
-
 class Engine:
     """All in memory. `afield.cluster.engine` has the other."""
 
@@ -38,21 +26,8 @@ class Engine:
         return loaded(role)
 
     def reader(self, *roles: Any) -> Reader:
-        """What reads a table, with at least the cells of the columns that these arguments name."""
+        """What reads a table. The columns that these arguments name will be wanted in full."""
         return read_stacked
-
-    def encode(
-        self, sources: Sequence[Table], target: Table | None, options: ColumnOptions, roles: RowRoles
-    ) -> Encoded:
-        encoding = fit_encoding(sources, target, options, roles)
-        if not encoding.columns:
-            return Encoded(encoding)
-        target_sample = None if target is None else telling_table(target)
-        return Encoded(encoding, list(map(telling_table, sources)), target_sample)
-
-    def sample(self, table: Table) -> Table:
-        """Some of its rows in memory, the same ones wherever it is."""
-        return telling_table(table)
 
     def features(self, encoding: AnyEncoding, tables: Sequence[Table]) -> Matrix:
         """The features of some tables, laid end to end."""

@@ -13,12 +13,13 @@ from afield.diagnostics.giveaways import find_giveaways
 from afield.encoding.columns.category import CategoryColumn, may_be_named
 from afield.encoding.columns.vocabulary import COMMON, MANY_ROWS_EACH
 from afield.encoding.encoding import Encoding, MatrixEncoding, TableEncoding
-from afield.encoding.features import ColumnOptions, RowRoles
+from afield.encoding.features import ColumnOptions, RowRoles, fit_encoding
+from afield.encoding.kinds import SourceColumn
 from afield.encoding.people import SourceSample
 from afield.encoding.scores import AnyEncoding, ScoredEncoding, for_source, own_encoding
 from afield.errors import InputError, listing
 from afield.fitting.bases import Base
-from afield.fitting.engine import Encoded, Engine
+from afield.fitting.engine import Engine
 from afield.fitting.inputs import Source, Target
 from afield.io.table import Table
 from afield.messages import note
@@ -57,19 +58,21 @@ def prepare(
         encoding = earlier.encoding
         profiles = earlier.profiles
         if target is not None:
-            findings = _changes(own_encoding(encoding), profiles, engine.sample(target.table))
+            findings = _changes(own_encoding(encoding), profiles, target.table.sample)
         given = GivenBase(base.name, earlier.predictor, earlier.grouped_predictor)
     else:
-        encoded = _encode(source, target, options, RowRoles(source.labels, people, target_people), engine, base)
-        encoding = encoded.encoding
-        profiles = profile_columns(encoding, encoded.source_samples)
-        if encoded.target_sample is not None and isinstance(encoding, TableEncoding):
-            encoding, findings = _without_recoded(encoding, _changes(encoding, profiles, encoded.target_sample))
+        encoding = _encode(source, target, options, RowRoles(source.labels, people, target_people), base)
+        profiles = ()
+        if isinstance(encoding, TableEncoding) and encoding.columns:
+            tables = source.tables or ([] if target is None else [target.table])
+            profiles = profile_columns(encoding, [table.sample for table in tables])
+            if source.tables and target is not None:
+                encoding, findings = _without_recoded(encoding, _changes(encoding, profiles, target.table.sample))
         if base is not None:
             tables = source.tables or ([] if target is None else [target.table.without(target.not_features)])
             scorer = base.scorer(classes, tables[0].names if tables else ())
             encoding = ScoredEncoding(encoding, scorer, tuple(map(name_text, classes)))
-            encoding = encoding if target is None else encoding.fitted(engine.sample(target.table))
+            encoding = encoding if target is None else encoding.fitted(target.table.sample)
             given = scores_as_base(base.name, len(encoding.feature_names()), len(classes))
     _note_unused(source, target, encoding, base)
 
@@ -108,23 +111,17 @@ def _classes(source: Source, target: Target | None, base: Base | None) -> Array:
 
 
 def _encode(
-    source: Source, target: Target | None, options: ColumnOptions, roles: RowRoles, engine: Engine, base: Base | None
-) -> Encoded:
+    source: Source, target: Target | None, options: ColumnOptions, roles: RowRoles, base: Base | None
+) -> Encoding:
     """The encoding of the source's columns, or else of the target's. Beside a base, there need be none."""
-    try:
-        if source.tables:
-            return engine.encode(source.tables, None if target is None else target.table, options, roles)
-        table = None if target is None else target.table.without(target.not_features)
-        if table is not None and (base is None or table.names or table.matrix is not None):
-            return engine.encode([table], None, options, RowRoles(people=roles.target_people))
-    except InputError as error:
-        if base is None or not str(error).startswith("There is no column to learn from"):
-            raise
-    if base is None or base.columns or target is not None:
-        return Encoded(NO_COLUMNS)
+    if source.tables or target is not None:
+        table = None if target is None else target.table.without(() if source.tables else target.not_features)
+        return fit_encoding(source.tables, table, options, roles, may_be_empty=base is not None)
+    if base is None or base.columns:
+        return NO_COLUMNS
     if not hasattr(base.classifier, "n_features_in_"):
         raise InputError("The base does not say which columns it takes. Give the target's rows too.")
-    return Encoded(MatrixEncoding(base.classifier.n_features_in_))
+    return MatrixEncoding(base.classifier.n_features_in_)
 
 
 def _changes(encoding: Encoding, profiles: Sequence[ColumnProfile], sample: Table) -> list[ColumnFinding]:
@@ -156,7 +153,7 @@ def domain_aliases(source: Source) -> dict[str, str]:
     table = Table(pa.table({"domain": pa.array(source.domains, pa.large_string())}), "the domains")
     column = table.column("domain")
     form = CategoryColumn("domain", (), (), ())
-    names_people = SourceSample([table], source.labels).names_people(form, [column], None)
+    names_people = SourceSample([table], source.labels).names_people(form, SourceColumn([table], [0]), None)
     counts = form.count(column, person_codes(source.people)[0])
     hidden = np.flatnonzero(~may_be_named(counts, COMMON if names_people else MANY_ROWS_EACH))
     names = map(name_text, counts.terms.take(hidden).to_pylist())

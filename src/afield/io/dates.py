@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 
 import numpy as np
 import pyarrow as pa
@@ -31,9 +32,11 @@ def looks_dated(text: Cells) -> Array:
     return matches(_prepared(text), re.sub(r"\?P<\w+>", "?:", f"(?:{'|'.join(_FORMS)}){_TIME}"))
 
 
-def shown_day_first(column: Column) -> bool | None:
+def shown_day_first(text: Cells) -> bool | None:
     """Whether dates such as 25/12/2024 show the day or the month to come first; None if none does."""
-    return None if is_dated(column.cells) else _shown_order(pc.utf8_lower(distinct_text(column.cells)[1]))
+    parts = _extract(_prepared(distinct_text(text)[1]), _EITHER_ORDER)[1]
+    first, second = (int((_number(parts, name) > 12).sum()) for name in "dm")
+    return first >= second if first or second else None
 
 
 def read_dates(column: Column, unknown: Sequence[str] = (), day_first: bool | None = None) -> Array:
@@ -44,8 +47,10 @@ def read_dates(column: Column, unknown: Sequence[str] = (), day_first: bool | No
         return _seconds(pc.cast(local, pa.timestamp("s"), safe=False).to_numpy(zero_copy_only=False))
     codes, text = distinct_text(cells)
     blank = is_among(text, (*NO_NUMBER, *unknown))
+    with suppress(pa.ArrowInvalid):  # the usual form needs no patterns
+        return _seconds(pc.if_else(blank, None, text).cast(pa.timestamp("s")).to_numpy(zero_copy_only=False))[codes]
     text = _prepared(text)
-    orders = (column.table.reading.day_first, _shown_order(text), day_first)
+    orders = (column.table.reading.day_first, shown_day_first(text), day_first)
     day_first = next((order for order in orders if order is not None), None)
     seconds = np.full(len(text), np.nan)
     for form in (*_FORMS, _COMPACT):
@@ -80,12 +85,6 @@ def _prepared(text: Cells) -> Cells:
 def _extract(text: Cells, form: str) -> tuple[Array, Cells]:
     parts = pc.extract_regex(text, f"^{form}{_TIME}$")
     return mask(parts.is_valid()), parts.drop_null()
-
-
-def _shown_order(text: Cells) -> bool | None:
-    parts = _extract(text, _EITHER_ORDER)[1]
-    first, second = (int((_number(parts, name) > 12).sum()) for name in "dm")
-    return first >= second if first or second else None
 
 
 def _number(parts: Cells, name: str, default: int = 0) -> Array:

@@ -51,7 +51,7 @@ def memory_table(rows: Any, title: str, reading: Reading, unread: Sequence[Any] 
     names = column_names(names, title)
     declared = frozenset(name for name, cells in zip(names, columns, strict=True) if pa.types.is_dictionary(cells.type))
     cells = pa.table(list(map(_plain, columns)), names=names)
-    table = Table(cells, title, reading, categorical=declared, bystanders=tuple(attributes.get(IGNORE_ATTRIBUTE, ())))
+    table = Table(cells, title, reading, categorical=declared, ignored=tuple(attributes.get(IGNORE_ATTRIBUTE, ())))
     return with_decimal(table, unread, ".")
 
 

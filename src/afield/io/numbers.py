@@ -82,7 +82,7 @@ def read_numbers(column: Column, unknown: Sequence[str] = (), unit: str = "", pe
 
     `unit` may follow each number, or is `DURATION`, which is read in seconds. `percent` is what 1% is worth.
     """
-    values = _plain_numbers(column)
+    values = plain_numbers(column)
     if values is None:
         values = _written_numbers(column, unknown, unit, percent)
     if unknown:
@@ -99,7 +99,7 @@ def truths_as_digits(text: Cells) -> Cells:
     return text
 
 
-def _plain_numbers(column: Column) -> Array | None:
+def plain_numbers(column: Column) -> Array | None:
     """The usual cases, which need no patterns: numbers already, or text that Arrow reads but for its blanks."""
     cells = column.cells
     if is_numeric(cells):

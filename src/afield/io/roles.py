@@ -52,8 +52,9 @@ def copied_column(values: Any, table: Table) -> str | None:
 
 def column_holding(cells: Cells, table: Table) -> str | None:
     """The first of the table's columns that holds these very cells, whatever its name."""
-    columns = zip(table.names, table.cells.columns, strict=True)
-    return next((name for name, own in columns if _is_copy(own[:GLANCE_ROWS], cells) and _is_copy(own, cells)), None)
+    glance = table.fetch(np.arange(min(GLANCE_ROWS, len(table))))
+    alike = (table.column_at(place) for place, own in enumerate(glance.cells.columns) if _is_copy(own, cells))
+    return next((column.name for column in alike if _is_copy(column.cells, cells)), None)
 
 
 def _is_copy(own: Cells, given: Cells) -> bool:

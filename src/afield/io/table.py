@@ -1,8 +1,9 @@
 """Rows as they were read, before any column has a kind."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -14,12 +15,15 @@ from afield.io.options import Reading
 from afield.names import match_names, name_text
 
 MOST_COLUMNS = 100_000
+SAMPLE_ROWS = 2000
 # Every column of a batch costs a few calls. So that time is linear in the columns, a batch has about this many rows.
 BATCH_ROWS = 2000
 # Under this key, a pandas frame's `attrs` (which Parquet keeps) may list columns that are not to be features.
 IGNORE_ATTRIBUTE = "afield_ignore"
 
 Cells = Any  # one column: a pyarrow array or chunked array
+Beside = Callable[[Array], Any]  # gives what goes with the rows at these positions
+Step = Callable[["Table", Any], Any]  # takes some rows in memory, and what goes with them
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +31,7 @@ class Table:
     """Named columns. Those of CSV files and workbooks are all text, trimmed, with "" for an empty cell.
 
     Arrays, and files that hold one, have their features in `matrix`; their columns are then labels and the like.
+    A table on a cluster has the same methods, but its cells are elsewhere: `column`, `fetch` and `map` reach them.
     """
 
     cells: pa.Table
@@ -34,13 +39,13 @@ class Table:
     reading: Reading = field(default_factory=Reading)  # with `decimal` filled in where the table shows it
     untyped: bool = False  # from a format whose cells are all text
     categorical: frozenset[str] = frozenset()  # columns that a frame declares to be categories
-    bystanders: tuple[str, ...] = ()  # columns that it declares to be no features: see IGNORE_ATTRIBUTE
+    ignored: tuple[str, ...] = ()  # columns that it declares to be no features: see IGNORE_ATTRIBUTE
     value_codes: Mapping[str, Mapping[str, float]] = field(default_factory=dict)  # behind a column's value labels
     matrix: Matrix | None = None
     open_ended: bool = False  # may the matrix lack its last columns, where they are all zero?
     row_numbers: range | Array | None = None  # where rows stood, from 0, once some are left out
 
-    @property
+    @cached_property
     def names(self) -> list[str]:
         return self.cells.column_names
 
@@ -72,16 +77,13 @@ class Table:
     def column_at(self, position: int) -> "Column":
         return Column(self.cells.field(int(position)).name, self.cells.column(int(position)), self)
 
-    def all_cells(self, column: "Column") -> Cells:
-        """The column in full. It differs from `column.cells` only in a table that holds a sample of its rows."""
-        return column.cells
+    def select(self, positions: Iterable[int]) -> Self:
+        return replace(self, cells=self.cells.select(list(map(int, positions))))
 
     def without(self, names: Iterable[Any]) -> Self:
         """The table less those of these columns that it has."""
-        own = self.names
-        unwanted = {own[position] for position in match_columns(list(names), own) if position >= 0}
-        kept = [place for place, name in enumerate(own) if name not in unwanted]
-        return replace(self, cells=self.cells.select(kept)) if unwanted else self
+        unwanted = {self.names[position] for position in match_columns(list(names), self.names) if position >= 0}
+        return self.select(place for place, name in enumerate(self.names) if name not in unwanted) if unwanted else self
 
     def where(self, keep: Array) -> Self:
         """The rows that a boolean mask keeps."""
@@ -92,6 +94,24 @@ class Table:
         cells = self.cells.take(rows) if self.cells.num_columns else self.cells
         matrix = None if self.matrix is None else self.matrix[rows]
         return replace(self, cells=cells, matrix=matrix, row_numbers=self.numbers_of(rows))
+
+    def fetch(self, rows: Array | None = None) -> "Table":
+        """These ascending rows, or all, in memory."""
+        return self if rows is None or len(rows) == len(self) else self.take(rows)
+
+    @cached_property
+    def sample(self) -> "Table":
+        """Rows spread evenly over the table, in memory."""
+        return self.fetch(sample_rows(len(self)))
+
+    def map(self, step: Step, description: str, beside: Beside | None = None) -> Iterator[Any]:
+        """The step's result for each part of the table, in order. A table in memory is one part."""
+        return self.mapper(beside)(step, description)
+
+    def mapper(self, beside: Beside | None = None) -> Callable[[Step, str], Iterator[Any]]:
+        """For several calls of `map`, with what goes with the rows made once."""
+        extra = beside and beside(np.arange(len(self)))
+        return lambda step, _: iter([step(self, extra)])
 
     def numbers_of(self, rows: Array) -> Array:
         """Where these rows stood before any were left out."""
@@ -115,9 +135,16 @@ class Column:
         raise InputError(f"In {self.table.title}, row {number + 1} of column {self.name!r} is {value!r}, {fault}")
 
 
+def sample_rows(count: int) -> Array:
+    return np.linspace(0, count - 1, min(count, SAMPLE_ROWS)).astype(np.intp)
+
+
 def match_columns(names: Sequence[Any], own: Sequence[str]) -> Array:
     """Each name's position in `own`, or -1. As for any names, but `visit_date` is also `Visit date`."""
     texts = [name_text(name) for name in names]
+    places = {name: place for place, name in reversed(list(enumerate(own))) if name}
+    if all(text in places for text in texts):
+        return np.array([places[text] for text in texts], dtype=np.intp)
     positions = match_names(texts, own)
     if (positions >= 0).all():
         return positions

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from afield.arrays import Array
+from afield.encoding.labels import MOST_CLASSES
 from afield.errors import InputError, listing
-from afield.io.limits import MOST_CLASSES
 from afield.messages import note
 from afield.names import distinct_names, match_names, name_text
 from afield.totals.groupings import Grouping

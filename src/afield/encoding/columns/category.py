@@ -9,21 +9,14 @@ import numpy as np
 import pyarrow as pa
 
 from afield.arrays import Array
-from afield.encoding.columns.vocabulary import (
-    ADDRESS,
-    ONE_ROW_EACH,
-    PLAIN,
-    TermCounts,
-    Threshold,
-    aligned,
-    commonest,
-)
+from afield.encoding.columns import vocabulary
+from afield.encoding.columns.vocabulary import ADDRESS, ONE_ROW_EACH, PLAIN, TermCounts, Threshold
 from afield.io.cells import UNKNOWN, matches
-from afield.io.limits import MOST_CATEGORIES
 from afield.io.roles import distinct_values
 from afield.io.table import Column
 from afield.names import name_key, name_text
 
+MOST_CATEGORIES = 10_000  # a column; the commonest are kept
 # An e-mail address, or as many digits as a telephone number has.
 _ADDRESS = r".*\S@\S+\.\S.*|[+(]*(?:\d[ ().-]{0,2}){9,}"
 
@@ -42,9 +35,8 @@ class CategoryColumn:
 
     def keys(self, values: Sequence[Any]) -> list[str]:
         """Each value as `levels` would have it."""
-        unknown = set(map(name_key, self.unknown or UNKNOWN))
         keys = (name_key(value).strip('"') for value in values)
-        return ["" if key in unknown else key for key in keys]
+        return ["" if key in self._unknown_keys else key for key in keys]
 
     def feature_names(self) -> list[str]:
         return [f"{self.name} = {spelling}" if spelling else f"{self.name} (blank)" for spelling in self.spellings]
@@ -55,7 +47,7 @@ class CategoryColumn:
         writing = np.where(matches(terms, _ADDRESS), ADDRESS, PLAIN)
         return TermCounts.of(terms, writing, rows, np.arange(len(rows)), len(rows), people)
 
-    def fitted_to(self, source: TermCounts, target: TermCounts, threshold: Threshold) -> Self:
+    def finish(self, source: TermCounts, target: TermCounts, threshold: Threshold) -> Self:
         """The same column with the levels that these counts earn."""
         spellings = {"": ""}
         keyed = []
@@ -65,15 +57,19 @@ class CategoryColumn:
             for place in np.argsort(-side.holding, kind="stable"):
                 spellings.setdefault(keys[place], values[place])
             keyed.append(replace(side, terms=pa.array(keys, pa.large_string())))
-        source, target = aligned(keyed)
+        source, target = vocabulary.aligned(keyed)
         keys = source.terms.to_pylist()
         is_blank = np.array([key == "" for key in keys])  # which names nobody
         in_source = source.holding * (may_be_named(source, threshold) | is_blank)
         in_target = target.holding * (may_be_named(target, threshold) | (is_blank & target.reach(ONE_ROW_EACH)))
-        levels = [keys[place] for place in commonest(in_source + in_target, MOST_CATEGORIES)]
+        levels = [keys[place] for place in vocabulary.commonest(in_source + in_target, MOST_CATEGORIES)]
         if len(levels) == 1 and in_source.max() == source.rows:
             levels = []
         return replace(self, levels=tuple(levels), spellings=tuple(spellings[key] for key in levels))
+
+    @cached_property
+    def _unknown_keys(self) -> set[str]:
+        return set(map(name_key, self.unknown or UNKNOWN))
 
     @cached_property
     def _positions(self) -> dict[str, int]:

@@ -1,20 +1,22 @@
 """Number and date columns: series of values, each filled in and standardised."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from itertools import product
+from typing import ClassVar, Self
 
 import numpy as np
 
 from afield.arrays import Array
 from afield.io.cells import as_text, may_hold
 from afield.io.dates import DAY, read_dates
-from afield.io.limits import FEWEST_TARGET_ROWS
 from afield.io.numbers import read_numbers
 from afield.io.table import Column
 
-SAMPLE_ROWS = 20_000
+SCALING_ROWS = 20_000  # about so many set a column's scale
+FEWEST_SCALING_VALUES = 256  # and so many at least, in a column that is mostly blank
+FEWEST_TARGET_ROWS = 5  # no scale, flag for blanks or column of a matrix is kept on the strength of fewer
 FENCE = 5.0  # values further than this many interquartile ranges beyond the quartiles do not set the scale
 OFF_CENTRE = 2.0**-30
 LINEAR_RANGE = 4.0  # past this many standard deviations, a feature grows only as the logarithm
@@ -33,12 +35,45 @@ class Part:
 
 
 @dataclass(frozen=True, eq=False)
-class Observed:
-    """What the rows of the sources, or of the target, show of one column."""
+class ValueCounts:
+    """What some rows show of one column. Counts of parts add up to the same, wherever the rows are cut."""
 
     rows: int
     blanks: int
-    known: Callable[[str], Array]  # a series' `known_sample`, by its name
+    sample: Array  # the known values whose rows come first in a fixed order
+    ranks: Array  # their rows' places in that order, from `scaling_ranks`
+    extremes: Array  # the few lowest and highest values, which show rare ones where the sample is all alike
+
+    @classmethod
+    def of(cls, values: Array, ranks: Array) -> Self:
+        is_known = ~np.isnan(values)
+        blanks = len(values) - int(np.count_nonzero(is_known))
+        kept = np.flatnonzero(is_known & (ranks < 1))
+        varies = len(kept) and np.ptp(values[kept]) > 0
+        extremes = values[:0] if varies else np.sort(values[is_known])
+        if len(kept) < min(FEWEST_SCALING_VALUES, len(values) - blanks):
+            kept = np.flatnonzero(is_known)[np.argsort(ranks[is_known])[:FEWEST_SCALING_VALUES]]
+        extremes = np.delete(extremes, slice(FEWEST_TARGET_ROWS, -FEWEST_TARGET_ROWS))
+        return cls(len(values), blanks, values[kept].astype(np.float64), ranks[kept], extremes)
+
+    def __add__(self, other: Self) -> Self:
+        both = self.of(np.append(self.sample, other.sample), np.append(self.ranks, other.ranks))
+        extremes = np.sort(np.append(self.extremes, other.extremes))
+        extremes = np.delete(extremes, slice(FEWEST_TARGET_ROWS, -FEWEST_TARGET_ROWS))
+        return replace(both, rows=self.rows + other.rows, blanks=self.blanks + other.blanks, extremes=extremes)
+
+    def known(self) -> Array:
+        is_flat = len(self.sample) and not np.ptp(self.sample)
+        return np.append(self.sample, self.extremes[self.extremes != self.sample[0]]) if is_flat else self.sample
+
+
+NO_VALUES = ValueCounts(0, 0, np.empty(0), np.empty(0), np.empty(0))
+
+
+def scaling_ranks(start: int, count: int, total: int) -> Array:
+    """For `count` of `total` rows from `start`: those below 1 set the scales, and the rest follow in order."""
+    # The golden ratio spreads the sample evenly, and keeps step with no pattern in the rows.
+    return np.arange(start, start + count) * 0.6180339887498949 % 1 * (total / SCALING_ROWS)
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,43 +81,32 @@ class Measured(ABC):
     name: str
     unknown: tuple[str, ...]
     parts: tuple[Part, ...]
+    SERIES: ClassVar[tuple[str, ...]] = ("",)  # the names of the parts that it may have
 
     @abstractmethod
     def values(self, column: Column) -> Array:
         """The cells as floats, NaN where unknown."""
 
-    @abstractmethod
-    def derived(self, values: Array) -> Mapping[str, Array]:
-        """The series that might become features, by name."""
+    def derived(self, values: Array, name: str) -> Array:
+        return values
 
     def series(self, column: Column) -> list[Array]:
         """One series for each part."""
         values = self.values(column)
-        derived = self.derived(values)
-        return [np.isnan(values) if part.name == "blank" else derived[part.name] for part in self.parts]
+        return [np.isnan(values) if part.name == "blank" else self.derived(values, part.name) for part in self.parts]
 
     def feature_names(self) -> list[str]:
         return [f"{self.name} ({part.name})" if part.name else self.name for part in self.parts]
 
-    def fitted(self, sources: Sequence[Column], target: Column | None) -> Self:
-        each = [self.values(column) for column in sources]
-        values = each[0] if len(each) == 1 else np.concatenate(each)
-        source = self._observe(values)
-        others = values[:0] if target is None or source.blanks == source.rows else self.values(target)
-        return self.fitted_to(source, self._observe(others))
-
-    def fitted_to(self, source: Observed, target: Observed) -> Self:
+    def finish(self, source: ValueCounts, target: ValueCounts) -> Self:
         """The same column with a part for each series that varies."""
         if source.blanks == source.rows:
             return self
-        parts = [_fit_part(name, source, target) for name in self.derived(np.empty(0))]
+        sides = (source.known(), target.known())
+        parts = [_fit_part(name, *(np.sort(self.derived(known, name)) for known in sides)) for name in self.SERIES]
         if source.blanks or target.blanks >= FEWEST_TARGET_ROWS:
             parts.append(Part("blank", 0.0, 0.0, 1.0))
         return replace(self, parts=tuple(part for part in parts if part is not None))
-
-    def _observe(self, values: Array) -> Observed:
-        series = self.derived(values)
-        return Observed(len(values), int(np.count_nonzero(np.isnan(values))), lambda name: known_sample(series[name]))
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,9 +121,6 @@ class NumberColumn(Measured):
         is_bare = self.fractions_below and not may_hold(as_text(column.cells), b"%")
         return values * 100 if is_bare and usual_size(values) < self.fractions_below else values
 
-    def derived(self, values: Array) -> Mapping[str, Array]:
-        return {"": values}
-
 
 @dataclass(frozen=True, eq=False)
 class DateColumn(Measured):
@@ -107,24 +128,29 @@ class DateColumn(Measured):
     # The source's range, in days since 1970.
     earliest: float = -np.inf
     latest: float = np.inf
+    SERIES = ("", "weekend", *map(", ".join, product(("season", "weekday", "hour"), ("sine", "cosine"))))
 
     def values(self, column: Column) -> Array:
         return read_dates(column, self.unknown, self.day_first)
 
-    def derived(self, values: Array) -> Mapping[str, Array]:
+    def derived(self, values: Array, name: str) -> Array:
+        if not name:
+            return self._within_range(values / DAY)
+        cycle, _, wave = name.partition(", ")
         days = np.floor(values / DAY)
-        weekday = (days + 3) % 7  # from Monday
-        series = {"": self._within_range(values / DAY)}
-        series["weekend"] = np.where(np.isnan(days), np.nan, weekday >= 5)
-        for name, turns in (("season", days / 365.2425), ("weekday", weekday / 7), ("hour", values / DAY - days)):
-            series |= {f"{name}, sine": np.sin(2 * np.pi * turns), f"{name}, cosine": np.cos(2 * np.pi * turns)}
-        return series
+        if cycle == "hour":
+            turns = values / DAY - days
+        else:
+            turns = days / 365.2425 if cycle == "season" else (days + 3) % 7 / 7
+        if cycle == "weekend":
+            return np.where(np.isnan(days), np.nan, turns >= 5 / 7)  # the week starts on Monday
+        return (np.sin if wave == "sine" else np.cos)(2 * np.pi * turns)
 
-    def fitted_to(self, source: Observed, target: Observed) -> Self:
-        form = super().fitted_to(source, target)
+    def finish(self, source: ValueCounts, target: ValueCounts) -> Self:
+        form = super().finish(source, target)
         if not form.parts:
             return form
-        days = source.known("")
+        days = np.sort(source.known()) / DAY
         ends = min(max(END_ROWS, len(days) // 100), len(days) // 2)
         if days[0] == days[-1]:
             return replace(form, parts=tuple(part for part in form.parts if part.name == "blank"))
@@ -170,37 +196,17 @@ def restore(features: Array, part: Part) -> Array:
     return np.copysign(np.abs(features) - beyond + np.expm1(beyond), features) * part.scale + part.centre
 
 
-def _fit_part(name: str, source: Observed, target: Observed) -> Part | None:
-    known = source.known(name)
+def _fit_part(name: str, known: Array, others: Array) -> Part | None:
+    """From sorted values of the source and of the target."""
     if known[0] < known[-1]:
         centre, scale = _centre_and_scale(known)
         # A blank is the mean, and so 0. No value is quite that, so trees can tell a blank even where it has no flag.
         centre += OFF_CENTRE * scale
         return Part(name, centre, centre, scale)
     # The source shows no scale. The target's will do, unless a few rows alone would set it.
-    others = target.known(name)
     if (others != known[0]).sum() < FEWEST_TARGET_ROWS or others[0] == others[-1]:
         return None
     return Part(name, float(known[0]), float(known[0]), float(f"{_centre_and_scale(others)[1]:.1g}"))
-
-
-def known_sample(values: Array) -> Array:
-    """Some of the values that are not NaN, sorted; all of them if the sample would hide that they vary."""
-    if len(values) > SAMPLE_ROWS and shows_scale(known := known_sample(values[scaling_rows(len(values))])):
-        return known
-    return np.sort(values[~np.isnan(values)]).astype(np.float64, copy=False)
-
-
-def scaling_rows(count: int) -> Array:
-    """The positions of the rows that set a series' scale, in no order, and perhaps repeated."""
-    if count <= SAMPLE_ROWS:
-        return np.arange(count)
-    # The golden ratio spreads the sample evenly, and keeps step with no pattern in the rows.
-    return (np.arange(SAMPLE_ROWS) * 0.6180339887498949 % 1 * count).astype(np.intp)
-
-
-def shows_scale(known: Array) -> bool:
-    return bool(len(known) >= 100 and known[0] < known[-1])
 
 
 def _centre_and_scale(ordered: Array) -> tuple[float, float]:

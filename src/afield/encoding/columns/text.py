@@ -12,24 +12,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from afield.arrays import Array, Matrix
-from afield.encoding.columns.vocabulary import (
-    ADDRESS,
-    CAPITALISED,
-    COMMON,
-    ONE_ROW_EACH,
-    PLAIN,
-    TWICE,
-    TermCounts,
-    Threshold,
-    aligned,
-    commonest,
-    merged,
-)
+from afield.encoding.columns import vocabulary
+from afield.encoding.columns.vocabulary import ADDRESS, CAPITALISED, COMMON, PLAIN, TermCounts, Threshold
 from afield.io.cells import UNKNOWN, as_text, is_among, mask, matches
-from afield.io.limits import MOST_WORDS
 from afield.io.table import Cells, Column
 from afield.numerics.matrices import unit_rows
 
+MOST_WORDS = 200_000  # a column; the commonest are kept
 # So few buckets that one in 64 of any list of words finds a feature, and a dictionary cannot list the rare words.
 BUCKETS_PER_WORD = 64
 TITLE_CASE = 0.8  # where this share of the words have capitals, those mark no names
@@ -80,23 +69,21 @@ class TextColumn:
         return _Split(self._text(cells)).held()
 
     def count(self, column: Column, people: Array | None) -> TermCounts:
-        parts = []
-        start = 0
+        counts = vocabulary.NO_TERMS
         for text in self._batches(column.cells):
             batch = _Split(text)
-            own = None if people is None else people[start : start + len(text)]
-            parts.append(TermCounts.of(batch.words, batch.writing(), *batch.held(), len(text), own))
-            start += len(text)
-        return merged(parts)
+            own = None if people is None else people[counts.rows : counts.rows + len(text)]
+            counts += TermCounts.of(batch.words, batch.writing(), *batch.held(), len(text), own)
+        return counts
 
-    def fitted_to(self, source: TermCounts, target: TermCounts, threshold: Threshold) -> Self:
+    def finish(self, source: TermCounts, target: TermCounts, threshold: Threshold) -> Self:
         """The same column with the words that these counts earn. A side's count that earns nothing leaves no trace."""
-        sides = aligned([source, target])
+        sides = vocabulary.aligned([source, target])
         is_name = _written_as_names(sides) | (threshold == COMMON)
         rows = np.zeros(len(is_name), np.intp)
-        for side, least in zip(sides, (TWICE, ONE_ROW_EACH), strict=True):
+        for side, least in zip(sides, (vocabulary.TWICE, vocabulary.ONE_ROW_EACH), strict=True):
             rows += side.holding * np.where(is_name, side.reach(COMMON), side.reach(least))
-        kept = commonest(rows, MOST_WORDS)
+        kept = vocabulary.commonest(rows, MOST_WORDS)
         is_spelled = (sides[0].reach(threshold) | sides[1].reach(threshold))[kept]
         spelled = kept[is_spelled]
         rare = kept[~is_spelled]
@@ -158,7 +145,8 @@ class _Split:
 def _written_as_names(sides: list[TermCounts]) -> Array:
     """Which words are only ever part of an address or a long number, or written with a capital."""
     writing = np.maximum(sides[0].writing, sides[1].writing)
-    is_title_case = sides[0].holding[writing == CAPITALISED].sum() > TITLE_CASE * sides[0].holding.sum()
+    holding = sides[0 if sides[0].rows else 1].holding
+    is_title_case = holding[writing == CAPITALISED].sum() > TITLE_CASE * holding.sum()
     return writing <= (ADDRESS if is_title_case else CAPITALISED)
 
 

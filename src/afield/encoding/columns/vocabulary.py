@@ -9,8 +9,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from afield.arrays import Array
-from afield.io.limits import FEWEST_PEOPLE
 from afield.io.table import Cells
+
+FEWEST_PEOPLE = 5  # no word or category is kept on the strength of fewer
 
 # How a term is written, from the most like a person's to the least.
 ADDRESS = 0
@@ -38,7 +39,7 @@ COMMON = Threshold(np.inf, 0.1)  # for terms that show signs of naming people
 
 @dataclass(frozen=True, eq=False)
 class TermCounts:
-    """The terms of one column, in the sources or in the target. Counts of parts add up exactly, with `merged`."""
+    """The terms of one column, in the sources or in the target. Counts of parts add up exactly."""
 
     terms: Cells
     holding: Array  # (terms,) how many rows hold each
@@ -51,6 +52,18 @@ class TermCounts:
         """From pairs of a term's position and a row that holds it."""
         holders = None if people is None else _few_holders(held, people[by_row])
         return cls(terms, np.bincount(held, minlength=len(terms)), writing, rows, holders)
+
+    def __add__(self, other: Self) -> Self:
+        """The counts of both sets of rows, with the terms in the order in which they first appear."""
+        if not self.rows:
+            return other
+        terms = pa.concat_arrays([self.terms, other.terms])
+        holding = np.append(self.holding, other.holding)
+        writing = np.append(self.writing, other.writing)
+        holders = None
+        if self.holders is not None and other.holders is not None:
+            holders = np.hstack([self.holders, other.holders + np.array([[len(self.terms)], [0]])])
+        return type(self)(terms, holding, writing, self.rows + other.rows, holders).over(pc.unique(terms))
 
     def over(self, terms: Cells) -> Self:
         """The same counts for another list of terms, which has all of these. A term that is listed twice adds up."""
@@ -68,25 +81,7 @@ class TermCounts:
         return np.bincount(self.holders[0], minlength=len(self.terms)) >= threshold.people
 
 
-def merged(parts: Sequence[TermCounts]) -> TermCounts:
-    """The counts of all these rows together, with the terms in the order in which they first appear."""
-    if len(parts) == 1:
-        return parts[0]
-    terms = pa.concat_arrays([pa.array([], pa.large_string()), *(part.terms for part in parts)])
-    starts = np.cumsum([0, *(len(part.terms) for part in parts)])
-    pairs = [
-        part.holders + np.array([[at], [0]])
-        for part, at in zip(parts, starts, strict=False)
-        if part.holders is not None
-    ]
-    joined = TermCounts(
-        terms,
-        np.concatenate([np.empty(0, np.intp), *(part.holding for part in parts)]),
-        np.concatenate([np.empty(0, np.intp), *(part.writing for part in parts)]),
-        sum(part.rows for part in parts),
-        np.hstack(pairs) if pairs else None,
-    )
-    return joined.over(pc.unique(terms))
+NO_TERMS = TermCounts(pa.array([], pa.large_string()), np.empty(0, np.intp), np.empty(0, np.intp), 0, None)
 
 
 def aligned(sides: Sequence[TermCounts]) -> list[TermCounts]:
