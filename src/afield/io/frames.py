@@ -82,11 +82,12 @@ def as_matrix(rows: Any, title: str) -> Matrix:
 
 def column_cells(values: Any) -> Cells:
     """A pandas or NumPy column as Arrow cells, without a copy where it holds plain numbers."""
+    if isinstance(values, pd.Series):  # which is slow to convert, for one row
+        values = values.to_numpy() if isinstance(values.dtype, np.dtype) else values.array
     if isinstance(values.dtype, pd.SparseDtype | pd.PeriodDtype | pd.IntervalDtype):
         values = np.asarray(values, dtype=None if isinstance(values.dtype, pd.SparseDtype) else object)
     if isinstance(values.dtype, np.dtype) and values.dtype.kind in "fiub":
-        values = values if values.dtype.itemsize <= 8 else values.astype(np.float64)
-        return pa.array(np.asarray(values, dtype=values.dtype.newbyteorder("=")))
+        return pa.array(np.asarray(values, values.dtype.newbyteorder("=") if values.itemsize <= 8 else np.float64))
     try:
         cells = pa.array(values, from_pandas=True)
         if not isinstance(getattr(cells.type, "value_type", cells.type), pa.BaseExtensionType):

@@ -63,6 +63,8 @@ def parse_numbers(text: Cells, decimal: str | None) -> tuple[Array, Array]:
 
 def shown_decimal(text: Cells) -> str | None:
     """The decimal mark that these strings show, if they show one only."""
+    if not may_hold(text, b".,"):
+        return None
     text = _tidied(text.filter(pa.array(matches(text, r"[^A-Za-z]*[.,][^A-Za-z]*"))))
     return _shown_mark(matches(text, _WITH_POINT), matches(text, _WITH_COMMA))
 

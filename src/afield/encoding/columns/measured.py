@@ -7,6 +7,7 @@ from itertools import product
 from typing import ClassVar, Self
 
 import numpy as np
+import pandas as pd
 
 from afield.arrays import Array
 from afield.io.cells import as_text, may_hold
@@ -88,12 +89,13 @@ class Measured(ABC):
         """The cells as floats, NaN where unknown."""
 
     def derived(self, values: Array, name: str) -> Array:
-        return values
+        """The series of the part with this name."""
+        return np.isnan(values) if name == "blank" else values
 
     def series(self, column: Column) -> list[Array]:
         """One series for each part."""
         values = self.values(column)
-        return [np.isnan(values) if part.name == "blank" else self.derived(values, part.name) for part in self.parts]
+        return [self.derived(values, part.name) for part in self.parts]
 
     def feature_names(self) -> list[str]:
         return [f"{self.name} ({part.name})" if part.name else self.name for part in self.parts]
@@ -133,15 +135,18 @@ class DateColumn(Measured):
     def values(self, column: Column) -> Array:
         return read_dates(column, self.unknown, self.day_first)
 
+    def series(self, column: Column) -> list[Array]:
+        rows, moments = pd.factorize(self.values(column), use_na_sentinel=False)  # dates repeat, and sines are slow
+        return [self.derived(moments, part.name)[rows] for part in self.parts]
+
     def derived(self, values: Array, name: str) -> Array:
-        if not name:
-            return self._within_range(values / DAY)
+        if name in ("", "blank"):
+            return np.isnan(values) if name else self._within_range(values / DAY)
         cycle, _, wave = name.partition(", ")
         days = np.floor(values / DAY)
-        if cycle == "hour":
-            turns = values / DAY - days
-        else:
-            turns = days / 365.2425 if cycle == "season" else (days + 3) % 7 / 7
+        turns = values / DAY - days if cycle == "hour" else days / 365.2425
+        if cycle.startswith("week"):
+            turns = (days + 3) % 7 / 7
         if cycle == "weekend":
             return np.where(np.isnan(days), np.nan, turns >= 5 / 7)  # the week starts on Monday
         return (np.sin if wave == "sine" else np.cos)(2 * np.pi * turns)
