@@ -4,6 +4,7 @@ import dataclasses
 import os
 import signal
 
+import dask
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
@@ -101,6 +102,22 @@ def test_sparse_words_with_labels_as_a_dask_series_and_an_empty_partition(client
     assert model.encoding.columns == ("note",)
     assert len(model.encoding.feature_names()) > 400
     assert_same_model(model, afield.fit(frame, frame["ill"], method="source"), frame)
+
+
+def test_a_group_in_the_index_and_an_ignored_column_of_lists(client):
+    target = target_in_wards("whole").dropna(subset="ward").sort_values("ward", kind="stable")
+    target["tags"] = [[city] for city in target["city"]]
+    with dask.config.set({"dataframe.convert-string": False}):
+        lazy = dd.from_pandas(target.set_index("ward"), 3, sort=False)
+    model = afield.fit(SOURCE, "disease", target=lazy, scheduler=client, **with_totals(target))
+    assert_same_model(model, afield.fit(SOURCE, "disease", target=target, **with_totals(target)))
+
+
+def test_a_column_that_holds_the_labels_given_is_no_feature(client):
+    rows = patients()
+    with pytest.warns(afield.AfieldWarning, match="'disease' holds the very labels"):
+        model = afield.fit(dd.from_pandas(rows, 2), rows["disease"].to_numpy(), method="source", scheduler=client)
+    assert "disease" not in model.encoding.columns
 
 
 def awkward(rows, seed):

@@ -98,7 +98,7 @@ def test_sound_rows_give_no_finding_even_of_one_class(saved, rows):
 @pytest.mark.parametrize(("blank_batches", "expected"), [(range(3), []), (range(3, 10), [("pulse", "blank")])])
 def test_every_batch_counts_alike(saved, blank_batches, expected):
     model = afield.load(saved)
-    check = ChangeCheck(model.encoding, model._contents.profiles)
+    check = ChangeCheck(model.encoding, model.contents.profiles)
     for batch in range(10):
         check.add(read_table(NEW.assign(pulse=np.nan) if batch in blank_batches else NEW))
     assert named(check.findings("the input")) == expected

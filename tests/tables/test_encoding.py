@@ -8,6 +8,7 @@ from scipy import sparse
 from sklearn.feature_extraction.text import TfidfVectorizer
 
 import afield
+from afield.encoding.columns.measured import NO_VALUES, ValueCounts, scaling_ranks
 from afield.encoding.features import ColumnOptions, fit_encoding
 from afield.encoding.kinds import SourceColumn, column_form
 from afield.io.reading import read_table
@@ -160,6 +161,28 @@ def test_the_target_adds_only_what_five_of_its_rows_have():
     assert "often" in weights
     assert "secret" not in weights
     assert weights["word"] < weights["old"] == weights["common"]
+
+
+def test_with_no_source_the_target_gives_the_columns_but_none_of_its_rare_words():
+    texts = ["a common word"] * 6 + ["secret word"] * 4
+    target = read_table({"x": range(10), "job": ["cook"] * 6 + ["spy"] * 4, "text": texts})
+    encoding = fit_encoding([], target, ColumnOptions({"text": "text", "x": "number"}))
+    assert encoding.feature_names() == ["x", "job = cook", "text: a", "text: common", "text: word"]
+
+
+@pytest.mark.parametrize("filled", [0.002, 0.5, 1])
+@pytest.mark.parametrize("varied", [0.0001, 1])
+def test_counts_of_values_add_up_to_the_same_wherever_the_rows_are_cut(filled, varied):
+    rng = np.random.default_rng(0)
+    values = np.where(rng.random(200_000) < varied, rng.normal(size=200_000), 0)
+    values[rng.random(len(values)) > filled] = np.nan
+    ranks = scaling_ranks(0, len(values), len(values))
+    whole = ValueCounts.of(values, ranks)
+    edges = np.sort(rng.integers(len(values), size=5))
+    added = sum(map(ValueCounts.of, np.split(values, edges), np.split(ranks, edges)), NO_VALUES)
+    assert added.blanks == np.isnan(values).sum()
+    np.testing.assert_equal(np.sort(added.known()), np.sort(whole.known()))
+    assert (np.ptp(whole.known()) > 0) == (np.nanmax(values) > np.nanmin(values))
 
 
 @pytest.mark.parametrize("store", [np.asarray, sparse.coo_matrix])

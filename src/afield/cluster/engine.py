@@ -21,11 +21,11 @@ from afield.fitting.inputs import Reader
 from afield.io.frames import with_index_columns
 from afield.io.options import Reading
 from afield.io.reading import checked_reading
-from afield.io.roles import column_names_in
 from afield.io.table import Table
 from afield.problem.known import as_several, read_stacked
 from afield.problem.partitions import is_remote
 from afield.problem.problem import Problem
+from afield.problem.roles import column_names_in
 
 MOST_GATHERED_BYTES = 2 * 10**9
 
@@ -49,10 +49,8 @@ class ClusterEngine(Engine):
             return stacked_features(encoding, tables)
         own = own_encoding(encoding)
         if not isinstance(own, TableEncoding):
-            raise InputError(
-                "On a cluster, columns match by name, but the source, or what the base was fitted on, is an array. "
-                "Give it as a frame or a file."
-            )
+            cause = "the source is an array" if own is encoding else "the base was fitted on an array"
+            raise InputError(f"On a cluster, columns match by name, but {cause}. Use a frame or a file.")
         width = len(encoding.feature_names())
         if not own.sparse:
             return remote_features(encoding, tables, width)

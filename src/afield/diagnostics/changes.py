@@ -12,8 +12,7 @@ from afield.encoding.columns.measured import DateColumn, NumberColumn
 from afield.encoding.columns.vocabulary import FEWEST_PEOPLE
 from afield.encoding.encoding import AnyColumn, Encoding, TableEncoding
 from afield.errors import InputError
-from afield.io.cells import NO_NUMBER, UNKNOWN, as_text, is_among
-from afield.io.roles import distinct_values
+from afield.io.cells import NO_NUMBER, UNKNOWN, as_text, distinct_values, is_among
 from afield.io.table import Column, Table
 
 SAMPLE_ROWS = 1000

@@ -12,21 +12,14 @@ import numpy as np
 
 from afield.arrays import Array, Matrix
 from afield.encoding.columns.category import CategoryColumn
-from afield.encoding.columns.measured import (
-    FEWEST_TARGET_ROWS,
-    NO_VALUES,
-    Measured,
-    NumberColumn,
-    ValueCounts,
-    scaling_ranks,
-)
+from afield.encoding.columns.measured import FEWEST_TARGET_ROWS, NO_VALUES, Measured, ValueCounts, scaling_ranks
 from afield.encoding.columns.text import TextColumn
 from afield.encoding.columns.vocabulary import COMMON, MANY_ROWS_EACH, NO_TERMS, ONE_ROW_EACH, Threshold
 from afield.encoding.encoding import Encoding, MatrixEncoding, TableEncoding, table_matrix
 from afield.encoding.kinds import KINDS, Form, SourceColumn, column_form
 from afield.encoding.people import SourceSample
 from afield.errors import InputError, listing
-from afield.io.roles import distinct_values
+from afield.io.cells import distinct_values
 from afield.io.table import Column, Table
 from afield.messages import note
 from afield.names import name_key, name_text
@@ -147,7 +140,7 @@ def _settle_kinds(
     for name, target_place, *own in zip(names, target_places, *places, strict=True):
         column = SourceColumn(sources, own)
         form = column_form(column, kinds.get(name), unknown.get(name, ()))
-        if form is None or (isinstance(form, NumberColumn) and name not in kinds and sample.numbers_people(column)):
+        if form is None or (isinstance(form, Measured) and name not in kinds and sample.numbers_people(column)):
             identifiers.append(name)
             continue
         threshold = ONE_ROW_EACH

@@ -11,9 +11,8 @@ import pyarrow as pa
 
 from afield.arrays import Array
 from afield.errors import InputError, listing
-from afield.io.cells import is_unknown_name, matches
+from afield.io.cells import distinct_values, is_unknown_name, matches
 from afield.io.numbers import parse_numbers
-from afield.io.roles import distinct_values
 from afield.io.table import Column, Table
 from afield.messages import note, warn
 from afield.names import match_names, name_key, name_text

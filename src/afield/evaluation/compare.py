@@ -18,13 +18,13 @@ from afield.evaluation.trials import Bench, Outcome
 from afield.fitting.inputs import Source, as_sources, read_source
 from afield.fitting.preparation import domain_aliases
 from afield.io.options import Reading
-from afield.io.roles import column_names_in, copied_column, given_values, loaded, named_columns, role_values
 from afield.io.table import match_columns
 from afield.learners.parameters import check_choice, check_count
 from afield.messages import gather_messages, note, warn
 from afield.names import distinct_names, join_names
 from afield.privacy.grouping import GROUPINGS
 from afield.privacy.noise import DEFAULT_EPSILON
+from afield.problem.roles import column_names_in, copied_column, given_values, loaded, named_columns, role_values
 
 DEFAULT_METHODS = ("auto", "exemplars", "dam", "multistlp")
 DEFAULT_SIZES = (10, 30, 100)

@@ -11,11 +11,11 @@ from afield.evaluation.with_labels import LabelEvaluation, score_on_labels
 from afield.evaluation.with_totals import TotalsEvaluation, score_on_totals
 from afield.io.frames import column_cells, is_path
 from afield.io.options import Reading
-from afield.io.roles import column_names_in, given_values, loaded, warn_if_out_of_order
 from afield.io.table import Column
 from afield.messages import warn
 from afield.model.model import Model, load
 from afield.numerics.matrices import softmax
+from afield.problem.roles import column_names_in, given_values, loaded, warn_if_out_of_order
 from afield.progress import track
 
 

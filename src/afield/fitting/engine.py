@@ -11,11 +11,11 @@ from afield.errors import InputError
 from afield.fitting.inputs import Reader
 from afield.io.files import PARQUET
 from afield.io.frames import is_dask_frame, is_path
-from afield.io.roles import loaded
 from afield.io.table import Table
 from afield.numerics.matrices import stack_rows
 from afield.problem.known import read_stacked
 from afield.problem.problem import Problem
+from afield.problem.roles import loaded
 
 
 class Engine:

@@ -15,12 +15,12 @@ from afield.fitting.learning import asks_for_source_rows, learn, make_estimator,
 from afield.fitting.preparation import prepare
 from afield.io.frames import is_path
 from afield.io.options import Reading
-from afield.io.roles import column_names_in, copied_column
 from afield.learners.base import Learner
 from afield.messages import gather_messages, note, warn
 from afield.model.model import Contents, Model
 from afield.problem.known import as_several
 from afield.problem.problem import Problem
+from afield.problem.roles import column_names_in, copied_column
 from afield.totals.groupings import as_tables
 
 FEW_GROUPS = 100

@@ -17,7 +17,12 @@ from afield.io.cells import is_unknown_name
 from afield.io.frames import column_cells
 from afield.io.options import Reading
 from afield.io.reading import read_table
-from afield.io.roles import (
+from afield.io.table import Column, Table, match_columns
+from afield.messages import note, warn
+from afield.names import distinct_names, name_key, name_text
+from afield.problem.classes import named_by_user, typed_names
+from afield.problem.known import as_several, group_columns, has_column, read_stacked, read_weights
+from afield.problem.roles import (
     column_holding,
     column_names_in,
     copied_column,
@@ -26,11 +31,6 @@ from afield.io.roles import (
     role_values,
     warn_if_out_of_order,
 )
-from afield.io.table import Column, Table, match_columns
-from afield.messages import note, warn
-from afield.names import distinct_names, name_key, name_text
-from afield.problem.classes import named_by_user, typed_names
-from afield.problem.known import as_several, group_columns, has_column, read_stacked, read_weights
 from afield.totals.groupings import Grouping
 from afield.totals.reading import read_groupings
 

@@ -1,6 +1,7 @@
 """Cells as text: their distinct values, which of them mean unknown, and keeping them from becoming formulas."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -55,6 +56,16 @@ def distinct_text(cells: Cells) -> tuple[Array, Cells]:
     """Each row's position among the column's distinct strings, and those strings, trimmed."""
     encoded = pc.dictionary_encode(as_text(cells))
     return encoded.indices.to_numpy(), pc.utf8_trim_whitespace(encoded.dictionary)
+
+
+def distinct_values(cells: Cells) -> tuple[Array, list[Any]]:
+    """Each row's position among the column's distinct values, and those values: numbers, strings or None."""
+    if not is_numeric(cells) or pa.types.is_null(cells.type) or pa.types.is_duration(cells.type):
+        cells = as_text(cells)
+    elif pa.types.is_decimal(cells.type):
+        cells = pc.cast(cells, pa.float64())
+    encoded = pc.dictionary_encode(cells.combine_chunks() if isinstance(cells, pa.ChunkedArray) else cells, "encode")
+    return encoded.indices.to_numpy(), encoded.dictionary.to_pylist()
 
 
 def mask(flags: Cells) -> Array:

@@ -20,7 +20,6 @@ from afield.errors import InputError
 from afield.io.frames import is_dask_frame, is_path
 from afield.io.options import Reading
 from afield.io.reading import read_batches
-from afield.io.roles import column_names_in, column_values, loaded, warn_if_out_of_order
 from afield.io.table import Table
 from afield.messages import note
 from afield.model.archive import read_archive, write_archive
@@ -31,6 +30,7 @@ from afield.outputs import check_outputs
 from afield.predictors.base import SOURCE_ROWS, TARGET_ROWS, Predictor, scores_of_each
 from afield.predictors.foreign import Foreign
 from afield.problem.known import as_several, group_columns, has_column, read_stacked, read_weights
+from afield.problem.roles import column_names_in, column_values, loaded, warn_if_out_of_order
 from afield.progress import track
 from afield.totals.groupings import match_groupings
 from afield.totals.groups import Groups

@@ -13,10 +13,10 @@ from afield.errors import InputError, listing
 from afield.io.cells import is_unknown_name
 from afield.io.options import Reading
 from afield.io.reading import read_table
-from afield.io.roles import column_names_in, named_columns, role_values
 from afield.messages import note, warn
 from afield.names import PART_SEPARATOR, distinct_names, find_name, match_names, name_key, name_text
 from afield.privacy.label_copies import refuse_label_as_group
+from afield.problem.roles import column_names_in, named_columns, role_values
 
 
 @dataclass(frozen=True, eq=False)

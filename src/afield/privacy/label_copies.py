@@ -8,9 +8,9 @@ from scipy.special import entr
 from afield.arrays import Array
 from afield.errors import InputError
 from afield.io.frames import column_cells
-from afield.io.roles import column_holding, copied_column, named_columns, role_values
 from afield.io.table import Table
 from afield.numerics.matrices import group_sums
+from afield.problem.roles import column_holding, copied_column, named_columns, role_values
 
 # Of normalised mutual information. Of two even classes, a copy with 5% of errors has 0.7, and so has one that splits
 # each class in two. A dozen groups of similar rows, which are no secret, have under 0.45 however pure they are.

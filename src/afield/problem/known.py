@@ -13,9 +13,9 @@ from afield.io.cells import as_text
 from afield.io.frames import column_cells, is_path
 from afield.io.numbers import read_numbers
 from afield.io.reading import read_table
-from afield.io.roles import column_values, given_values, named_columns
 from afield.io.table import Column, Table
 from afield.numerics.matrices import stack_rows
+from afield.problem.roles import column_values, given_values, named_columns
 
 
 def as_several(rows: Any) -> list[Any]:

@@ -11,8 +11,7 @@ import pyarrow as pa
 from afield.arrays import Array
 from afield.encoding.columns import vocabulary
 from afield.encoding.columns.vocabulary import ADDRESS, ONE_ROW_EACH, PLAIN, TermCounts, Threshold
-from afield.io.cells import UNKNOWN, matches
-from afield.io.roles import distinct_values
+from afield.io.cells import UNKNOWN, distinct_values, matches
 from afield.io.table import Column
 from afield.names import name_key, name_text
 

@@ -51,16 +51,14 @@ class ValueCounts:
         blanks = len(values) - int(np.count_nonzero(is_known))
         kept = np.flatnonzero(is_known & (ranks < 1))
         varies = len(kept) and np.ptp(values[kept]) > 0
-        extremes = values[:0] if varies else np.sort(values[is_known])
+        extremes = values[:0] if varies else _ends(values[is_known])
         if len(kept) < min(FEWEST_SCALING_VALUES, len(values) - blanks):
             kept = np.flatnonzero(is_known)[np.argsort(ranks[is_known])[:FEWEST_SCALING_VALUES]]
-        extremes = np.delete(extremes, slice(FEWEST_TARGET_ROWS, -FEWEST_TARGET_ROWS))
         return cls(len(values), blanks, values[kept].astype(np.float64), ranks[kept], extremes)
 
     def __add__(self, other: Self) -> Self:
         both = self.of(np.append(self.sample, other.sample), np.append(self.ranks, other.ranks))
-        extremes = np.sort(np.append(self.extremes, other.extremes))
-        extremes = np.delete(extremes, slice(FEWEST_TARGET_ROWS, -FEWEST_TARGET_ROWS))
+        extremes = _ends(np.append(self.extremes, other.extremes))
         return replace(both, rows=self.rows + other.rows, blanks=self.blanks + other.blanks, extremes=extremes)
 
     def known(self) -> Array:
@@ -69,6 +67,10 @@ class ValueCounts:
 
 
 NO_VALUES = ValueCounts(0, 0, np.empty(0), np.empty(0), np.empty(0))
+
+
+def _ends(values: Array) -> Array:
+    return np.delete(np.sort(values), slice(FEWEST_TARGET_ROWS, -FEWEST_TARGET_ROWS))
 
 
 def scaling_ranks(start: int, count: int, total: int) -> Array:
@@ -193,12 +195,6 @@ def standardise(series: Sequence[Array], parts: Sequence[Part], out: Array) -> N
         far = np.flatnonzero(np.abs(flat) > LINEAR_RANGE)
         flat[far] = np.copysign(LINEAR_RANGE + np.log1p(np.abs(flat[far]) - LINEAR_RANGE), flat[far])
         out[start : start + step] = block.T
-
-
-def restore(features: Array, part: Part) -> Array:
-    """The values that `standardise` turned into these features."""
-    beyond = np.maximum(np.abs(features) - LINEAR_RANGE, 0)
-    return np.copysign(np.abs(features) - beyond + np.expm1(beyond), features) * part.scale + part.centre
 
 
 def _fit_part(name: str, known: Array, others: Array) -> Part | None:

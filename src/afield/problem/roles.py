@@ -1,16 +1,14 @@
-"""Columns that are not features: the domain and the group, given by name or as one value a row."""
+"""Columns that are not features: the label, the domain, the group and the like, given by name or as one value a row."""
 
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
-import pyarrow.compute as pc
 
 from afield.arrays import Array
 from afield.errors import InputError
-from afield.io.cells import as_text, is_numeric
+from afield.io.cells import as_text, distinct_values
 from afield.io.frames import column_cells, is_path
 from afield.io.matrix_files import load_arrays
 from afield.io.table import Cells, Column, Table
@@ -86,16 +84,6 @@ def given_values(values: Any, rows: int, what: str) -> Array:
             f"{what} must be a column's name, or one value for each of {rows} rows, but its shape is {array.shape}."
         )
     return array.ravel()
-
-
-def distinct_values(cells: Cells) -> tuple[Array, list[Any]]:
-    """Each row's position among the column's distinct values, and those values: numbers, strings or None."""
-    if not is_numeric(cells) or pa.types.is_null(cells.type) or pa.types.is_duration(cells.type):
-        cells = as_text(cells)
-    elif pa.types.is_decimal(cells.type):
-        cells = pc.cast(cells, pa.float64())
-    encoded = pc.dictionary_encode(cells.combine_chunks() if isinstance(cells, pa.ChunkedArray) else cells, "encode")
-    return encoded.indices.to_numpy(), encoded.dictionary.to_pylist()
 
 
 def column_values(column: Column) -> Array:
