@@ -7,6 +7,7 @@ from afield.errors import AfieldWarning, InputError
 
 if TYPE_CHECKING:
     from afield.totals.totals import Totals as Totals
+    from afield.totals.totals import TotalsTable as TotalsTable
 
 __version__ = "0.1.0"
 
@@ -21,6 +22,7 @@ _HOMES = {
     "SourceOnlyClassifier": "afield.learners.source.estimator",
     "TallyClassifier": "afield.learners.tally.estimator",
     "Totals": "afield.totals.totals",
+    "TotalsTable": "afield.totals.totals",
     "as_totals": "afield.totals.totals",
     "compare": "afield.evaluation.compare",
     "embed": "afield.embedding.embed",

@@ -6,8 +6,8 @@ import pytest
 
 from afield import AfieldWarning, InputError, Totals, as_totals
 from afield.messages import gather_messages
+from afield.totals.counts import share_remainder
 from afield.totals.groups import match_groups, new_classes
-from afield.totals.suppression import share_remainder
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -141,8 +141,9 @@ def test_a_class_that_only_the_totals_name_is_accepted_if_they_need_it(counts):
 
 @pytest.mark.parametrize("column", [[4, 4, 4], [0, 0, 0]])
 def test_a_column_that_the_totals_do_not_need_is_no_class(column):
-    with pytest.raises(InputError, match="unknown classes: 'beds'"):
-        new_classes(GROUP, Totals(tuple("abc"), (*TWO, "beds"), np.column_stack([COUNTS, column])), TWO)
+    totals = Totals(tuple("abc"), (*TWO, "beds"), np.column_stack([COUNTS, column]))
+    assert new_classes(GROUP, totals, TWO) == ()
+    np.testing.assert_allclose(match_groups(GROUP, totals, TWO).counts, COUNTS)
 
 
 def test_one_suppressed_cell_is_settled_by_the_remainder():

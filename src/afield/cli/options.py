@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -10,6 +10,7 @@ from afield.errors import InputError
 
 FILES = "How files are written (worked out from each file unless given)"
 COLUMNS = "Columns"
+TOTALS = "How the totals are laid out (worked out from their numbers unless given)"
 
 Group = Annotated[
     list[str] | None,
@@ -18,6 +19,19 @@ Group = Annotated[
 TotalsFile = Annotated[
     list[Path] | None,
     typer.Option("--totals", metavar="FILE", help="Each group's class totals. Repeat it for more groups or groupings."),
+]
+Count = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="[CLASS=]COLUMN", help="The column of counts; repeat it for a column a class.", rich_help_panel=TOTALS
+    ),
+]
+Denominator = Annotated[
+    str | None, typer.Option(metavar="COLUMN", help="What the counts are out of.", rich_help_panel=TOTALS)
+]
+Where = Annotated[
+    list[str] | None,
+    typer.Option(metavar="COLUMN=VALUE", help="Read only these rows. Repeatable.", rich_help_panel=TOTALS),
 ]
 Weight = Annotated[str | None, typer.Option(metavar="COLUMN", help="How many people each row stands for.")]
 Positive = Annotated[str | None, typer.Option(metavar="CLASS", help="The class that --threshold applies to.")]
@@ -63,6 +77,19 @@ def by_column(pairs: Sequence[str] | None, option: str) -> dict[str, list[str]]:
             raise InputError(f"{option} takes a column and a value, as COLUMN=VALUE, not {pair!r}.")
         values.setdefault(column, []).append(value)
     return values
+
+
+def totals_tables(
+    files: list[Path] | None, count: list[str] | None, denominator: str | None, where: list[str] | None
+) -> Any:
+    """--totals with the options that go with it, as the library's `totals`."""
+    if not files:
+        if count or denominator or where:
+            raise InputError("--count, --denominator and --where say how to read totals. Give those with --totals.")
+        return None
+    from afield.totals.totals import TotalsTable
+
+    return TotalsTable(files, count=count, denominator=denominator, where=by_column(where, "--where"))
 
 
 def kinds_by_column(pairs: Sequence[str] | None) -> dict[str, str]:

@@ -22,6 +22,7 @@ from afield.problem.known import as_several
 from afield.problem.problem import Problem
 from afield.problem.roles import column_names_in, copied_column
 from afield.totals.groupings import as_tables
+from afield.totals.totals import TotalsTable
 
 FEW_GROUPS = 100
 
@@ -86,7 +87,7 @@ def fit(
     options = ColumnOptions(kinds or {}, unknown or {})
     ignore = [] if ignore is None else [ignore] if isinstance(ignore, str | int) else list(ignore)
     inputs = [*as_several(source), *as_several(target)]
-    files = tuple(Path(path).resolve() for path in (*inputs, *(totals or ())) if is_path(path))
+    files = tuple(Path(path).resolve() for path in (*inputs, *_totals_files(totals)) if is_path(path))
     given = read_base(base)
     earlier = None if given is None else given.contents
     with engine_for(inputs, scheduler, name, estimator) as engine, gather_messages() as messages, _within_memory(name):
@@ -178,6 +179,14 @@ def _within_memory(method: str) -> Iterator[None]:
             f"There is not enough memory to fit {method!r} to these rows. {error} "
             "Leave columns out with --ignore, fit on a sample, or use the method 'source' or 'tally'."
         ) from error
+
+
+def _totals_files(totals: Any) -> list[Any]:
+    return [
+        each
+        for table in as_tables(totals)
+        for each in as_tables(table.table if isinstance(table, TotalsTable) else table)
+    ]
 
 
 def _warn_of_few_groups(problem: Problem) -> None:

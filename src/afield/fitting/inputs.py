@@ -162,7 +162,7 @@ def read_target(
     classes = sorted(set(source.labels.tolist())) or named_by_user(list(base.scores) if base else [], known)
     if base is not None and base.classes is not None:
         classes = base.classes.tolist()
-    groupings = read_groupings(columns, totals, classes, source.label, reading)
+    groupings = read_groupings(columns, totals, classes, source.label, reading, weights)
     has_ids = has_column(id, table) or (id is not None and not source.tables)
     if isinstance(id, list | tuple) and column_names_in(id):
         has_ids |= all(has_column(name, table) for name in id)

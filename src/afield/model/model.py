@@ -163,7 +163,7 @@ class Model:
             note(f"Each row stands for as many people as {weight!r} says, as in the fit.")
         weights = None if weight is None else read_weights(weight, known)
         columns = {} if group is None else group_columns(group, known)
-        paired = read_groupings(columns, totals, self.classes_.tolist(), self.diagnostics.label, reading)
+        paired = read_groupings(columns, totals, self.classes_.tolist(), self.diagnostics.label, reading, weights)
         groupings = match_groupings(paired, self.classes_, weights)
         has_totals = np.any([groups.index >= 0 for groups in groupings], axis=0)
         kept = {name: column_values(known.column(name)) for name in keep}

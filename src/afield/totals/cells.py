@@ -36,10 +36,11 @@ class Numbers:
 
 
 def read_cells(cells: Array, decimal: str | None) -> Numbers:
-    """Read a 2-D array of text. Each distinct cell is read once, and all of them settle the decimal mark."""
+    """Read an array of numbers and text. Each distinct text is read once, and all of them settle the decimal mark."""
     codes, distinct = pd.factorize(cells.ravel())
     codes = codes.reshape(cells.shape)
-    texts = [_REMARK.sub("", text.casefold()) for text in distinct]
+    is_number = np.array([not isinstance(cell, str) for cell in distinct], dtype=bool)
+    texts = [_REMARK.sub("", cell.casefold()) if isinstance(cell, str) else "" for cell in distinct]
     bounds = [_bounds(text) for text in texts]
     parts = pa.array([*texts, *(bound[0] for bound in bounds), *(bound[1] for bound in bounds)], pa.large_string())
     numbers, is_ambiguous = parse_numbers(parts, decimal)
@@ -51,6 +52,7 @@ def read_cells(cells: Array, decimal: str | None) -> Numbers:
         if not is_percent.any() and "e" not in example and not _are_decimals(numbers[codes]):
             note(f"In the totals, the {mark!r} in numbers such as 1{mark}234 was read as a thousands separator.")
             numbers = parse_numbers(parts, other)[0]
+    numbers[: len(distinct)][is_number] = distinct[is_number]
     values, least, most = numbers.reshape(3, -1)
     is_hidden = np.array([text in NO_NUMBER or bool(_HIDDEN.fullmatch(text)) for text in texts], dtype=bool)
     is_unreadable = np.isnan(values) & np.isnan(least) & np.isnan(most) & ~is_hidden

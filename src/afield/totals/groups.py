@@ -1,5 +1,6 @@
 """Totals matched to the target's rows."""
 
+from collections import defaultdict
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -9,13 +10,9 @@ from afield.arrays import Array
 from afield.errors import InputError, listing
 from afield.messages import note, warn
 from afield.names import distinct_names, match_names, name_key, name_text
-from afield.totals.class_columns import ClassColumns, names_a_denominator, noise_reach, read_columns, unknown_classes
-from afield.totals.spellings import with_other_spellings
-from afield.totals.suppression import range_variance, share_remainder
-from afield.totals.totals import Totals, names_a_sum
-
-# Shares may miss 1 by this much, or by as much as their rounding explains.
-SHARE_TOLERANCE = 0.03
+from afield.totals.counts import add_up, class_counts, other_columns, unknown_classes
+from afield.totals.headings import names_a_denominator, names_a_sum
+from afield.totals.totals import Totals
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,141 +66,111 @@ class Groups:
 
 
 def match_groups(group: Array, totals: Totals, classes: Array, weights: Array | None = None) -> Groups:
-    """Match each row's group, and the classes, to the totals by name, and scale the totals to the groups' rows."""
-    index, kept, sizes, without_totals = _match_rows(group, totals, weights)
-    table = read_columns(totals, kept, sizes, classes)
-    if table.new_classes:
-        raise unknown_classes(table.new_classes, classes)
-    counts, variance = (_noisy_counts if totals.noise else _scaled_counts)(table, sizes, totals, kept)
-
-    usable = ~np.isnan(counts).any(axis=1)
+    """Match each row's group, and the classes, to the totals by name, and scale the totals to the groups' people."""
+    index, own, sizes, ungrouped, rowless = _match_rows(group, totals, weights)
+    counts, variance = class_counts(own, sizes, classes)
+    usable = ~np.isnan(counts.sum(axis=1))
     if not usable.any():
-        raise InputError(f"The totals of every group are zero or unknown: {totals.quote(kept)}. Give some counts.")
-    without_totals += [totals.groups[position] for position in kept[~usable]]
-    if (spare := _rowless(totals, index)).size:
-        note(f"The totals of group {totals.quote(spare)} have no rows here, and are skipped.", quotes_target=True)
-    if without_totals:
-        names = listing(map(name_text, without_totals))
-        note(f"Group {names} has no totals, so its rows count as ungrouped.", quotes_target=True)
-    positions = np.full(len(totals.groups) + 1, -1)
-    positions[kept[usable]] = np.arange(usable.sum())
-    used = tuple(totals.groups[position] for position in kept[usable].tolist())
-    return Groups(used, positions[index], counts[usable], variance[usable], weights)
+        raise InputError(f"The totals of every group are zero or unknown: {own.quote(~usable)}. Give some counts.")
+    if rowless.any():
+        note(f"The totals of group {totals.quote(rowless)} have no rows here, and are skipped.", quotes_target=True)
+    if ungrouped := [*ungrouped, *(name_text(own.groups[place]) for place in np.flatnonzero(~usable))]:
+        note(f"Group {listing(ungrouped)} has no totals, so its rows count as ungrouped.", quotes_target=True)
+    names = tuple(own.groups[place] for place in np.flatnonzero(usable))
+    return Groups(names, _renumbered(index, usable), counts[usable], variance[usable], weights)
 
 
 def named_classes(group: Array, totals: Totals, weights: Array | None = None) -> list[Any]:
-    """The columns that are classes, where nothing else names those: all but a denominator or a sum."""
-    _, kept, sizes, _ = _match_rows(group, totals, weights)
-    cells = totals.counts[kept]
-    columns = [column for column, name in enumerate(totals.classes) if not names_a_denominator(name)]
-    for column in columns if len(columns) > 1 else ():
-        is_sum = len(columns) > 2 and np.allclose(2 * cells[:, column], cells[:, columns].sum(axis=1))
-        if is_sum or np.allclose(cells[:, column], sizes):
-            return [totals.classes[other] for other in columns if other != column]
-    return [totals.classes[column] for column in columns]
+    """The columns that are classes, where nothing else names those. One is none if the rest add up without it."""
+    _, own, sizes, *_ = _match_rows(group, totals, weights)
+    columns = other_columns(own, sizes, np.empty(0, dtype=int))
+    if len(columns) > 2 and add_up(own, sizes, columns).mean() <= 0.5:
+        subsets = ([other for other in columns if other != column] for column in reversed(columns))
+        columns = next((rest for rest in subsets if add_up(own, sizes, rest).all()), columns)
+    if not columns:
+        raise InputError(f"The totals' columns {listing(own.classes)} name no class. Give a column for each.")
+    return [own.classes[column] for column in columns]
 
 
 def new_classes(group: Array, totals: Totals, classes: Array, weights: Array | None = None) -> tuple[Any, ...]:
     """The classes that only the totals name, as labels of the same type as `classes`.
 
-    One is accepted only if the totals cover every class given, and add up with it but not without it.
+    They are accepted only if the totals cover every class given, and add up with them but not without them. Noise
+    hides whether a rare class is needed.
     """
-    if (match_names(totals.classes, classes) >= 0).all():
+    columns = match_names(classes, totals.classes)
+    if (columns < 0).any() or len(columns) == len(totals.classes):
         return ()
-    _, kept, sizes, _ = _match_rows(group, totals, weights)
-    names = read_columns(totals, kept, sizes, classes).new_classes
+    _, own, sizes, *_ = _match_rows(group, totals, weights)
+    others = other_columns(own, sizes, columns)
+    is_needed = others and (own.noise or not add_up(own, sizes, columns).all())
+    if not is_needed or not add_up(own, sizes, [*columns, *others]).all():
+        return ()
+    names = [own.classes[column] for column in others]
     kind = type(np.asarray(classes).tolist()[0])
-    if not names:
-        return ()
     if kind is not str and (kind not in (int, float) or not all(name_key(n).lstrip("-").isdecimal() for n in names)):
         raise unknown_classes(names, classes)
     note(f"The source has no row of class {listing(names)}, so it is learnt from the totals alone.")
     return tuple(name_text(name) if kind is str else kind(name_key(name)) for name in names)
 
 
-def _match_rows(group: Array, totals: Totals, weights: Array | None) -> tuple[Array, Array, Array, list[Any]]:
-    """Each row's position in the totals or -1; the positions with people; their sizes; the groups with no totals."""
+def _match_rows(group: Array, totals: Totals, weights: Array | None) -> tuple[Array, Totals, Array, list[str], Array]:
+    """Each row's group or -1, among those with people; their totals and sizes; and what is left over on each side."""
     codes, names = distinct_names(group)
     members, owners = totals.member_names()
     positions = np.append(owners, -1)[match_names(names, members)]
-    positions = with_other_spellings(positions, names, np.bincount(codes + 1, weights, len(names) + 1)[1:], totals)
-    index = np.append(positions, -1)[codes]
-    sizes = np.bincount(index + 1, weights, len(totals.groups) + 1)[1:]
-    without_totals = [names[code] for code in np.flatnonzero(positions < 0) if name_text(names[code])]
-    rowless = _rowless(totals, index)
-    # Published totals often cover more groups than the rows do. But names left over on both sides look misspelt.
-    if (len(rowless) and without_totals) or not sizes.any():
-        unknown = totals.quote(rowless if len(rowless) else np.arange(len(sizes)))
-        spare = f" The rows have group {listing(map(name_text, without_totals))} instead." if without_totals else ""
-        remedy = "Correct the names, or remove these groups from the totals."
-        if (match_names(without_totals, totals.classes) >= 0).sum() > max(1, len(without_totals) / 2):
-            remedy = "If the totals have a column for each group, transpose them: they need a row for each."
-        raise InputError(f"The totals name unknown groups, which have no rows: {unknown}.{spare} {remedy}")
-    kept = np.flatnonzero(sizes)
-    return index, kept, sizes[kept], without_totals
-
-
-def _rowless(totals: Totals, index: Array) -> Array:
-    """The positions of the groups that count someone, but have no rows."""
+    people = np.bincount(codes + 1, weights, len(names) + 1)[1:]
+    if (positions < 0).any():
+        positions = _with_other_spellings(positions, names, people, totals)
+    sizes = np.bincount(positions + 1, people, len(totals.groups) + 1)[1:]
+    ungrouped = [name_text(names[code]) for code in np.flatnonzero(positions < 0) if name_text(names[code])]
     is_filled = np.nan_to_num(totals.counts) != 0
     if totals.ranges is not None:
         is_filled |= np.isnan(totals.counts) & (totals.ranges != (0, np.inf)).any(axis=2)
-    has_rows = np.bincount(index + 1, minlength=len(totals.groups) + 1)[1:] > 0
-    rowless = np.flatnonzero(~has_rows & is_filled.any(axis=1) & (not totals.spare_groups))
-    return rowless[[not names_a_sum(totals.groups[position]) for position in rowless]]
+    rowless = is_filled.any(axis=1) & ~np.isin(np.arange(len(sizes)), positions) & (not totals.spare_groups)
+    rowless[rowless] = [not names_a_sum(totals.groups[position]) for position in np.flatnonzero(rowless)]
+    # Published totals often cover more groups than the rows do. But names left over on both sides look misspelt.
+    if (rowless.any() and ungrouped) or not sizes.any():
+        unknown = totals.quote(rowless if rowless.any() else sizes == 0)
+        spare = f" The rows have group {listing(ungrouped)} instead." if ungrouped else ""
+        remedy = "Correct the names, or remove these groups from the totals."
+        if (match_names(ungrouped, totals.classes) >= 0).sum() > max(1, len(ungrouped) / 2):
+            remedy = "If the totals have a column for each group, transpose them: they need a row for each."
+        raise InputError(f"The totals name unknown groups, which have no rows: {unknown}.{spare} {remedy}")
+    index = _renumbered(np.append(positions, -1)[codes], sizes > 0)
+    return index, totals.of_groups(sizes > 0), sizes[sizes > 0], ungrouped, rowless
 
 
-def _noisy_counts(table: ClassColumns, sizes: Array, totals: Totals, kept: Array) -> tuple[Array, Array]:
-    """Counts shifted equally to sum to the group's rows: never clipped, and never rescaled."""
-    classes = table.least.shape[1]
-    sums = table.least.sum(axis=1)
-    # A release of two classes writes one as the remainder, so that most groups agree to the row.
-    is_remainder = classes == 2 and np.sum(sums == sizes) >= max(3, 0.7 * len(sizes))
-    is_off_overall = abs(sums.sum() - sizes.sum()) > noise_reach(totals.noise * table.least.size)
-    disagree = np.abs(sums - sizes) > (0 if is_remainder or is_off_overall else table.slack)
-    _say_disagreement(disagree, sums, sizes, totals, kept, "Noisy counts are never rescaled, so these count for less")
-    shifts = (sizes - sums) / classes
-    variance = totals.noise + np.where(disagree, (sizes - sums) ** 2 / classes, 0)
-    return table.least + shifts[:, None], np.repeat(variance[:, None], classes, axis=1)
+def _renumbered(index: Array, keep: Array) -> Array:
+    return np.append(np.where(keep, np.cumsum(keep) - 1, -1), -1)[index]
 
 
-def _scaled_counts(table: ClassColumns, sizes: Array, totals: Totals, kept: Array) -> tuple[Array, Array]:
-    """Counts scaled to the group's rows, and their variance. NaN for a group whose totals say nothing."""
-    least, most = table.least, table.most
-    is_open, adds_up = (most > least).any(axis=1), table.adds_up()
-    # Where most groups disagree with their rows, the totals count other rows, and a remainder proves nothing.
-    counts_these_rows = is_open.all() or adds_up[~is_open].mean() >= 0.5
-    settled = is_open & adds_up & (table.is_whole_stated | counts_these_rows)
-    cells, widths = (least + most) / 2, most - least
-    cells[settled], widths[settled] = share_remainder(least[settled], most[settled], table.whole[settled])
-    sums = cells.sum(axis=1)
-    is_blank = (least == 0).all(axis=1) & np.isinf(most).all(axis=1)
-    shown = np.where(np.isfinite(sums), sums, least.sum(axis=1))
-
-    if table.are_counts:
-        outcome = "They are scaled to the rows"
-        _say_disagreement(~is_blank & ~np.isclose(sums, sizes), shown, sizes, totals, kept, outcome)
-        if (short := table.is_whole_stated & ~adds_up).any():
-            text = f"The counts of group {totals.quote(kept[short])} do not add up to their Total. Is a class missing?"
-            warn(text, quotes_target=True)
-    elif (far := ~adds_up & (sums > 0) & (np.abs(sums / table.whole - 1) > SHARE_TOLERANCE)).any():
-        raise InputError(
-            f"The shares of group {totals.quote(kept[far])} are far from summing to 1: the first adds up to "
-            f"{(shown / table.whole)[far][0]:.0%}. A class column is probably missing. Add it, or correct the shares."
-        )
-    usable = ~is_blank & (sums > 0) & np.isfinite(sums)
-    scale = np.divide(sizes, sums, out=np.full(len(sums), np.nan), where=usable)[:, None]
-    variance = range_variance(widths * scale)
-    if estimated := int(np.sum(variance > 0)):
-        note(f"{estimated} cells of the totals are suppressed or uncertain. Each is estimated within its range.")
-    return cells * scale, variance
-
-
-def _say_disagreement(disagree: Array, sums: Array, sizes: Array, totals: Totals, kept: Array, outcome: str) -> None:
-    if disagree.any() and not totals.spare_groups:
-        first = np.argmax(disagree)
+def _with_other_spellings(positions: Array, names: list[Any], sizes: Array, totals: Totals) -> Array:
+    """`AB` and `ab` may be two groups, so spellings are joined only where the totals count the rows of them all."""
+    owners: dict[str, set[int]] = defaultdict(set)
+    for member, owner in zip(*totals.member_names(), strict=True):
+        owners[name_key(member)].add(owner)
+    strays: dict[int, list[int]] = defaultdict(list)
+    for place in np.flatnonzero(positions < 0).tolist():
+        if len(found := owners[name_key(names[place])]) == 1:
+            strays[min(found)].append(place)
+    matched_rows = np.bincount(positions + 1, sizes, len(totals.groups) + 1)[1:]
+    is_whole = np.array([names_a_denominator(name) for name in totals.classes])
+    joined = []
+    apart = []
+    for owner, places in strays.items():
+        cells = totals.counts[owner]
+        if matched_rows[owner] + sizes[places].sum() in (cells[~is_whole].sum(), *cells[is_whole]):
+            positions[places] = owner
+            joined += [names[place] for place in places]
+        elif matched_rows[owner] != cells[~is_whole].sum():
+            apart += [names[place] for place in places]
+    if joined:
+        note(f"Read group {listing(joined)} as the totals spell it, as they count its rows.", quotes_target=True)
+    if apart:
         warn(
-            f"The counts disagree with the number of rows in group {totals.quote(kept[disagree])}: the first adds up "
-            f"to {sums[first]:g}, but has {sizes[first]:g} rows. {outcome}. Check that both cover the same rows.",
+            f"Group {listing(apart)} differs only in case or spaces from one in the totals, and counts as different. "
+            "If they are the same, spell them alike in every row.",
             quotes_target=True,
         )
+    return positions

@@ -1,26 +1,24 @@
-"""Reading totals in the layouts that people keep them in."""
+"""Reading totals in the layouts that people keep them in: which columns hold counts, and of which class."""
 
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any, NoReturn
+from functools import partial
+from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from afield.arrays import Array
 from afield.errors import InputError, listing
 from afield.io.options import Reading
 from afield.messages import note
-from afield.names import find_name, match_names
+from afield.names import distinct_names, join_names, match_names, name_text
 from afield.totals.cells import Numbers, read_cells
-from afield.totals.class_columns import names_a_denominator
 from afield.totals.groupings import Grouping, as_tables, pair_totals
-from afield.totals.headings import Vocabulary
-from afield.totals.long import class_column, widen
+from afield.totals.headings import Vocabulary, names_a_denominator
+from afield.totals.layout import one_row_a_group
 from afield.totals.release import MEMBERS_COLUMN, NOISE_COLUMN, declared_members, declared_noise
 from afield.totals.sheet import Sheet, read_sheet
-from afield.totals.totals import Totals, as_totals, names_a_sum
+from afield.totals.totals import Totals, TotalsTable
 
 
 def read_totals(
@@ -31,7 +29,7 @@ def read_totals(
     label: str | None = None,
     reading: Reading | None = None,
 ) -> Totals:
-    """`Totals` from a path, a pandas or Polars frame, or `{group: {class: number}}`, wide or long.
+    """`Totals` from a path, a pandas or Polars frame, `{group: {class: number}}` or a `TotalsTable`, wide or long.
 
     Parameters
     ----------
@@ -39,158 +37,151 @@ def read_totals(
     classes, label : the source's classes and its label column. They help to find the header and to read it.
     reading : how the file is written, where it does not show that itself.
     """
-    if isinstance(totals, Totals):
-        return totals
-    if _is_plain(totals, classes):
-        return as_totals(totals)
-    words = Vocabulary(list(classes), label)
-    group_columns = [group_columns] if isinstance(group_columns, str) else list(group_columns)
-    sheet = _without_footnotes(read_sheet(totals, group_columns, words, reading or Reading()))
-    noise_cells, sheet = _take_column(sheet, NOISE_COLUMN)
-    noise = 0.0 if noise_cells is None else declared_noise(noise_cells.tolist(), sheet.title)
-    long_column = class_column(sheet, words)
-    sheet = _with_keys_filled_down(sheet, is_long=long_column is not None)
-    sheet = sheet.rows((sheet.cells != "").any(axis=1))
-    if long_column is not None:
-        sheet = widen(sheet, long_column, words)
-    sheet = _without_sums(sheet)
-    member_cells, sheet = _take_column(sheet, MEMBERS_COLUMN)
-    groups, members = sheet.group_names(), None
-    if member_cells is not None:
-        members = tuple(declared_members(*row, sheet.title) for row in zip(member_cells, groups, strict=True))
-
-    sheet, names = _count_columns(sheet, words)
-    if not names or not groups:
-        raise _no_counts(sheet)
-    numbers = read_cells(sheet.cells, sheet.decimal)
-    if numbers.is_unreadable.any():
-        _refuse_cell(sheet, numbers.is_unreadable, "Give a number, a percentage, a range such as <5, or * for unknown.")
-    is_class = np.array([words.holds_class([name]) or not names_a_denominator(name) for name in names], bool)
-    whole = _whole_share(sheet, numbers, is_class, words)
-    scale = np.where(is_class, whole or 1, 1)
-    ranges = numbers.ranges / scale[:, None] if np.isnan(numbers.values).any() else None
-    try:
-        return Totals(
-            tuple(groups), names, numbers.values / scale, noise, False, ranges, bool(whole), members, sheet.key_names
-        )
-    except InputError as error:
-        raise InputError(f"In {sheet.title}: {error}") from None
+    names = [group_columns] if isinstance(group_columns, str) else group_columns
+    tables = _read(totals, dict.fromkeys(names, np.empty(0)), None, Vocabulary(list(classes), label), reading)
+    if len(tables) != 1:
+        raise InputError("read_totals takes one table. Give a list of them to afield.fit itself.")
+    return tables[0]
 
 
 def read_groupings(
-    columns: Mapping[Any, Array], totals: Any, classes: Sequence[Any], label: str | None, reading: Reading | None
+    columns: Mapping[Any, Array],
+    totals: Any,
+    classes: Sequence[Any],
+    label: str | None,
+    reading: Reading | None,
+    weights: Array | None = None,
 ) -> list[Grouping]:
     """Read one table of totals or several, and pair each with the rows' group `columns` that key it."""
-    names = [name for name in columns if name is not None]
-    reading = replace(reading or Reading(), header=True)
     tables = [
-        read_totals(table, group_columns=names, classes=classes, label=label, reading=reading)
-        for table in as_tables(totals)
+        each
+        for given in as_tables(totals)
+        for each in _read(given, columns, weights, Vocabulary(classes, label), reading)
     ]
     return pair_totals(columns, tables)
 
 
-def _is_plain(totals: Any, classes: Sequence[Any] | Array) -> bool:
-    """A frame of numbers, with numbered groups and only classes for columns, has no text to make sense of."""
-    if not isinstance(totals, pd.DataFrame) or totals.empty:
-        return False
-    is_numeric = all(dtype.kind in "iuf" for dtype in (totals.index.dtype, *totals.dtypes))
-    return is_numeric and not totals.index.hasnans and bool((match_names(totals.columns, classes) >= 0).all())
+def _read(
+    totals: Any, columns: Mapping[Any, Array], weights: Array | None, words: Vocabulary, reading: Reading | None
+) -> list[Totals]:
+    if isinstance(totals, Totals):
+        return [totals]
+    options = totals if isinstance(totals, TotalsTable) else TotalsTable(totals)
+    reading = replace(reading or Reading(), header=True)
+    names = [name for name in columns if name is not None]
+    sheets = [read_sheet(table, names, words, reading) for table in as_tables(options.table)]
+    headings = list(dict.fromkeys(name for sheet in sheets for name in (*sheet.key_names, *sheet.headings)))
+    counts = {}  # each column's class, or ""
+    for name in [options.count] if isinstance(options.count, str) else options.count or ():
+        owner, _, column = ("", "", name) if match_names([name], headings)[0] >= 0 else name.rpartition("=")
+        counts[column] = owner
+    for name in (*counts, *(options.where or ()), *filter(None, [options.denominator])):
+        if match_names([name], headings)[0] < 0:
+            raise InputError(f"There is no column {name!r} in the totals. Their columns are {listing(headings, 20)}.")
+    sizes = partial(_sizes, columns, weights)
+    return [
+        _totals(_chosen_rows(sheet, options.where or {}), words, counts, options.denominator, sizes) for sheet in sheets
+    ]
 
 
-def _take_column(sheet: Sheet, heading: str) -> tuple[Array | None, Sheet]:
-    column = find_name(heading, sheet.headings)
-    if column is None:
-        return None, sheet
-    return sheet.cells[:, column], sheet.columns([c for c in range(len(sheet.headings)) if c != column])
+def _sizes(columns: Mapping[Any, Array], weights: Array | None, sheet: Sheet) -> Array:
+    """How many people the rows have in each of the sheet's groups, or NaN."""
+    values = list(columns.values())
+    named = [values[place] for place in match_names(sheet.key_names, columns) if place >= 0]
+    codes, names = distinct_names(join_names(named or values or [[]]))
+    return np.append(np.bincount(codes + 1, weights, len(names) + 1)[1:], np.nan)[match_names(sheet.groups, names)]
 
 
-def _without_footnotes(sheet: Sheet) -> Sheet:
-    end = len(sheet.keys)
-    while end and _is_footnote(sheet.keys[end - 1], sheet.cells[end - 1]):
-        end -= 1
-    if not end:
-        raise _no_counts(sheet)
-    return sheet.rows(np.arange(end))
+def _chosen_rows(sheet: Sheet, where: Mapping[Any, Any]) -> Sheet:
+    for name, wanted in where.items():
+        column = match_names([name], [*sheet.headings, *sheet.key_names])[0]
+        if column < 0:
+            continue
+        cells = np.hstack([sheet.cells, sheet.keys])[:, column]
+        wanted = list(wanted) if isinstance(wanted, list | tuple | set) else [wanted]
+        places = match_names(cells, wanted)
+        if missing := [value for place, value in enumerate(wanted) if place not in places]:
+            found = listing(filter(None, map(name_text, dict.fromkeys(cells))), 12)
+            raise InputError(f"No row of {sheet.title} has {listing(missing)} in column {name!r}. It has {found}.")
+        sheet = sheet.rows(places >= 0).without([column] if len(wanted) == 1 else [])
+    return sheet
 
 
-def _no_counts(sheet: Sheet) -> InputError:
-    return InputError(f"There are no counts in {sheet.title}. It needs a column of groups, and one for each class.")
+def _totals(sheet: Sheet, words: Vocabulary, counts: Mapping[str, str], denominator: str | None, sizes: Any) -> Totals:
+    noise, stated, *counted = match_names([NOISE_COLUMN, denominator, *counts], sheet.headings).tolist()
+    variance = declared_noise(list(map(str, sheet.cells[:, noise])), sheet.title) if noise >= 0 else 0.0
+    sheet, was_long = one_row_a_group(sheet, words, [column for column in counted if column >= 0], stated, sizes)
+    noise, merged, stated = match_names([NOISE_COLUMN, MEMBERS_COLUMN, denominator], sheet.headings)
+    members = None
+    if merged >= 0:
+        members = tuple(map(partial(declared_members, sheet.title), sheet.cells[:, merged], sheet.groups))
+    owners = dict(zip(match_names(counts, sheet.headings).tolist(), counts.values(), strict=True))
+    owners.pop(-1, None)
+    if owners and not was_long:
+        names = {c: owner or _class_of(sheet.headings[c], sheet.title, words) for c, owner in owners.items()}
+    else:
+        names = _class_columns(sheet, words, [noise, merged, stated], is_noisy=variance > 0)
+    is_class = {c: words.holds_class([name]) or not names_a_denominator(name) for c, name in names.items()}
+    if stated >= 0:
+        names = {column: name for column, name in names.items() if is_class[column]} | {stated: "denominator"}
+    if not names or not len(sheet.keys):
+        raise InputError(f"There are no counts in {sheet.title}. It needs a column of groups, and one for each class.")
+    counts_class = np.array([is_class.get(column, False) for column in names])
+    sheet = sheet.columns(list(names))
+    numbers = read_cells(sheet.cells, sheet.decimal)
+    _refuse_cell(sheet, numbers.is_unreadable, "Give a number, a percentage, a range such as <5, or * for unknown.")
+    whole = _whole_share(sheet, numbers, counts_class, words)
+    scale = np.where(counts_class, whole or 1, 1)
+    ranges = numbers.ranges / scale[:, None] if np.isnan(numbers.values).any() else None
+    known = {"ranges": ranges, "are_shares": bool(whole), "members": members, "keys": tuple(sheet.key_names)}
+    try:
+        return Totals(tuple(sheet.groups), tuple(names.values()), numbers.values / scale, variance, **known)  # type: ignore[arg-type]
+    except InputError as error:
+        raise InputError(f"In {sheet.title}: {error}") from None
 
 
-def _is_footnote(keys: Array, cells: Array) -> bool:
-    filled = cells[cells != ""]
-    if not len(filled):
-        return True
-    first = next(cell for cell in (*keys, *filled) if cell)
-    is_prose = " " in first or first.endswith(":") or first.startswith(("#", "*"))
-    return is_prose and bool(read_cells(filled[None], ".").is_unreadable.all())
-
-
-def _with_keys_filled_down(sheet: Sheet, is_long: bool) -> Sheet:
-    """Pivot tables and merged cells give a name once, above the rows that share it."""
-    keys = sheet.keys.copy()
-    for part in range(keys.shape[1] - (not is_long)):
-        is_blank = (sheet.keys[:, : part + 1] == "").all(axis=1)
-        keys[:, part] = keys[np.maximum.accumulate(np.where(is_blank, 0, np.arange(len(keys)))), part]
-    return replace(sheet, keys=keys)
-
-
-def _without_sums(sheet: Sheet) -> Sheet:
-    """Without the sums that matching would not know: those with no whole name, or a name such as "All wards"."""
-    names = sheet.group_names()
-    uses = Counter(names)
-    keep = np.ones(len(names), dtype=bool)
-    for row, name in enumerate(names):
-        if not name or uses[name] > 1:
-            keep[row] = not any(map(names_a_sum, sheet.keys[row]))
-        if not name and not any(map(str.isdigit, "".join(sheet.cells[row]))):  # such as a row of units
-            keep[row] = False
-    for row in {0, len(names) - 1} if len(names) > 2 else ():
-        if keep[row] and (not names[row] or names[row].casefold().startswith("all ")):
-            values = np.nan_to_num(read_cells(sheet.cells, sheet.decimal).values)
-            keep[row] = not np.allclose(2 * values[row], values[keep].sum(axis=0))
-    if nameless := [row for row in np.flatnonzero(keep) if not names[row]]:
-        cells = listing([*sheet.keys[nameless[0]], *sheet.cells[nameless[0]]])
-        raise InputError(f"In {sheet.title}, the row {cells} has no group name. Name it, or remove it.")
-    return sheet.rows(keep)
-
-
-def _count_columns(sheet: Sheet, words: Vocabulary) -> tuple[Sheet, tuple[str, ...]]:
-    """The columns of classes and denominators, and the class or the heading of each."""
+def _class_columns(sheet: Sheet, words: Vocabulary, taken: Sequence[int], is_noisy: bool) -> dict[int, str]:
+    """The columns that may hold classes or denominators, each with its class or else its heading."""
     headings = sheet.headings
-    owners = [words.class_of(heading) for heading in headings]
-    numbers = read_cells(sheet.cells, ".")
+    values = sheet.numbers.values
+    owners = words.classes_of(headings)
     is_blank = (sheet.cells == "").all(axis=0)
-    is_text = np.isnan(numbers.values).all(axis=0) & (numbers.is_unreadable.any(axis=0) | is_blank)
-    is_unnamed = [not heading or heading.startswith("Unnamed: ") for heading in headings]
-    numbers_rows = [len(numbers.values) > 1 and (np.diff(values) == 1).all() for values in numbers.values.T]
-    kept = [c for c, owner in enumerate(owners) if owner or not (is_text[c] or (is_unnamed[c] and numbers_rows[c]))]
-    if unread := [heading for c, heading in enumerate(headings) if c not in kept and heading and not is_blank[c]]:
+    is_text = np.isnan(values).all(axis=0) & (sheet.numbers.is_unreadable.any(axis=0) | is_blank)
+    is_unnamed = np.array([not heading or heading.startswith("Unnamed: ") for heading in headings], dtype=bool)
+    is_row_number = is_unnamed & (np.diff(values, axis=0) == 1).all(axis=0) & (len(values) > 1)
+    is_other = is_text | is_row_number | ((values < 0).any(axis=0) & (not is_noisy and any(owners)))
+    kept = [c for c, owner in enumerate(owners) if c not in taken and (owner or not is_other[c])]
+    if unread := [name for c, name in enumerate(headings) if c not in (*kept, *taken) and name and not is_blank[c]]:
         note(f"Column {listing(unread)} of the totals holds no counts, and was not read.")
-    if stray := [column for column in kept if not headings[column]]:
-        cells = np.zeros(sheet.cells.shape, dtype=bool)
-        cells[:, stray] = sheet.cells[:, stray] != ""
-        _refuse_cell(sheet, cells, "Its column has no heading. Put quotes round cells that hold the separator.")
+    is_stray = np.array([c in kept and not heading for c, heading in enumerate(headings)], dtype=bool)
+    remedy = "Its column has no heading. Put quotes round cells that hold the separator."
+    _refuse_cell(sheet, (sheet.cells != "") & is_stray, remedy)
 
-    events = [c for c in kept if owners[c] is None and words.names_events(headings[c])] if words.classes else []
-    events = [column for column in events if not names_a_denominator(headings[column])]
+    events = [c for c in kept if words.classes and not owners[c] and words.names_events(headings[c])]
+    counted = [c for c in kept if owners[c]] or events or [c for c in kept if not names_a_denominator(headings[c])]
     # Shares beside the counts that they come from add nothing.
-    derived = [c for c in kept if words.says_share(headings[c]) or numbers.is_percent[:, c].any()]
-    counted = [c for c in kept if owners[c]] or events
-    if any(column not in derived for column in counted):
-        kept = [c for c in kept if c not in derived or not (c in events or headings[c] != owners[c])]
+    shares = [c for c in kept if words.says_share(headings[c]) or sheet.numbers.is_percent[:, c].any()]
+    if any(column not in shares for column in counted):
+        kept = [c for c in kept if c not in shares or headings[c] == owners[c]]
     if not any(owners) and len(events := [column for column in events if column in kept]) == 1:
-        owners[events[0]] = _class_of_events(headings[events[0]], sheet.title, words)
-    return sheet.columns(kept), tuple(owners[column] or headings[column] for column in kept)
+        owners[events[0]] = _class_of(headings[events[0]], sheet.title, words)
+    names = {column: owners[column] or headings[column] for column in kept}
+    if rivals := [headings[c] for c in kept if owners[c] and list(names.values()).count(names[c]) > 1]:
+        raise InputError(f"In {sheet.title}, columns {listing(rivals, 8)} count the same classes. Choose with --count.")
+    return names
 
 
-def _class_of_events(heading: str, title: str, words: Vocabulary) -> str:
-    positive = words.class_counted_by(heading)
-    if positive is None:
+def _class_of(heading: str, title: str, words: Vocabulary) -> str:
+    """The class of a column that is known to count one."""
+    mentioned = {name for name, _ in words.mentions(heading)}
+    if found := words.class_of(heading) or (len(mentioned) == 1 and mentioned.pop()):
+        return found
+    if not words.classes or not words.names_events(heading):
+        return heading
+    if (positive := words.class_counted_by(heading)) is None:
         raise InputError(
-            f"Column {heading!r} of {title} does not say which class it counts. Name it after its class: "
-            f"{listing(words.classes, 10)}." + (" Give a column for each." if len(words.classes) > 2 else "")
+            f"Column {heading!r} of {title} does not say which class it counts: {listing(words.classes, 10)}. "
+            f"Say so with --count 'CLASS={heading}'." + (" Give a column for each." if len(words.classes) > 2 else "")
         )
     note(f"Column {heading!r} of the totals was read as class {positive!r}.")
     return positive
@@ -199,8 +190,8 @@ def _class_of_events(heading: str, title: str, words: Vocabulary) -> str:
 def _whole_share(sheet: Sheet, numbers: Numbers, is_class: Array, words: Vocabulary) -> int | None:
     """100 or 1 where the signs or the headings say that the classes' cells are percentages or shares."""
     if numbers.is_percent[:, is_class].any():
-        if (plain := (np.nan_to_num(numbers.values) != 0) & ~numbers.is_percent & is_class).any():
-            _refuse_cell(sheet, plain, "Other cells have a % sign. Give it to all, or to none.")
+        is_plain = (np.nan_to_num(numbers.values) != 0) & ~numbers.is_percent & is_class
+        _refuse_cell(sheet, is_plain, "Other cells have a % sign. Give it to all, or to none.")
         return 100
     headings = [heading for heading, counts in zip(sheet.headings, is_class, strict=True) if counts]
     if not headings or not all(map(words.says_share, headings)):
@@ -216,9 +207,9 @@ def _whole_share(sheet: Sheet, numbers: Numbers, is_class: Array, words: Vocabul
     return 1 if is_small else 100
 
 
-def _refuse_cell(sheet: Sheet, faulty: Array, remedy: str) -> NoReturn:
-    row, column = np.argwhere(faulty)[0]
-    raise InputError(
-        f"In {sheet.title}, group {sheet.group_names()[row]!r} has {sheet.cells[row, column][:60]!r} in column "
-        f"{sheet.headings[column]!r}. {remedy}"
-    )
+def _refuse_cell(sheet: Sheet, faulty: Array, remedy: str) -> None:
+    for row, column in np.argwhere(faulty):
+        raise InputError(
+            f"In {sheet.title}, group {sheet.groups[row]!r} has {str(sheet.cells[row, column])[:60]!r} in column "
+            f"{sheet.headings[column]!r}. {remedy}"
+        )

@@ -43,9 +43,9 @@ def members_text(members: Sequence[Any]) -> str:
     return json.dumps(list(members), ensure_ascii=False) if len(members) > 1 or is_fragile else ""
 
 
-def declared_members(text: str, group: str, title: str) -> tuple[str, ...]:
+def declared_members(title: str, text: Any, group: str) -> tuple[str, ...]:
     try:
-        members = json.loads(text) if text else [group]
+        members = json.loads(str(text)) if text else [group]
     except json.JSONDecodeError:
         members = None
     if not isinstance(members, list) or not members or not all(isinstance(name, str) for name in members):

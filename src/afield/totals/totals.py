@@ -1,23 +1,18 @@
 """Class totals by group, as they were released."""
 
-import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import KW_ONLY, dataclass, replace
 from numbers import Real
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 
 from afield.arrays import Array
 from afield.errors import InputError, listing
-from afield.names import PART_SEPARATOR, match_names, name_text
-
-_SUM = re.compile(
-    r"\W*(all( groups| classes| rows)?|sum|summe|overall|gesamt|insgesamt|ensemble"
-    r"|(.*[\W_])?(sub|grand)?(totals?|totale|totaal)([\W_].*)?)\W*",
-    re.IGNORECASE,
-)
+from afield.names import match_names, name_text
+from afield.totals.headings import names_a_sum
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,28 +75,54 @@ class Totals:
         names = tuple(name for members in self.members for name in members)
         return names, np.repeat(positions, [len(members) for members in self.members])
 
-    def quote(self, positions: Array) -> str:
-        """Some groups' names, for a message."""
-        return listing(name_text(self.groups[position]) for position in positions)
+    def of_groups(self, keep: Array) -> Self:
+        """The groups that a mask keeps."""
+        groups = tuple(name for name, is_kept in zip(self.groups, keep.tolist(), strict=True) if is_kept)
+        ranges = None if self.ranges is None else self.ranges[keep]
+        return (
+            self if keep.all() else replace(self, groups=groups, counts=self.counts[keep], ranges=ranges, members=None)
+        )
+
+    def quote(self, which: Any) -> str:
+        """Some groups' names, by a mask or by their positions, for a message."""
+        return listing(name_text(self.groups[position]) for position in np.arange(len(self.groups))[which])
 
     def _refuse(self, cells: Array, fault: str, remedy: str) -> None:
         if cells.any():
-            raise InputError(f"The totals {fault} for group {self.quote(np.flatnonzero(cells.any(axis=1)))}. {remedy}")
+            raise InputError(f"The totals {fault} for group {self.quote(cells.any(axis=1))}. {remedy}")
+
+
+@dataclass(frozen=True, eq=False)
+class TotalsTable:
+    """Totals that are yet to be read, with what their layout leaves open. It goes wherever `totals` does.
+
+    Attributes
+    ----------
+    table : a path or a frame, or a list of them. Each of the options applies to the tables that have its column.
+    count : a long table's column of counts; or a wide table's, as a list, each "COLUMN" or "CLASS=COLUMN".
+    denominator : the column that says how many people each group's counts are out of.
+    where : `{column: value}` or `{column: [values]}`: the rows to read, such as one contest's.
+    """
+
+    table: Any
+    _: KW_ONLY
+    count: str | Sequence[str] | None = None
+    denominator: str | None = None
+    where: Mapping[Any, Any] | None = None
 
 
 def as_totals(totals: Any) -> Totals:
     """`Totals` from `{group: {class: number}}`, or from a frame indexed by group with one column a class."""
     if isinstance(totals, Totals):
         return totals
-    if isinstance(totals, Mapping):
-        return Totals(tuple(totals), *mapping_cells(totals))
-    if hasattr(totals, "index") and hasattr(totals, "columns"):
-        keys = tuple(name for name in totals.index.names if name is not None)
-        return Totals(totals.index.tolist(), totals.columns.tolist(), _frame_cells(totals), keys=keys)
-    raise InputError(
-        f"totals cannot be a {type(totals).__name__} here. Give {{group: {{class: number}}}}, a pandas frame indexed "
-        "by group, or afield.Totals, which afield.read_totals makes from a file."
-    )
+    frame = mapping_frame(totals) if isinstance(totals, Mapping) else totals
+    if not isinstance(frame, pd.DataFrame):
+        raise InputError(
+            f"totals cannot be a {type(totals).__name__} here. Give {{group: {{class: number}}}}, a pandas frame "
+            "indexed by group, or afield.Totals, which afield.read_totals makes from a file."
+        )
+    cells = frame.astype(object).where(frame.notna()).to_numpy()
+    return Totals(tuple(frame.index), tuple(frame.columns), cells, keys=tuple(filter(None, frame.index.names)))
 
 
 def stack_totals(tables: Sequence[Totals]) -> Totals:
@@ -113,46 +134,33 @@ def stack_totals(tables: Sequence[Totals]) -> Totals:
     classes: list[Any] = []
     for table in tables:
         classes += [name for name, at in zip(table.classes, match_names(table.classes, classes), strict=True) if at < 0]
-    rows: dict[tuple[str, bytes], tuple[Any, Array, tuple[Any, ...]]] = {}
+    rows = {}
     for table in tables:
         cells = np.tile([np.nan, 0, np.inf], (len(table.groups), len(classes), 1))  # each count, and its range
         columns = match_names(table.classes, classes)
         cells[:, columns, 0] = table.counts
-        if table.ranges is not None:
-            cells[:, columns, 1:] = table.ranges
-        for place, (name, row) in enumerate(zip(table.groups, cells, strict=True)):
-            members = (name,) if table.members is None else table.members[place]
-            rows[name_text(name), b"" if names_a_sum(name) else row.tobytes()] = (name, row, members)
-    groups, stacked, all_members = zip(*rows.values(), strict=True)
+        cells[:, columns, 1:] = (0, np.inf) if table.ranges is None else table.ranges
+        for name, row, own in zip(table.groups, cells, table.members or zip(table.groups), strict=True):
+            rows[tuple(map(name_text, own)), b"" if names_a_sum(name) else row.tobytes()] = (name, row, own)
+    groups, stacked, members = zip(*rows.values(), strict=True)
     cells = np.array(stacked)
-    return replace(
-        tables[0],
-        groups=groups,
-        classes=tuple(classes),
-        counts=cells[..., 0],
-        ranges=cells[..., 1:],
-        members=all_members,
+    like = tables[0]
+    return Totals(
+        groups, tuple(classes), cells[..., 0], like.noise, like.spare_groups, cells[..., 1:], like.are_shares, members
     )
 
 
-def mapping_cells(totals: Mapping[Any, Any]) -> tuple[tuple[Any, ...], Any]:
-    """The classes, and a row of cells for each group. A class that a group leaves out has no rows there."""
+def mapping_frame(totals: Mapping[Any, Any]) -> pd.DataFrame:
+    """A class that a group leaves out has no rows there. A lone number for each group is a share."""
+    index = pd.Index(list(totals), dtype=object, tupleize_cols=False)
+    if totals and all(map(np.isscalar, totals.values())):
+        return pd.DataFrame({"share": list(totals.values())}, index)
     for group, cells in totals.items():
         if not hasattr(cells, "keys"):
             raise InputError(f"The totals of group {name_text(group)!r} must be {{class: number}}, not {cells!r}.")
     rows = [dict(cells) for cells in totals.values()]
-    classes = tuple(dict.fromkeys(name for row in rows for name in row))
-    return classes, [[row.get(name, 0) for name in classes] for row in rows]
-
-
-def names_a_sum(name: Any) -> bool:
-    """Is this what a table calls the row or column that adds up the others?"""
-    return any(_SUM.fullmatch(part) for part in name_text(name).split(PART_SEPARATOR))
-
-
-def _frame_cells(frame: Any) -> Array:
-    is_numeric = all(dtype.kind in "iuf" for dtype in frame.dtypes)
-    return (frame.astype(float) if is_numeric else frame.astype(object).where(frame.notna())).to_numpy()
+    classes = pd.Index(list(dict.fromkeys(name for row in rows for name in row)), dtype=object)
+    return pd.DataFrame([[row.get(name, 0) for name in classes] for row in rows], index, classes)
 
 
 def _frozen_numbers(values: Any, shape: tuple[int, ...]) -> Array:

@@ -30,6 +30,9 @@ def run(
     ] = None,
     group: options.Group = None,
     totals: options.TotalsFile = None,
+    count: options.Count = None,
+    denominator: options.Denominator = None,
+    where: options.Where = None,
     weight: options.Weight = None,
     method: Annotated[str, typer.Option(help="auto, source, tally, exemplars, dam, multistlp or a baseline.")] = "auto",
     target_out: Annotated[
@@ -103,7 +106,7 @@ def run(
             id=id,
             target=target or None,
             group=options.one_or_several(group),
-            totals=totals,
+            totals=options.totals_tables(totals, count, denominator, where),
             method=method,
             ignore=ignore,
             kinds=options.kinds_by_column(kind),

@@ -17,6 +17,9 @@ def run(
     ] = None,
     group: options.Group = None,
     totals: options.TotalsFile = None,
+    count: options.Count = None,
+    denominator: options.Denominator = None,
+    where: options.Where = None,
     weight: options.Weight = None,
     positive: options.Positive = None,
     threshold: options.Threshold = None,
@@ -51,19 +54,18 @@ def run(
         reading = Reading(encoding, separator, decimal, day_first, header, sheet)
         model = load(model_file)
         decision = Decision.of(model.classes_, positive, threshold)
+        given = options.totals_tables(totals, count, denominator, where)
         proba = None
         tables = model.batches(rows, reading)
-        if group or totals:
-            proba = model.predict_proba(
-                rows, options.one_or_several(group), totals or None, weight=weight, reading=reading
-            )
+        if group or given:
+            proba = model.predict_proba(rows, options.one_or_several(group), given, weight=weight, reading=reading)
         else:
             tables = model.checked(tables)
         scored = scored_batches(model, track(tables, "Predicting"), decision, proba)
         if output is None:
             (write_json if as_json else write_csv)(sys.stdout.buffer, scored)
             return
-        count = write_batches(output, scored)
-        note(f"Wrote {count:,} rows to {output}.")
+        written = write_batches(output, scored)
+        note(f"Wrote {written:,} rows to {output}.")
         if as_json:
-            print_result("", {"output": output, "rows": count}, as_json)
+            print_result("", {"output": output, "rows": written}, as_json)
