@@ -272,6 +272,14 @@ def test_serial_numbers_are_named_as_the_cause(tmp_path):
             features(source, rows, kinds={"x": "date" if source is dates else "number"})
 
 
+def test_a_column_that_is_nearly_blank_shows_the_order_of_its_dates():
+    days = np.full(5000, "", dtype=object)
+    days[[1, 3]] = "12/25/2023", "03/01/2024"
+    assert (
+        features({"x": days}, {"x": ["01/02/2024"]}).tolist() == features({"x": days}, {"x": ["2024-01-02"]}).tolist()
+    )
+
+
 def test_the_last_date_of_all_is_kept(tmp_path):
     end = datetime(9999, 12, 31)
     parquet.write_table(pa.table({"x": [end]}), tmp_path / "spark.parquet", use_deprecated_int96_timestamps=True)

@@ -9,10 +9,10 @@ import numpy as np
 from afield.arrays import Array, Matrix
 from afield.encoding.columns.category import CategoryColumn
 from afield.encoding.columns.measured import Measured, standardise
-from afield.encoding.columns.text import TextColumn
+from afield.encoding.columns.text import TextColumn, incidence
 from afield.errors import InputError
 from afield.io.numbers import read_numbers
-from afield.io.table import Column, Table
+from afield.io.table import Table
 from afield.predictors.columns import Columns
 from afield.problem.rows import checked_rows
 
@@ -86,26 +86,19 @@ class TableEncoding:
         if parts:
             series = [values for form in self.measured for values in form.series(columns[form.name])]
             standardise(series, parts, features[:, : len(parts)])
-        if self.sparse:
-            return self._with_sparse_columns(features, columns)
-        start = len(parts)
-        for form in self.categories:
-            rows, codes = _coded_rows(form, columns[form.name])
-            features[rows, start + codes] = 1
-            start += len(form.levels)
-        return features
-
-    def _with_sparse_columns(self, measured: Array, columns: dict[str, Column]) -> Matrix:
+        one_hots = ((form.codes(columns[form.name]), len(form.levels)) for form in self.categories)
+        if not self.sparse:
+            start = len(parts)
+            for codes, width in one_hots:
+                rows = np.flatnonzero(codes >= 0)
+                features[rows, start + codes[rows]] = 1
+                start += width
+            return features
         from scipy import sparse
 
-        blocks = [sparse.csr_array(measured)]
-        for form in self.categories:
-            rows, codes = _coded_rows(form, columns[form.name])
-            shape = (len(measured), len(form.levels))
-            blocks.append(sparse.csr_array((np.ones(len(rows), self.dtype), (rows.astype(np.int32), codes)), shape))
-        if self.texts:
-            blocks = [block * self.column_weight for block in blocks]
-            blocks += [text.features(columns[text.name]) for text in self.texts]
+        blocks = [sparse.csr_array(features), *(incidence(np.arange(len(table) + 1), *each) for each in one_hots)]
+        blocks = [block * self.column_weight for block in blocks]
+        blocks += [text.features(columns[text.name]) for text in self.texts]
         return sparse.hstack(blocks, format="csr", dtype=self.dtype)
 
     def forms(self) -> list[AnyColumn]:
@@ -149,9 +142,3 @@ def table_matrix(table: Table, width: int) -> Matrix:
         found = len(table.names) if matrix is None else matrix.shape[1]
         raise InputError(f"There are {found} columns in {table.title}, but the source is an array with {width}.")
     return matrix
-
-
-def _coded_rows(form: CategoryColumn, column: Column) -> tuple[Array, Array]:
-    codes = form.codes(column)
-    rows = np.flatnonzero(codes >= 0)
-    return rows, codes[rows]

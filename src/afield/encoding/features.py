@@ -6,6 +6,7 @@ The counts of a table's parts add up exactly, so a table on a cluster gives the 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -15,8 +16,8 @@ from afield.encoding.columns.category import CategoryColumn
 from afield.encoding.columns.measured import FEWEST_TARGET_ROWS, NO_VALUES, Measured, ValueCounts, scaling_ranks
 from afield.encoding.columns.text import TextColumn
 from afield.encoding.columns.vocabulary import COMMON, MANY_ROWS_EACH, NO_TERMS, ONE_ROW_EACH, Threshold
-from afield.encoding.encoding import Encoding, MatrixEncoding, TableEncoding, table_matrix
-from afield.encoding.kinds import KINDS, Form, SourceColumn, column_form
+from afield.encoding.encoding import AnyColumn, Encoding, MatrixEncoding, TableEncoding, table_matrix
+from afield.encoding.kinds import KINDS, SourceColumn, column_form
 from afield.encoding.people import SourceSample
 from afield.errors import InputError, listing
 from afield.io.cells import distinct_values
@@ -66,7 +67,7 @@ class RowRoles:
 class _Candidate:
     """A column that may become features."""
 
-    form: Form
+    form: AnyColumn
     sample: Column  # of the first source
     threshold: Threshold  # for its words or categories
 
@@ -97,7 +98,7 @@ def fit_encoding(
     filled = [form for form in forms if not isinstance(form, Measured) or len(in_source[form].sample)]
     in_target = {} if target is None else _count(filled, [target], roles.target_people)
 
-    finished: list[Form] = []
+    finished: list[AnyColumn] = []
     for form, candidate in zip(forms, candidates, strict=True):
         if isinstance(form, Measured):
             finished.append(form.finish(in_source[form], in_target.get(form, NO_VALUES)))
@@ -151,12 +152,11 @@ def _settle_kinds(
     return candidates, identifiers
 
 
-def _count(forms: Sequence[Form], tables: Sequence[Table], people: Array | None) -> dict[Form, Any]:
+def _count(forms: Sequence[AnyColumn], tables: Sequence[Table], people: Array | None) -> dict[AnyColumn, Any]:
     """Each form's counts over the tables laid end to end, if they have its column."""
     total = sum(map(len, tables))
-    counts: dict[Form, Any] = {}
-    start = 0
-    for table in tables:
+    counts: dict[AnyColumn, Any] = {}
+    for table, start in zip(tables, accumulate(map(len, tables), initial=0), strict=False):
         places = table.positions(form.name for form in forms)
         own = [form for form, place in zip(forms, places, strict=True) if place >= 0]
 
@@ -167,11 +167,10 @@ def _count(forms: Sequence[Form], tables: Sequence[Table], people: Array | None)
         for part in table.select(places[places >= 0]).map(count, f"Counting in {table.title}", beside) if own else ():
             for form, found in zip(own, part, strict=True):
                 counts[form] = counts[form] + found if form in counts else found
-        start += len(table)
     return counts
 
 
-def _count_part(forms: Sequence[Form], total: int, part: Table, beside: tuple[int, Array | None]) -> list[Any]:
+def _count_part(forms: Sequence[AnyColumn], total: int, part: Table, beside: tuple[int, Array | None]) -> list[Any]:
     start, people = beside
     ranks = scaling_ranks(start, len(part), total)
     return [
@@ -180,7 +179,7 @@ def _count_part(forms: Sequence[Form], total: int, part: Table, beside: tuple[in
     ]
 
 
-def _is_mostly_withheld(candidate: _Candidate, form: Form) -> bool:
+def _is_mostly_withheld(candidate: _Candidate, form: AnyColumn) -> bool:
     """Whether so many of the column's values may point to people that the user should hear of it."""
     if not isinstance(form, CategoryColumn):
         return candidate.threshold == COMMON
@@ -202,7 +201,7 @@ def _note_left_out(identifiers: Sequence[str], personal: Sequence[str], constant
         note(f"Left out, as they are empty or never vary in {where}: {listing(constant)}.")
 
 
-def _table_encoding(forms: Sequence[Form], candidates: Sequence[_Candidate], rows: int) -> TableEncoding:
+def _table_encoding(forms: Sequence[AnyColumn], candidates: Sequence[_Candidate], rows: int) -> TableEncoding:
     measured: tuple[Measured, ...] = tuple(form for form in forms if isinstance(form, Measured))
     categories = tuple(form for form in forms if isinstance(form, CategoryColumn))
     texts = tuple(form for form in forms if isinstance(form, TextColumn))

@@ -5,7 +5,6 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -15,13 +14,12 @@ from afield.arrays import Array
 from afield.encoding.columns.category import CategoryColumn
 from afield.encoding.columns.measured import DateColumn, NumberColumn, usual_size
 from afield.encoding.columns.text import UNSPACED, TextColumn
+from afield.encoding.encoding import AnyColumn
 from afield.errors import InputError
-from afield.io.cells import NO_NUMBER, as_text, distinct_text, is_among, is_dated, is_numeric, matches
+from afield.io.cells import NO_NUMBER, as_text, is_among, is_dated, is_numeric, matches
 from afield.io.dates import looks_dated, shown_day_first
 from afield.io.numbers import DURATION, DURATION_PATTERN, parse_numbers, plain_numbers, truths_as_digits
 from afield.io.table import Cells, Table, sample_rows
-
-Form: TypeAlias = NumberColumn | DateColumn | CategoryColumn | TextColumn
 
 KINDS = ("number", "date", "category", "text")
 MOSTLY = 0.8  # a column with this share of numbers or dates is meant to hold them, and its other cells are faults
@@ -51,12 +49,21 @@ class SourceColumn:
     def whole(self) -> list[Cells]:
         return [table.column_at(place).cells for table, place in self._places]
 
+    @cached_property
+    def text(self) -> Cells:
+        return pa.concat_arrays([as_text(column.cells) for column in self.samples])
+
     def whole_text(self) -> Cells:
         return pa.concat_arrays(list(map(as_text, self.whole())))
 
     @cached_property
-    def text(self) -> Cells:
-        return pa.concat_arrays([as_text(column.cells) for column in self.samples])
+    def filled(self) -> Cells:
+        """The sample; or where that is nearly blank, a sample of the filled cells."""
+        if len(self.text) == self.rows or is_among(self.text, NO_NUMBER).mean() <= 0.95:
+            return self.text
+        whole = self.whole_text()
+        filled = whole.filter(~is_among(whole, NO_NUMBER))
+        return filled.take(sample_rows(len(filled)))
 
     @cached_property
     def numbers(self) -> Array | None:
@@ -65,7 +72,7 @@ class SourceColumn:
         return np.concatenate(parts) if len(parts) == len(self.samples) else None
 
 
-def column_form(column: SourceColumn, kind: str | None, unknown: tuple[str, ...]) -> Form | None:
+def column_form(column: SourceColumn, kind: str | None, unknown: tuple[str, ...]) -> AnyColumn | None:
     """The form, not yet fitted; None for an identifier. A `kind` that the user gave stands."""
     first = column.samples[0].cells
     if kind is None and pa.types.is_floating(getattr(first.type, "value_type", pa.null())):
@@ -78,7 +85,10 @@ def column_form(column: SourceColumn, kind: str | None, unknown: tuple[str, ...]
     elif all(is_dated(sample.cells) for sample in column.samples):
         kind = kind or "date"
     elif kind in (None, "number"):
-        text, sizes = _known_strings(column, unknown)
+        text, sizes = pc.value_counts(pc.utf8_trim_whitespace(column.filled)).flatten()
+        known = ~is_among(text, (*NO_NUMBER, *unknown))
+        text = text.filter(known)
+        sizes = sizes.to_numpy()[known]
         numbers = parse_numbers(truths_as_digits(text), ".")[0]
         unit = _unit(text, may_be_word=bool(kind) or len(text) > FEW_VALUES) if np.isnan(numbers).any() else ""
         kind = "number" if unit else kind or _written_kind(column, text, sizes, numbers)
@@ -91,24 +101,12 @@ def column_form(column: SourceColumn, kind: str | None, unknown: tuple[str, ...]
         return replace(number, percent=0.01) if holds_fractions else number
     if kind == "date":
         day_first = column.samples[0].table.reading.day_first
-        if day_first is None and matches(column.text, r"\d\d?[/-].*").any():
+        if day_first is None and matches(column.filled, r" *\d\d?[/-].*").any():
             day_first = shown_day_first(column.whole_text())
         return DateColumn(column.name, unknown, (), day_first)
     if kind == "text":
         return TextColumn(column.name, unknown, "", np.empty(0))
     return CategoryColumn(column.name, unknown, (), ()) if kind == "category" else None
-
-
-def _known_strings(column: SourceColumn, unknown: tuple[str, ...]) -> tuple[Cells, Array]:
-    """The distinct strings of the sample, and how many rows have each. If it is nearly blank, of the filled cells."""
-    sample = column.text
-    if len(sample) < column.rows and is_among(sample, NO_NUMBER).mean() > 0.95:
-        whole = column.whole_text()
-        filled = whole.filter(~is_among(whole, NO_NUMBER))
-        sample = filled.take(sample_rows(len(filled)))
-    rows, text = distinct_text(sample)
-    known = ~is_among(text, (*NO_NUMBER, *unknown))
-    return text.filter(known), np.bincount(rows, minlength=len(text))[known]
 
 
 def _numeric_kind(column: SourceColumn, numbers: Array) -> str:

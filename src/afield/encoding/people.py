@@ -5,7 +5,7 @@ sex and year of birth. So the test is how much more often than by chance two row
 """
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -83,7 +83,9 @@ class SourceSample:
         pairs = Pairs.sharing(terms[in_source], rows[in_source], self._count)
         if len(pairs.first) and isinstance(form, CategoryColumn) and _PERSONAL.fullmatch(name_words(form.name)):
             return True
-        if pairs.agreement(self._labels) >= ALIKE or sum(self._alike_columns(pairs, form.name)) >= 2:
+        others = [codes for name, codes in self._codes.items() if name != form.name] if len(pairs.first) else []
+        unchanging = sum(pairs.agreement(codes, pairs.first) >= UNCHANGING for codes in others)
+        if pairs.agreement(self._labels) >= ALIKE or unchanging >= 2:
             return True
         in_target = (np.arange(len(text)) >= self._count).astype(np.intp)
         return target is not None and Pairs.sharing(terms, rows, len(text)).agreement(in_target) >= ALIKE
@@ -100,26 +102,16 @@ class SourceSample:
         if not (is_long or is_serial) or not FEW_TERMS < len(distinct) < len(rows) / 2:
             return False
         # A quantity may settle the label too, but then so do the values next to it.
-        neighbours = Pairs(rows[first[:-1]], rows[first[1:]])
-        is_quantity = np.mean(self._labels[neighbours.first] != self._labels[neighbours.second]) < 0.25 * self._chance
-        return not is_quantity and Pairs.sharing(terms, rows, self._count).agreement(self._labels) >= ALIKE
-
-    @cached_property
-    def _chance(self) -> float:
         shares = np.bincount(self._labels) / self._count
-        return float(1 - shares @ shares)
-
-    def _alike_columns(self, pairs: Pairs, own: str) -> Iterator[bool]:
-        if len(pairs.first):
-            others = (codes for name, codes in self._codes.items() if name != own)
-            yield from (pairs.agreement(codes, pairs.first) >= UNCHANGING for codes in others)
+        is_quantity = np.mean(np.diff(self._labels[rows[first]]) != 0) < 0.25 * (1 - shares @ shares)
+        return not is_quantity and Pairs.sharing(terms, rows, self._count).agreement(self._labels) >= ALIKE
 
     @cached_property
     def _codes(self) -> dict[str, Array]:
         names = sorted(self._sources[0].names)[:COMPARED_COLUMNS]
         places = zip(*(table.require(names) for table in self._sources), strict=True)
-        texts = {name: SourceColumn(self._sources, own).text for name, own in zip(names, places, strict=True)}
-        return {name: pc.dictionary_encode(text).indices.to_numpy() for name, text in texts.items()}
+        columns = [SourceColumn(self._sources, own) for own in places]
+        return {column.name: pc.dictionary_encode(column.text).indices.to_numpy() for column in columns}
 
 
 def _held_terms(form: CategoryColumn | TextColumn, text: Cells) -> tuple[Array, Array]:

@@ -21,10 +21,6 @@ _FORMULA = r"(?s)'*(?:\s*[=+\-@]|[\t\r]).*"
 _NUMBER = r"[+-]?(?:\d[\d.,]*|[.,]\d+)(?:[eE][+-]?\d+)?%?"
 
 
-def is_text(cells: Cells) -> bool:
-    return pa.types.is_string(cells.type) or pa.types.is_large_string(cells.type)
-
-
 def is_numeric(cells: Cells) -> bool:
     return str(cells.type).startswith(_NUMERIC_TYPES)
 
@@ -70,10 +66,6 @@ def distinct_values(cells: Cells) -> tuple[Array, list[Any]]:
 
 def mask(flags: Cells) -> Array:
     return flags.fill_null(False).to_numpy(zero_copy_only=False)
-
-
-def is_filled(text: Cells) -> Array:
-    return pc.binary_length(text).to_numpy() > 0
 
 
 def matches(text: Cells, pattern: str) -> Array:

@@ -34,7 +34,6 @@ def read_delimited(path: Path, reading: Reading, test: HeaderTest, unread: Seque
     separator, rows, header = _layout(file, reading, test)
     if header is None:
         raise InputError(f"{path} is empty.")
-    check_width(header.width, str(path))
     names = rows[header.row] if reading.header else None
     start = header.row + reading.header
     size = min(max(BATCH_SIZE, BATCH_ROWS * header.width * CELL_SIZE), LARGEST_BATCH)
@@ -48,7 +47,7 @@ def delimited_rows(path: Path, reading: Reading, test: HeaderTest) -> list[list[
     """Every row of a small file, titles and footnotes too."""
     file = _TextFile(path, reading.encoding)
     separator = _layout(file, reading, test)[0]
-    return _ragged_rows("".join(file.blocks(separator, BATCH_SIZE)), separator)
+    return _ragged_rows(path, "".join(file.blocks(separator, BATCH_SIZE)), separator)
 
 
 class _TextFile:
@@ -77,15 +76,12 @@ class _TextFile:
             rest = pc.replace_substring_regex(block, whole_rows, "").as_py() if '"' in block else ""
             yield block.removesuffix(rest)
             if len(rest) > (BATCH_SIZE if text else 0):
-                line = 1 + sum(map(_count_lines, islice(self.stretches(size), count))) - _count_lines(rest)
+                lines = [len(part.encode().splitlines()) for part in chain([rest], islice(self.stretches(size), count))]
+                line = 1 + sum(lines[1:]) - lines[0]
                 raise InputError(
                     f"In {self.path}, a quote on line {line} is never properly closed, so the lines below it "
                     'would be lost. Remove it, or put the cell in quotes and write its own quotes as "".'
                 )
-
-
-def _count_lines(text: str) -> int:
-    return len(re.findall(r"\r\n?|\n", text))
 
 
 def _detect_encoding(path: Path) -> str:
@@ -123,7 +119,8 @@ def _layout(file: _TextFile, reading: Reading, test: HeaderTest) -> tuple[str, l
         head = "".join(islice(io.StringIO("".join(islice(stretches, 2)), newline=""), ROWS_SEARCHED))
     if "\0" in head[:1000].partition("\n")[0]:
         raise InputError(f"{file.path} is not text. If it is UTF-16 with no mark, use --encoding utf-16-le.")
-    splits = {mark: _ragged_rows(_without_indents(head, mark), mark) for mark in reading.separator or SEPARATORS}
+    marks = reading.separator or SEPARATORS
+    splits = {mark: _ragged_rows(file.path, _without_indents(head, mark), mark) for mark in marks}
     headers = {mark: find_header(rows, test) for mark, rows in splits.items()}
     separator = max(splits, key=lambda mark: _merit(splits[mark], headers[mark]))
     return separator, splits[separator], headers[separator]
@@ -167,11 +164,12 @@ def _parse(text: str, separator: str, width: int, skip: int | None = None) -> tu
     return csv.read_csv(pa.BufferReader(content), rows, parsing, as_text), misfits
 
 
-def _ragged_rows(text: str, separator: str) -> list[list[str]]:
+def _ragged_rows(path: Path, text: str, separator: str) -> list[list[str]]:
     """Arrow reads rows of one length only. So it reads those of one cell, and then the others, padded."""
     single, longer = _parse(text, separator, 1)
     rows = [[cell] for cell in single[0].to_pylist()]
     width = max((row.actual_columns for row in longer), default=1)
+    check_width(width, str(path))
     padded = "".join(row.text + separator * (width - row.actual_columns) + "\n" for row in longer)
     columns = [cells.to_pylist() for cells in _parse(padded, separator, width)[0].columns]
     for row, *cells in zip(longer, *columns, strict=False):  # the last may be cut off within its quotes

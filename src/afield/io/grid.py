@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from afield.arrays import Array
-from afield.io.cells import is_filled, unescape
+from afield.io.cells import unescape
 from afield.io.numbers import with_decimal
 from afield.io.options import Reading
 from afield.io.table import Cells, Table, column_names, spaced
@@ -72,7 +72,7 @@ def tidy_tables(
         columns = [unescape(pc.utf8_trim_whitespace(cells.combine_chunks())) for cells in batch.columns]
         if not kept:
             given = [name.strip() for name in header or map(str, range(1, len(columns) + 1))] + [""] * len(columns)
-            kept = [place for place, cells in enumerate(columns) if given[place] or is_filled(cells).any()]
+            kept = [place for place, cells in enumerate(columns) if given[place] or _is_filled(cells).any()]
             names = column_names(unescape(pa.array([given[place] for place in kept], pa.string())).to_pylist(), title)
         table = Table(pa.table([columns[place] for place in kept], names=names), title, reading, untyped=True)
         table = table.where(_data_rows(table.without(unread).cells.columns, len(table)))
@@ -92,10 +92,10 @@ def _data_rows(columns: Sequence[Cells], count: int) -> Array:
     first, *others = columns
     has_others = np.zeros(count, dtype=bool)
     for cells in others:
-        has_others |= is_filled(cells)
+        has_others |= _is_filled(cells)
         if has_others.all():
             break
-    keep = has_others | is_filled(first)
+    keep = has_others | _is_filled(first)
     for row in np.flatnonzero(keep)[:0:-1][:ROWS_SEARCHED].tolist():
         text = first[row].as_py()
         is_total = _TOTAL.fullmatch(text) and pc.sum(pc.equal(first, text)).as_py() == 1
@@ -106,6 +106,10 @@ def _data_rows(columns: Sequence[Cells], count: int) -> Array:
         elif REMARK.match(text):
             keep[row:] = False
     return keep
+
+
+def _is_filled(text: Cells) -> Array:
+    return pc.binary_length(text).to_numpy() > 0
 
 
 def _key(cell: str) -> str:

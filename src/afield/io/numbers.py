@@ -11,18 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from afield.arrays import Array
-from afield.io.cells import (
-    NO_NUMBER,
-    as_floats,
-    as_text,
-    distinct_text,
-    is_among,
-    is_filled,
-    is_numeric,
-    is_text,
-    matches,
-    may_hold,
-)
+from afield.io.cells import NO_NUMBER, as_floats, as_text, distinct_text, is_among, is_numeric, matches, may_hold
 from afield.io.dates import OTHER_REMEDIES, looks_dated
 from afield.io.table import Cells, Column, Table
 
@@ -49,7 +38,8 @@ def parse_numbers(text: Cells, decimal: str | None) -> tuple[Array, Array]:
     The strings' own decimal mark comes first, then `decimal`. Signs of currency and per cent are dropped: 35% is 35.
     """
     text = _tidied(text)
-    with_point, with_comma = matches(text, _WITH_POINT), matches(text, _WITH_COMMA)
+    with_point = matches(text, _WITH_POINT)
+    with_comma = matches(text, _WITH_COMMA)
     decimal = _shown_mark(with_point, with_comma) or decimal
     if decimal == ",":
         with_point = with_point & ~with_comma
@@ -73,7 +63,7 @@ def with_decimal(table: Table, unread: Sequence[Any], usual: str | None) -> Tabl
     """The table with the decimal mark that its first rows show, or else the one that is usual for its format."""
     if table.reading.decimal is not None:
         return table
-    columns = [cells for cells in table.without(unread).cells.columns if is_text(cells)]
+    columns = [cells for cells in table.without(unread).cells.columns if str(cells.type).endswith("string")]
     samples = [as_text(cells[: max(20, CELLS_SAMPLED // len(columns))]) for cells in columns]
     shown = shown_decimal(pa.concat_arrays(samples)) if samples else None
     return replace(table, reading=replace(table.reading, decimal=shown or usual))
@@ -113,7 +103,7 @@ def plain_numbers(column: Column) -> Array | None:
     if decimal == ",":
         text = pc.replace_substring(text, ",", ".")
     for codes in ((), NO_NUMBER):
-        blank = is_among(text, codes) if codes else ~is_filled(text)
+        blank = is_among(text, codes) if codes else pc.binary_length(text).to_numpy() == 0
         with contextlib.suppress(pa.ArrowInvalid):
             known = pc.if_else(pa.array(blank), pa.scalar(None, text.type), text) if blank.any() else text
             pc.cast(known[:100], pa.float64())  # Arrow is slow to fail, so it gets the chance to fail early
@@ -163,5 +153,6 @@ def _tidied(text: Cells) -> Cells:
 
 
 def _shown_mark(with_point: Array, with_comma: Array) -> str | None:
-    point, comma = (with_point & ~with_comma).any(), (with_comma & ~with_point).any()
+    point = (with_point & ~with_comma).any()
+    comma = (with_comma & ~with_point).any()
     return None if point == comma else "." if point else ","

@@ -4,7 +4,7 @@ import re
 import zlib
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 from unicodedata import normalize
 
 import numpy as np
@@ -126,8 +126,8 @@ class _Split:
 
     def counts(self, positions: Array, width: int) -> Matrix:
         """(rows, width) CSR, given each word's column or -1."""
-        in_pieces = _incidence(self._in_pieces, np.append(positions, np.int32(-1))[self._codes], width)
-        return _incidence(self._rows, self._pieces.indices.to_numpy(), len(self._in_pieces)) @ in_pieces
+        in_pieces = incidence(self._in_pieces.offsets, np.append(positions, np.int32(-1))[self._codes], width)
+        return incidence(self._rows.offsets, self._pieces.indices.to_numpy(), len(self._in_pieces)) @ in_pieces
 
     def held(self) -> tuple[Array, Array]:
         counts = self.counts(np.arange(len(self.words), dtype=np.int32), len(self.words))
@@ -168,10 +168,10 @@ def _cut(run: re.Match[str]) -> str:
     return " ".join(["", *text, *(text[start : start + 2] for start in range(len(text) - 1)), ""])
 
 
-def _incidence(lists: Cells, codes: Array, width: int) -> Matrix:
-    """(lists, width) CSR with a 1 for each item's code, where that is not -1."""
+def incidence(offsets: Any, codes: Array, width: int) -> Matrix:
+    """(rows, width) CSR with a 1 at each code that is not -1. `offsets` are where the rows' codes start and end."""
     from scipy import sparse
 
     known = codes >= 0
-    starts = np.concatenate([[0], np.cumsum(known)])[lists.offsets.to_numpy()].astype(np.int32)
-    return sparse.csr_array((np.ones(starts[-1]), codes[known], starts), shape=(len(lists), width))
+    starts = np.concatenate([[0], np.cumsum(known)])[np.asarray(offsets)].astype(np.int32)
+    return sparse.csr_array((np.ones(starts[-1]), codes[known], starts), shape=(len(offsets) - 1, width))
