@@ -175,6 +175,11 @@ def test_totals_count_people_and_a_sources_weights_are_relative():
     assert problem.source.shape[1] == posed(SOURCE, "disease", **TOTALS).source.shape[1]
 
 
+def test_the_column_that_the_totals_count_is_no_feature():
+    rows = TRUTH[["age", "ward", "disease"]].assign(partner=SOURCE["disease"])
+    assert posed(**TOTALS | {"target": rows}).target.shape[1] == 3  # the age, and the partner's two categories
+
+
 def test_target_labels_alone_name_the_classes_and_are_no_feature():
     labels = (TRUTH["disease"] == "ill").astype("Int64").where(TRUTH.index < 30)
     problem = posed(target=ROWS[["age"]].assign(checked=labels), target_labels="checked")

@@ -29,7 +29,7 @@ TWO_YEARS = "ward,blue 2016,red 2016,blue 2020,red 2020/a,1,9,3,7/b,9,11,5,15/c,
 def matched(tmp_path):
     def match(text, classes=("blue", "red"), group=GROUP, **options):
         path = tmp_path / "totals.csv"
-        path.write_text(text.replace("/", "\n"))
+        path.write_text(text.replace("/", "\n"), encoding="utf-8")
         groupings = read_groupings({"ward": group}, TotalsTable(path, **options), classes, None, None)
         rows = np.ones((len(group), 1))
         return build_problem(rows[: len(classes)], list(classes), target=rows, groupings=groupings).groups
@@ -56,6 +56,7 @@ def matched(tmp_path):
             {},
         ),
         ("ward,blue,red,beds/a,3,7,1/b,5,15,1/c,30,10,9/d,4,4,1", {}),
+        ("ward,party,k/,-,people/a,blue,3/a,red,7/b,blue,5/b,red,15/c,blue,30/c,red,10", {}),
         (CONTESTS, {"where": {"Office": "mayor"}}),
         ("ward,year,blue,red/a,1,3,7/b,1,5,15/c,1,30,10/a,2,1,9", {"where": {"year": 1}}),
         (TWO_YEARS, {"count": ["blue=blue 2020", "red=red 2020"]}),
@@ -92,6 +93,7 @@ def test_counts_of_more_people_than_there_are_rows_are_found_as_the_sum_of_their
         (CONTESTS, {}, "--where 'office=Mayor'"),
         (CONTESTS, {"where": {"office": "Clerk"}}, "'Clerk'.*'Mayor', 'Judge'"),
         (CONTESTS, {"count": "ballots"}, "no column 'ballots'"),
+        ("ward,party,k/a.,blue,3/a,red,7/b,blue,5/b,red,15/c,blue,30/c,red,10", {}, "no rows: 'a.'"),
         (TWO_YEARS, {}, "--count"),
         ("ward,party,x,z/a,blue,1,2/a,red,2,4/b,blue,3,1/b,red,1,3", {}, "--count"),
         ("ward,blue,population,tested/a,3,500,90/b,5,800,90/c,30,650,90", {}, "'population', 'tested'.*--denominator"),
@@ -100,6 +102,11 @@ def test_counts_of_more_people_than_there_are_rows_are_found_as_the_sum_of_their
 def test_what_the_numbers_leave_open_is_refused_with_its_option(matched, text, options, message):
     with pytest.raises(InputError, match=message):
         matched(text, **options)
+
+
+def test_a_long_table_may_have_points_in_its_thousands_and_odd_spaces_in_its_names(matched):
+    groups = matched("ward;party;early;k/a b;blue;5;1.200/a\xa0b;red;7;300", group=np.repeat(["a b"], 1500))
+    np.testing.assert_allclose(groups.counts, [[1200, 300]])
 
 
 def test_a_group_of_zeros_gets_one_note(matched):

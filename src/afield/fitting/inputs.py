@@ -13,18 +13,19 @@ from afield.encoding.labels import read_labels
 from afield.encoding.scores import with_frame
 from afield.errors import InputError
 from afield.fitting.bases import Base
-from afield.io.cells import is_unknown_name
+from afield.io.cells import distinct_values, is_unknown_name
 from afield.io.frames import column_cells
 from afield.io.options import Reading
 from afield.io.reading import read_table
 from afield.io.table import Column, Table, match_columns
 from afield.messages import note, warn
-from afield.names import distinct_names, name_key, name_text
+from afield.names import distinct_names, match_names, name_key, name_text
 from afield.problem.classes import named_by_user, typed_names
 from afield.problem.known import as_several, group_columns, has_column, read_stacked, read_weights
 from afield.problem.roles import (
     column_holding,
     column_names_in,
+    column_values,
     copied_column,
     given_values,
     named_columns,
@@ -163,6 +164,8 @@ def read_target(
     if base is not None and base.classes is not None:
         classes = base.classes.tolist()
     groupings = read_groupings(columns, totals, classes, source.label, reading, weights)
+    if groupings and not source.tables and not (base and base.contents):
+        not_features += _counted_columns(table.without(not_features), groupings[0], weights)
     has_ids = has_column(id, table) or (id is not None and not source.tables)
     if isinstance(id, list | tuple) and column_names_in(id):
         has_ids |= all(has_column(name, table) for name in id)
@@ -170,6 +173,28 @@ def read_target(
         note("The target has no id column, so afield cannot tell which of its rows are one person's.")
     people = _ids(id, [table]) if has_ids else None
     return Target(table, groupings, weights, known, people, [name for name in not_features if name is not None])
+
+
+def _counted_columns(table: Table, grouping: Grouping, weights: Array | None) -> list[str]:
+    """The columns that the totals count. With no source to name the label, it would else be all the model."""
+    totals = grouping.totals
+    sample = table.sample
+    found = []
+    for name in dict.fromkeys(table.names):
+        values = [value for value in distinct_values(sample.column(name).cells)[1] if name_text(value)]
+        if len(values) < 2 or (match_names(values, totals.classes) < 0).any():
+            continue
+        cells = (
+            match_names(grouping.group, totals.groups),
+            match_names(column_values(table.column(name)), totals.classes),
+        )
+        counts = np.zeros(np.add(totals.counts.shape, 1))  # the last row and column are for what matches nothing
+        np.add.at(counts, cells, 1 if weights is None else weights)
+        is_seen = counts[:-1, :-1] > 0
+        if is_seen.any() and np.allclose(counts[:-1, :-1][is_seen], totals.counts[is_seen]):
+            found.append(name)
+            note(f"The totals count the column {name!r} of the target, so it is the label, and is no feature.")
+    return found
 
 
 def _source_weights(weight: Any, tables: Sequence[Table], labelled: Array) -> Array | None:

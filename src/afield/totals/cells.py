@@ -10,7 +10,6 @@ import pyarrow as pa
 from afield.arrays import Array
 from afield.io.cells import NO_NUMBER
 from afield.io.numbers import parse_numbers
-from afield.messages import note
 
 _NUMBER = r"(\d[\d.,]*\s*%?|[.,]\d+\s*%?)"
 _BELOW = re.compile(rf"(?:<|under|less than|fewer than)\s*{_NUMBER}")
@@ -33,6 +32,7 @@ class Numbers:
     ranges: Array  # (rows, columns, 2): the least and the most that a suppressed cell may be
     is_percent: Array
     is_unreadable: Array
+    thousands: str | None  # the mark that was taken to part thousands, where nothing showed what it means
 
 
 def read_cells(cells: Array, decimal: str | None) -> Numbers:
@@ -45,12 +45,13 @@ def read_cells(cells: Array, decimal: str | None) -> Numbers:
     parts = pa.array([*texts, *(bound[0] for bound in bounds), *(bound[1] for bound in bounds)], pa.large_string())
     numbers, is_ambiguous = parse_numbers(parts, decimal)
     is_percent = np.array(["%" in text for text in texts], dtype=bool)
+    thousands = None
     if is_ambiguous.any():
         example = parts[int(is_ambiguous.argmax())].as_py()
         mark, other = (",", ".") if "," in example else (".", ",")
         numbers = parse_numbers(parts, mark)[0]
         if not is_percent.any() and "e" not in example and not _are_decimals(numbers[codes]):
-            note(f"In the totals, the {mark!r} in numbers such as 1{mark}234 was read as a thousands separator.")
+            thousands = mark
             numbers = parse_numbers(parts, other)[0]
     numbers[: len(distinct)][is_number] = distinct[is_number]
     values, least, most = numbers.reshape(3, -1)
@@ -63,7 +64,7 @@ def read_cells(cells: Array, decimal: str | None) -> Numbers:
         [np.nan_to_num(least + step), np.where(np.isnan(most), np.inf, np.maximum(most - step, 0))]
     )
     is_unreadable |= ranges[:, 0] > ranges[:, 1]
-    return Numbers(values[codes], ranges[codes], is_percent[codes], is_unreadable[codes])
+    return Numbers(values[codes], ranges[codes], is_percent[codes], is_unreadable[codes], thousands)
 
 
 def _bounds(text: str) -> tuple[str, str, bool]:

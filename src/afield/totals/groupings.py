@@ -37,10 +37,9 @@ def as_tables(totals: Any) -> list[Any]:
 
 def pair_totals(columns: Mapping[Any, Array], totals: Any) -> list[Grouping]:
     """One grouping for each set of the rows' group `columns` that keys a table. Tables with one key are stacked."""
-    tables = list(map(as_totals, as_tables(totals)))
     by_key: dict[tuple[Any, ...], list[Totals]] = {}
-    for place, table in enumerate(tables):
-        by_key.setdefault(_key(table, columns, place if len(tables) == len(columns) else None), []).append(table)
+    for table in map(as_totals, as_tables(totals)):
+        by_key.setdefault(_key(table, columns), []).append(table)
     if unused := [name for name in columns if by_key and not any(name in key for key in by_key)]:
         note(f"No table of totals has the group column {listing(unused)}, so it is not used.")
     return [Grouping(join_names([columns[name] for name in key]), stack_totals(own)) for key, own in by_key.items()]
@@ -60,14 +59,14 @@ def match_groupings(
     return tuple(matched if len(matched) < 2 else _reconciled(matched))
 
 
-def _key(table: Totals, columns: Mapping[Any, Array], place: int | None) -> tuple[Any, ...]:
+def _key(table: Totals, columns: Mapping[Any, Array]) -> tuple[Any, ...]:
     """The columns that the table names. Failing that, those whose values are most like its groups."""
     names = list(columns)
     named = match_names(table.keys, names)
-    if len(names) > 1 and len(named) and (named >= 0).all():
-        return tuple(names[position] for position in named)
     if len(names) == 1:
         return tuple(names)
+    if len(named) and (named >= 0).all():
+        return tuple(names[position] for position in named)
     keys = [tuple(names), *((name,) for name in names)]
     members = table.member_names()[0]
     overlaps = np.zeros(len(keys))
@@ -78,8 +77,6 @@ def _key(table: Totals, columns: Mapping[Any, Array], place: int | None) -> tupl
     best = [key for key, overlap in zip(keys, overlaps, strict=True) if overlap == overlaps.max()]
     if len(best) == 1 or not overlaps.any():
         return best[0]
-    if place is not None and (names[place],) in best:
-        return (names[place],)
     raise InputError(
         f"The groups of a table of totals could be those of any of {listing(key[0] for key in best)}. "
         "Name its column of groups, or its index, after the one that it counts."
@@ -87,14 +84,13 @@ def _key(table: Totals, columns: Mapping[Any, Array], place: int | None) -> tupl
 
 
 def _are_the_same(one: Groups, other: Groups) -> bool:
-    if one.counts.shape != other.counts.shape:
-        return False
-    renumbered = np.full(len(one.counts) + 1, -1)
-    renumbered[one.index] = other.index
+    """Whether they part the rows alike and have the same counts, whatever they call the groups."""
+    parts = [pd.factorize(groups.index)[0] for groups in (one, other)]
+    counts = [groups.counts[pd.unique(groups.index[groups.index >= 0])] for groups in (one, other)]
     return (
-        renumbered[-1] == -1
-        and np.array_equal(renumbered[one.index], other.index)
-        and np.allclose(one.counts, other.counts[renumbered[:-1]])
+        np.array_equal(parts[0], parts[1])
+        and np.array_equal(one.index < 0, other.index < 0)
+        and np.allclose(counts[0], counts[1])
     )
 
 
@@ -103,10 +99,9 @@ def _check_labels(groups: Groups, labels: Array) -> None:
     labelled = np.zeros(groups.counts.shape)
     weights = 1 if groups.weights is None else groups.weights[is_known]
     np.add.at(labelled, (groups.index[is_known], labels[is_known]), weights)
-    is_over = (labelled >= groups.counts + 0.99 + ROUNDING * groups.sizes[:, None]) | (labelled >= 1) & (
-        groups.counts == 0
-    )
-    if len(over := np.flatnonzero((is_over & (groups.variance == 0)).any(axis=1))):
+    # A count that was scaled from a rounded share may be a little short.
+    allowed = np.where(groups.counts > 0, groups.counts + 0.99 + ROUNDING * groups.sizes[:, None], 0)
+    if len(over := np.flatnonzero(((labelled > allowed) & (groups.variance == 0)).any(axis=1))):
         warn(
             f"In group {listing(name_text(groups.names[place]) for place in over)}, more rows are labelled as a class "
             "than the totals allow. The labels are believed. Check that both describe the same rows.",

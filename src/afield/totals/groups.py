@@ -129,8 +129,15 @@ def _match_rows(group: Array, totals: Totals, weights: Array | None) -> tuple[Ar
         is_filled |= np.isnan(totals.counts) & (totals.ranges != (0, np.inf)).any(axis=2)
     rowless = is_filled.any(axis=1) & ~np.isin(np.arange(len(sizes)), positions) & (not totals.spare_groups)
     rowless[rowless] = [not names_a_sum(totals.groups[position]) for position in np.flatnonzero(rowless)]
-    # Published totals often cover more groups than the rows do. But names left over on both sides look misspelt.
-    if (rowless.any() and ungrouped) or not sizes.any():
+    # Published totals often cover more groups than the rows do. But they look misspelt if rows' groups lack totals
+    # too, or if they are just what the other groups' counts are short of.
+    spare_people = np.nansum(totals.counts[rowless])
+    is_shortfall = (
+        spare_people > 0
+        and not np.nansum(totals.counts % 1)
+        and spare_people == sizes.sum() - np.nansum(totals.counts[sizes > 0])
+    )
+    if (rowless.any() and ungrouped) or is_shortfall or not sizes.any():
         unknown = totals.quote(rowless if rowless.any() else sizes == 0)
         spare = f" The rows have group {listing(ungrouped)} instead." if ungrouped else ""
         remedy = "Correct the names, or remove these groups from the totals."

@@ -13,14 +13,14 @@ from afield.totals.headings import Vocabulary, names_a_sum
 from afield.totals.release import MEMBERS_COLUMN
 from afield.totals.sheet import Sheet
 
+# Gives how many people the rows have in each of a sheet's groups, or NaN.
+Sizes = Callable[[Sheet], Array]
+
 
 def one_row_a_group(
-    sheet: Sheet, words: Vocabulary, counts: list[int], denominator: int, sizes: Callable[[Sheet], Array]
+    sheet: Sheet, words: Vocabulary, counts: list[int], denominator: int, sizes: Sizes
 ) -> tuple[Sheet, bool]:
-    """The wide sheet, and whether it was long. The user may have named columns of `counts`, and a `denominator`.
-
-    `sizes` gives the people in each row's group, or NaN.
-    """
+    """The wide sheet, and whether it was long. The user may have named columns of `counts`, and a `denominator`."""
     sheet = sheet.rows(~_are_remarks(sheet))
     column = _class_column(sheet, words, counts)
     # Pivot tables and merged cells give a name once, above the rows that share it.
@@ -30,13 +30,14 @@ def one_row_a_group(
         keys[:, part] = keys[np.maximum.accumulate(np.where(is_blank, 0, np.arange(len(keys)))), part]
     is_named = (sheet.keys != "").any(axis=1)
     sheet = replace(sheet, keys=keys)
-    keep = (sheet.cells != "").any(axis=1)
+    # A row with no name and no number is blank, or gives the units.
+    keep = (sheet.cells != "").any(axis=1) & ((keys != "").any(axis=1) | ~np.isnan(sheet.numbers.values).all(axis=1))
     if column is None:
         return _without_margins(sheet.rows(keep)), False
     # A long table's margin has no class, or no group of its own.
     for row in np.flatnonzero(keep & (~is_named | (sheet.cells[:, column] == ""))):
         keep[row] = not any(map(names_a_sum, [*keys[row], *np.delete(sheet.cells[row], column)]))
-    sheet = sheet.rows(keep)
+    sheet = replace(sheet, keys=np.frompyfunc(lambda name: " ".join(name.split()), 1, 1)(keys)).rows(keep)
     counted = counts[0] if counts else _count_column(sheet, column, words, sizes(sheet))
     return _without_margins(_widened(sheet, column, counted, denominator, words)), True
 
@@ -60,8 +61,7 @@ def _without_margins(sheet: Sheet) -> Sheet:
     values = np.nan_to_num(sheet.numbers.values)
     keep = np.ones(len(names), dtype=bool)
     for row in np.flatnonzero((names == "") | pd.Index(names).duplicated(keep=False)):
-        is_units = not names[row] and not any(map(str.isdigit, "".join(map(str, sheet.cells[row]))))
-        keep[row] = not is_units and not any(map(names_a_sum, [*sheet.keys[row], *sheet.cells[row]]))
+        keep[row] = not any(map(names_a_sum, [*sheet.keys[row], *sheet.cells[row]]))
     for end in {0, len(names) - 1} if len(names) > 2 else ():
         if keep[end] and (not names[end] or names[end].casefold().startswith("all ")):
             keep[end] = not np.allclose(2 * values[end], values[keep].sum(axis=0))
@@ -157,7 +157,8 @@ def _refuse_duplicates(sheet: Sheet, codes: Array, fault: str, class_column: int
         name = "" if class_column is None else f" {name_text(sheet.cells[row, class_column])!r}"
         raise InputError(
             f"In {sheet.title}, group {sheet.groups[row]!r} {fault}{name}. If it has several contests or years, choose "
-            f"one, as with --where {choice}. If several columns name a group, give --group for each."
+            f"one, as with --where {choice}. The groups were read from {listing(sheet.key_names)}; "
+            "if other columns name them, give --group for each."
         )
 
 

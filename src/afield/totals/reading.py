@@ -12,10 +12,9 @@ from afield.errors import InputError, listing
 from afield.io.options import Reading
 from afield.messages import note
 from afield.names import distinct_names, join_names, match_names, name_text
-from afield.totals.cells import Numbers, read_cells
 from afield.totals.groupings import Grouping, as_tables, pair_totals
 from afield.totals.headings import Vocabulary, names_a_denominator
-from afield.totals.layout import one_row_a_group
+from afield.totals.layout import Sizes, one_row_a_group
 from afield.totals.release import MEMBERS_COLUMN, NOISE_COLUMN, declared_members, declared_noise
 from afield.totals.sheet import Sheet, read_sheet
 from afield.totals.totals import Totals, TotalsTable
@@ -53,11 +52,8 @@ def read_groupings(
     weights: Array | None = None,
 ) -> list[Grouping]:
     """Read one table of totals or several, and pair each with the rows' group `columns` that key it."""
-    tables = [
-        each
-        for given in as_tables(totals)
-        for each in _read(given, columns, weights, Vocabulary(classes, label), reading)
-    ]
+    words = Vocabulary(classes, label)
+    tables = [table for given in as_tables(totals) for table in _read(given, columns, weights, words, reading)]
     return pair_totals(columns, tables)
 
 
@@ -79,9 +75,8 @@ def _read(
         if match_names([name], headings)[0] < 0:
             raise InputError(f"There is no column {name!r} in the totals. Their columns are {listing(headings, 20)}.")
     sizes = partial(_sizes, columns, weights)
-    return [
-        _totals(_chosen_rows(sheet, options.where or {}), words, counts, options.denominator, sizes) for sheet in sheets
-    ]
+    sheets = [_chosen_rows(sheet, options.where or {}) for sheet in sheets]
+    return [_totals(sheet, words, counts, options.denominator, sizes) for sheet in sheets]
 
 
 def _sizes(columns: Mapping[Any, Array], weights: Array | None, sheet: Sheet) -> Array:
@@ -107,7 +102,9 @@ def _chosen_rows(sheet: Sheet, where: Mapping[Any, Any]) -> Sheet:
     return sheet
 
 
-def _totals(sheet: Sheet, words: Vocabulary, counts: Mapping[str, str], denominator: str | None, sizes: Any) -> Totals:
+def _totals(
+    sheet: Sheet, words: Vocabulary, counts: Mapping[str, str], denominator: str | None, sizes: Sizes
+) -> Totals:
     noise, stated, *counted = match_names([NOISE_COLUMN, denominator, *counts], sheet.headings).tolist()
     variance = declared_noise(list(map(str, sheet.cells[:, noise])), sheet.title) if noise >= 0 else 0.0
     sheet, was_long = one_row_a_group(sheet, words, [column for column in counted if column >= 0], stated, sizes)
@@ -128,14 +125,16 @@ def _totals(sheet: Sheet, words: Vocabulary, counts: Mapping[str, str], denomina
         raise InputError(f"There are no counts in {sheet.title}. It needs a column of groups, and one for each class.")
     counts_class = np.array([is_class.get(column, False) for column in names])
     sheet = sheet.columns(list(names))
-    numbers = read_cells(sheet.cells, sheet.decimal)
+    numbers = sheet.numbers
+    if mark := numbers.thousands:
+        note(f"In the totals, the {mark!r} in numbers such as 1{mark}234 was read as a thousands separator.")
     _refuse_cell(sheet, numbers.is_unreadable, "Give a number, a percentage, a range such as <5, or * for unknown.")
-    whole = _whole_share(sheet, numbers, counts_class, words)
+    whole = _whole_share(sheet, counts_class, words)
     scale = np.where(counts_class, whole or 1, 1)
     ranges = numbers.ranges / scale[:, None] if np.isnan(numbers.values).any() else None
-    known = {"ranges": ranges, "are_shares": bool(whole), "members": members, "keys": tuple(sheet.key_names)}
+    named = (tuple(sheet.groups), tuple(names.values()))
     try:
-        return Totals(tuple(sheet.groups), tuple(names.values()), numbers.values / scale, variance, **known)  # type: ignore[arg-type]
+        return Totals(*named, numbers.values / scale, variance, False, ranges, bool(whole), members, sheet.key_names)
     except InputError as error:
         raise InputError(f"In {sheet.title}: {error}") from None
 
@@ -187,8 +186,9 @@ def _class_of(heading: str, title: str, words: Vocabulary) -> str:
     return positive
 
 
-def _whole_share(sheet: Sheet, numbers: Numbers, is_class: Array, words: Vocabulary) -> int | None:
+def _whole_share(sheet: Sheet, is_class: Array, words: Vocabulary) -> int | None:
     """100 or 1 where the signs or the headings say that the classes' cells are percentages or shares."""
+    numbers = sheet.numbers
     if numbers.is_percent[:, is_class].any():
         is_plain = (np.nan_to_num(numbers.values) != 0) & ~numbers.is_percent & is_class
         _refuse_cell(sheet, is_plain, "Other cells have a % sign. Give it to all, or to none.")

@@ -26,7 +26,7 @@ from afield.totals.totals import mapping_frame
 @dataclass(frozen=True, eq=False)
 class Sheet:
     title: str
-    key_names: list[str]
+    key_names: tuple[str, ...]
     keys: Array  # (rows, key_names) text: the columns that name each row's group
     headings: list[str]  # of the other columns
     cells: Array  # (rows, headings) numbers or text, with "" for a blank
@@ -47,8 +47,7 @@ class Sheet:
 
     @cached_property
     def numbers(self) -> Numbers:
-        """A first reading, to find the layout by. The counts alone settle an open decimal mark, once they are found."""
-        return read_cells(self.cells, self.decimal or ".")
+        return read_cells(self.cells, self.decimal)
 
 
 def read_sheet(totals: Any, group_columns: Sequence[Any], words: Vocabulary, reading: Reading) -> Sheet:
@@ -79,7 +78,7 @@ def read_sheet(totals: Any, group_columns: Sequence[Any], words: Vocabulary, rea
     ]
     names = np.frompyfunc(name_text, 1, 1)(cells[:, keys])
     decimal = reading.decimal if is_path(totals) and suffix not in BINARY else "."
-    sheet = Sheet(title, [headings[column] for column in keys], names, headings, cells, decimal)
+    sheet = Sheet(title, tuple(headings[column] for column in keys), names, headings, cells, decimal)
     return sheet.without([*keys, *(column for column in range(indexed) if not headings[column])])
 
 

@@ -144,10 +144,8 @@ def stack_totals(tables: Sequence[Totals]) -> Totals:
             rows[tuple(map(name_text, own)), b"" if names_a_sum(name) else row.tobytes()] = (name, row, own)
     groups, stacked, members = zip(*rows.values(), strict=True)
     cells = np.array(stacked)
-    like = tables[0]
-    return Totals(
-        groups, tuple(classes), cells[..., 0], like.noise, like.spare_groups, cells[..., 1:], like.are_shares, members
-    )
+    fields: Any = {"groups": groups, "classes": classes, "counts": cells[..., 0], "ranges": cells[..., 1:]}
+    return replace(tables[0], members=members, **fields)
 
 
 def mapping_frame(totals: Mapping[Any, Any]) -> pd.DataFrame:
