@@ -1,4 +1,4 @@
-"""Parquet files, and folders of them that hold one table, through `pyarrow.dataset`."""
+"""Parquet files, and folders of them that hold one table, which `pyarrow.dataset` lays out."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -15,6 +15,7 @@ from afield.io.files import PARQUET, named_format, open_seekable
 from afield.io.table import BATCH_ROWS
 
 BATCH_CELLS = 2**21
+_OPTIONS = {"coerce_int96_timestamp_unit": "us"}  # in nanoseconds, Spark's old timestamps wrap round after 2262
 _UNNAMED_INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__")
 
 
@@ -27,10 +28,18 @@ class ParquetPart:
 
     def batches(self, names: Sequence[str] | None = None) -> Iterator[pa.Table]:
         """Its rows, in bounded memory: these columns, or all."""
-        size = max(BATCH_ROWS, BATCH_CELLS // max(1, len(self.schema if names is None else names)))
-        for run in self.split(BATCH_CELLS):  # or Arrow would read the whole file ahead
-            for batch in run.fragment.to_batches(self.schema, names, batch_size=size, batch_readahead=0):
-                yield pa.table(batch)
+        from pyarrow import dataset, parquet
+
+        schema = self.schema if names is None else pa.schema(map(self.schema.field, names), self.schema.metadata)
+        keys = dataset.get_partition_keys(self.fragment.partition_expression)
+        size = max(BATCH_ROWS, BATCH_CELLS // max(1, len(schema)))
+        groups = [group.id for group in self.fragment.row_groups]
+        # A dataset's own scanner reads ahead without bound.
+        with parquet.ParquetFile(self.fragment.open(), pre_buffer=False, buffer_size=2**20, **_OPTIONS) as file:
+            for batch in file.iter_batches(size, groups, [name for name in schema.names if name not in keys]):
+                stored = dict(zip(batch.schema.names, batch.columns, strict=True))
+                columns = stored | {name: pa.repeat(keys.get(name), len(batch)) for name in {*schema.names} - {*stored}}
+                yield pa.table(columns, schema=schema)
 
     def split(self, most_cells: int) -> Iterator["ParquetPart"]:
         """Runs of row groups with about so many cells. A larger row group stands alone."""
@@ -46,8 +55,7 @@ def parquet_parts(path: Path) -> list[ParquetPart]:
     """A part for each file of a folder, or for the one file."""
     from pyarrow import dataset, fs
 
-    # In nanoseconds, Spark's old timestamps would wrap round after the year 2262.
-    form = dataset.ParquetFileFormat(coerce_int96_timestamp_unit="us", pre_buffer=False, use_buffered_stream=True)
+    form = dataset.ParquetFileFormat(**_OPTIONS)
     if path.is_dir():
         fragments, keys = _folder(path.absolute(), form)
     else:
@@ -55,7 +63,10 @@ def parquet_parts(path: Path) -> list[ParquetPart]:
             source = pa.py_buffer(file.getvalue()) if isinstance(file, BytesIO) else str(path.absolute())
         fragments = [form.make_fragment(source, fs.LocalFileSystem())]
         keys = pa.schema([])
-    schemas = [_own_schema(fragment) for fragment in fragments]
+    schemas = [
+        pa.schema([field for field in schema if not _UNNAMED_INDEX.fullmatch(field.name)], schema.metadata)
+        for schema in (fragment.physical_schema for fragment in fragments)
+    ]
     for fragment, schema in zip(fragments, schemas, strict=True):
         if differing := set(schema.names) ^ set(schemas[0].names):
             raise InputError(
@@ -65,13 +76,8 @@ def parquet_parts(path: Path) -> list[ParquetPart]:
     try:
         schema = pa.unify_schemas([*schemas, keys], promote_options="permissive")
     except pa.ArrowException as error:
-        raise InputError(f"The files in {path} disagree on a column's type. {error}. Write them alike.") from error
+        raise InputError(f"The files in {path} disagree on a column's type, or repeat its name. {error}") from error
     return [ParquetPart(fragment, schema) for fragment in fragments]
-
-
-def _own_schema(fragment: Any) -> pa.Schema:
-    schema = fragment.physical_schema
-    return pa.schema([field for field in schema if not _UNNAMED_INDEX.fullmatch(field.name)], schema.metadata)
 
 
 def _folder(path: Path, form: Any) -> tuple[list[Any], pa.Schema]:
