@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from afield.arrays import Array
 from afield.errors import InputError, listing
@@ -17,7 +18,7 @@ from afield.totals.headings import Vocabulary, names_a_denominator
 from afield.totals.layout import Sizes, one_row_a_group
 from afield.totals.release import MEMBERS_COLUMN, NOISE_COLUMN, declared_members, declared_noise
 from afield.totals.sheet import Sheet, read_sheet
-from afield.totals.totals import Totals, TotalsTable
+from afield.totals.totals import Totals, TotalsTable, as_totals
 
 
 def read_totals(
@@ -60,8 +61,8 @@ def read_groupings(
 def _read(
     totals: Any, columns: Mapping[Any, Array], weights: Array | None, words: Vocabulary, reading: Reading | None
 ) -> list[Totals]:
-    if isinstance(totals, Totals):
-        return [totals]
+    if isinstance(totals, Totals) or _is_plain(totals, words):
+        return [as_totals(totals)]
     options = totals if isinstance(totals, TotalsTable) else TotalsTable(totals)
     reading = replace(reading or Reading(), header=True)
     names = [name for name in columns if name is not None]
@@ -77,6 +78,15 @@ def _read(
     sizes = partial(_sizes, columns, weights)
     sheets = [_chosen_rows(sheet, options.where or {}) for sheet in sheets]
     return [_totals(sheet, words, counts, options.denominator, sizes) for sheet in sheets]
+
+
+def _is_plain(totals: Any, words: Vocabulary) -> bool:
+    """A frame of numbers, with numbered groups and only classes for columns, has no layout to make sense of."""
+    if not isinstance(totals, pd.DataFrame) or not all(
+        dtype.kind in "iuf" for dtype in (totals.index.dtype, *totals.dtypes)
+    ):
+        return False
+    return not totals.index.hasnans and bool((match_names(totals.columns, words.classes) >= 0).all())
 
 
 def _sizes(columns: Mapping[Any, Array], weights: Array | None, sheet: Sheet) -> Array:
