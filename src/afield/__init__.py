@@ -26,6 +26,7 @@ _HOMES = {
     "as_totals": "afield.totals.totals",
     "compare": "afield.evaluation.compare",
     "embed": "afield.embedding.embed",
+    "estimate": "afield.evaluation.estimate",
     "evaluate": "afield.evaluation.evaluate",
     "fit": "afield.fitting.fit",
     "form_groups": "afield.privacy.grouping",

@@ -1,8 +1,10 @@
 import numpy as np
 import pandas as pd
 import pytest
+from polls import voters
 from scipy import sparse
 
+import afield
 from afield.evaluation.papers import data
 
 
@@ -24,3 +26,9 @@ def stand_ins(tmp_path_factory):
     texts = [" ".join(rng.choice(words[:8] if group in data.REC else words[4:], 12)) for group in groups]
     pd.DataFrame({"group": groups, "text": texts}).to_parquet(folder / data.NEWS)
     return folder
+
+
+@pytest.fixture(scope="session")
+def poll():
+    """A model of the source alone, whose form is that of the truth."""
+    return afield.fit(voters(6000, seed=100), "vote", ignore=["p", "state", "month"], method="source")

@@ -39,6 +39,7 @@ def test_scores_on_labels_are_those_of_scikit_learn(model, rows):
         "auc": metrics.roc_auc_score(is_ill, p_ill),
         "average_precision": metrics.average_precision_score(is_ill, p_ill),
         "brier": 2 * metrics.brier_score_loss(is_ill, p_ill),
+        "log_loss": metrics.log_loss(is_ill, p_ill),
     }
     assert {name: getattr(found, name).value for name in expected} == pytest.approx(expected)
     wilson = stats.binomtest(round(90 * expected["accuracy"]), 90).proportion_ci(method="wilson")
@@ -124,7 +125,6 @@ def test_scoring_on_what_was_fitted_brings_a_warning(rows):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({}, "Give either"),
         ({"group": "ward"}, "Give either"),
         ({"label": "disease", "group": "ward", "totals": {}}, "Give either"),
         ({"label": "outcome"}, "no column 'outcome'"),
@@ -150,4 +150,5 @@ def test_the_command_takes_labels_or_totals(model, rows, tmp_path):
     assert json.loads(run("--label", "disease", "--json").stdout)["accuracy"]["value"] == pytest.approx(accuracy)
     assert f"right on {accuracy:.1%} of 90 labelled rows" in run("--label", "disease").stdout
     assert json.loads(run("--group", "ward", "--totals", paths[2], "--json").stdout)["groups"] == 4
-    assert run().exit_code == 2
+    assert json.loads(run("--json").stdout)["accuracy"]["estimated"]
+    assert run("--group", "ward").exit_code == 2

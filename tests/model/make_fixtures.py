@@ -121,12 +121,23 @@ def blend(draw):
     return Blend((scores, linear(draw)), np.array([0.7, 0.3]), draw(3))
 
 
+def assessed(path):
+    """With a target that is large enough for estimates of its scores and subgroups."""
+    draw = np.random.default_rng(0).random
+    rows = pd.DataFrame({"x": draw(600).round(2), "town": np.where(draw(600) < 0.5, "Bern", "Chur")})
+    rows = rows.assign(y=draw(600) < rows["x"], site=np.arange(600) % 3, ward=np.arange(600) % 12)
+    known = {"target": rows[300:], "group": "ward", "totals": pd.crosstab(rows["ward"][300:], rows["y"][300:])}
+    afield.fit(rows[:300], "y", domain="site", method="source", **known).save(path)
+    return rows[["x", "town"]][:8].to_dict("records")
+
+
 RECIPES = {
     "numbers": partial(on_columns, columns=["age", "weight"], kinds={"weight": "number"}),
     "dates": partial(on_columns, columns=["seen"], kinds={"seen": "date"}),
     "categories": partial(on_columns, columns=["smoker"], kinds={"smoker": "category"}),
     "text": partial(on_columns, columns=["age", "smoker", "notes"], kinds={"notes": "text"}),
     "totals": partial(on_columns, columns=["age", "weight", "smoker"], method="tally", with_totals=True),
+    "assessed": assessed,
     "rare-words": with_rare_words,
     "trees": with_trees,
     "scores": with_scores,

@@ -5,11 +5,11 @@ from typing import Annotated
 import typer
 
 import afield
-from afield.cli.commands import compare, demo, embed, evaluate, fit, group, inspect, papers, predict, release
+from afield.cli.commands import compare, demo, embed, estimate, evaluate, fit, group, inspect, papers, predict, release
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 
-for command in (demo, fit, predict, evaluate, inspect, compare, group, release, embed, papers):
+for command in (demo, fit, predict, estimate, evaluate, inspect, compare, group, release, embed, papers):
     app.command(command.__name__.rpartition(".")[2])(command.run)
 
 

@@ -1,20 +1,43 @@
-"""What a reader of a model should be wary of."""
+"""What to be wary of: in a fit, and in a model that meets new rows."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
+from scipy.special import logit, ndtri, stdtrit
 
+from afield.arrays import Array
+from afield.diagnostics.drift import Drift
+from afield.diagnostics.drivers import are_reversed
+from afield.diagnostics.findings import ColumnFinding, ModelProblem
+from afield.diagnostics.misfit import Misfit
 from afield.diagnostics.records import MIN_ROWS, Diagnostics
-from afield.phrases import counted, quoted
+from afield.diagnostics.reference import Reference
+from afield.names import name_text
+from afield.phrases import counted, joined, quoted
 
 # A distance below this, in standard deviations, is too small to remark on.
 NOTABLE_DISTANCE = 0.15
 NOTABLE_SHARE = 0.1
 FEW_ROWS = 20
+LARGE_GAP = 1.5  # of one feature, in standard deviations
+NOTABLE_SKILL = 0.01
+WIDE_INTERVAL = 0.2  # of accuracy
+
+# A problem must be both beyond chance and large enough to act on.
+FALSE_ALARMS = 0.005  # of each test
+LEAST_SHIFT = 0.15  # in the log odds of a class
+LEAST_SLOPE = 0.5  # of the true log odds on the predicted ones
+EFFECT_GROWTH = 1.5
+LEAST_EFFECT = 0.25  # added to that times the deviation of the groups' effects at the fit
+EFFECT_ERRORS = 4  # a variance's estimate has a long upper tail
+ANY_EFFECT = 1.0  # the most that real groups show in the benchmark's tasks
+RANDOM = 0.7
 
 
 def cautions(fit: Diagnostics) -> Iterator[str]:
     yield from (message.text for message in fit.messages if message.is_warning)
+    yield from _about_scores(fit)
+    yield from _about_reversals(fit)
     yield _what_was_not_measured(fit)
     yield from _about_distance(fit)
     yield from _about_totals(fit)
@@ -36,10 +59,54 @@ def _what_was_not_measured(fit: Diagnostics) -> str:
             f"The target has only {few}: too few to describe without exposing them, so "
             f"this page says nothing of them. Accuracy on the target is unknown. {remedy}"
         )
+    if fit.assessment is not None:
+        basis = "the model's own ranking within each group" if fit.groups else "the model's probabilities being right"
+        return f"Accuracy on the target is estimated, not measured, and the estimate rests on {basis}. {remedy}"
     return f"Nothing here measures accuracy on the target's own rows. {remedy}"
 
 
+def _about_scores(fit: Diagnostics) -> Iterator[str]:
+    if (found := fit.assessment) is None:
+        return
+    flat = 1 - found.shares @ found.shares
+    brier = found.scores.index("brier")
+    if flat > 0 and found.model[brier, 0] > (1 - NOTABLE_SKILL) * flat:
+        yield "The model is estimated to do little or no better than giving every row the overall class shares."
+    if found.shifted_base is not None and found.model[brier, 0] > found.shifted_base[brier, 0] + NOTABLE_SKILL * flat:
+        yield (
+            f"The base with one shift is estimated to do better than this model: its Brier score is "
+            f"{found.shifted_base[brier, 0]:.3f}, against {found.model[brier, 0]:.3f}."
+        )
+    _, low, high = found.model[found.scores.index("accuracy")]
+    if high - low > WIDE_INTERVAL:
+        yield f"Little is known of the model's accuracy on the target: it may be anything from {low:.0%} to {high:.0%}."
+
+
+def _about_reversals(fit: Diagnostics) -> Iterator[str]:
+    drivers = fit.drivers
+    if drivers is None or drivers.before is None:
+        return
+    reversals = [
+        f"{quoted(drivers.names[at])} (from {drivers.before[at]:+.2f} to {drivers.after[at]:+.2f} with "
+        f"{quoted(drivers.classes[at])})"
+        for at in np.flatnonzero(are_reversed(drivers.before, drivers.after))
+    ]
+    if reversals:
+        cause = "Totals can credit a column with what is really a difference between groups. " * bool(fit.groups)
+        yield (
+            f"Adapting reversed how the predictions go with {joined(reversals)}. {cause}Unless you expect that, do "
+            "not trust the model to compare such subgroups."
+        )
+
+
 def _about_distance(fit: Diagnostics) -> Iterator[str]:
+    if fit.shifts is not None:
+        far = [name for name, gap in zip(fit.shifts.names, fit.shifts.gaps, strict=True) if abs(gap) >= LARGE_GAP]
+        if far:
+            yield (
+                f"In {quoted(*far)}, the target is over {LARGE_GAP} standard deviations from the sources, which say "
+                "little of such rows."
+            )
     distance, others = fit.sources.pooled_to_target, fit.sources.to_others
     if distance is not None and others is not None and distance > max(NOTABLE_DISTANCE, 1.2 * others.max()):
         yield (
@@ -64,3 +131,84 @@ def _about_totals(fit: Diagnostics) -> Iterator[str]:
             yield f"{predicted}, against {known[worst]:.0%} in the sources. Totals from the target would check that."
         else:
             yield f"{predicted}, but the totals say {known[worst]:.0%}."
+
+
+def find_problems(
+    classes: Array,
+    reference: Reference,
+    misfits: Sequence[Misfit],
+    drift: Drift | None = None,
+    findings: Sequence[ColumnFinding] = (),
+    by_labels: bool = False,
+) -> list[ModelProblem]:
+    """With `by_labels`, the misfit is to labels, as groups of one."""
+    problems = [ModelProblem("column", finding.text, finding.column) for finding in findings]
+    if misfits:
+        widest = max(misfits, key=lambda misfit: misfit.people)
+        problems += _stale(classes, widest, reference, "labels" if by_labels else "totals")
+    for misfit in misfits:
+        problems += _unexplained_labels(misfit) if by_labels else _unexplained_totals(misfit, reference)
+    if drift is not None and drift.matters:
+        problems += _drifted(drift, {finding.column for finding in findings})
+    return problems
+
+
+def _stale(classes: Array, misfit: Misfit, reference: Reference, evidence: str) -> Iterator[ModelProblem]:
+    predicted, released = (np.clip(shares, 1e-6, 1 - 1e-6) for shares in (misfit.predicted, misfit.released))
+    # The fit knew its own shares only as well as its rows showed them.
+    error = np.sqrt(misfit.share_error**2 + predicted * (1 - predicted) / (reference.people or np.inf))
+    excess = np.abs(released - predicted) / error - ndtri(1 - FALSE_ALARMS / (2 * (len(classes) - 1)))
+    excess[np.abs(logit(released) - logit(predicted)) < LEAST_SHIFT] = 0
+    if excess.max() > 0:
+        worst = int(np.where(excess > 0, excess.round(6) + 1e-7 * (released < 0.5), 0).argmax())
+        yield ModelProblem(
+            "stale",
+            f"The model is stale: it expects {predicted[worst]:.1%} of these rows to be "
+            f"{quoted(name_text(classes[worst]))}, but the {evidence} say {released[worst]:.1%}. Fit again on these "
+            f"rows and {evidence}, with this model as the base.",
+        )
+
+
+def _is_too_flat(misfit: Misfit) -> bool:
+    reach = stdtrit(max(misfit.groups - 2, 1), 1 - FALSE_ALARMS) * misfit.slope_error
+    return bool(1 + misfit.slope + reach < LEAST_SLOPE)
+
+
+def _unexplained_labels(misfit: Misfit) -> Iterator[ModelProblem]:
+    if _is_too_flat(misfit):
+        text = "The labels follow the model's probabilities under half as closely as it claims. Fit it again."
+        yield ModelProblem("unexplained labels", text)
+
+
+def _unexplained_totals(misfit: Misfit, reference: Reference) -> Iterator[ModelProblem]:
+    effects = misfit.effects
+    # Random groups at the fit say nothing of how far real ones differ.
+    alike = [each.deviation for each in reference.effects if each.randomness < RANDOM or effects.randomness >= RANDOM]
+    usual = EFFECT_GROWTH * max(alike) + LEAST_EFFECT if alike else ANY_EFFECT
+    remedy = "Check that the totals are of these groups and classes; if so, the relation to the label has changed."
+    if _is_too_flat(misfit):
+        yield ModelProblem(
+            "unexplained totals",
+            f"The totals of {counted(misfit.groups, 'group')} do not follow the model: between groups they differ "
+            f"under half as much as it predicts, or the other way. {remedy}",
+        )
+    elif effects.deviation**2 > usual**2 + EFFECT_ERRORS * effects.error:
+        before = f", against {max(alike):.1f} at the fit" if alike else ""
+        yield ModelProblem(
+            "unexplained totals",
+            f"The totals of {counted(misfit.groups, 'group')} differ in ways that the model cannot explain: its log "
+            f"odds miss a group's by about {effects.deviation:.1f}{before}. {remedy}",
+        )
+
+
+def _drifted(drift: Drift, reported: set[str]) -> Iterator[ModelProblem]:
+    remedy = "Check how it is recorded; if the change is real, test the model against totals or labels."
+    for move in drift.moves:
+        if move.matters and move.column not in reported:
+            text = (
+                f"The model relies on {quoted(move.column)}, which has moved: {quoted(move.feature)} is {move.change} "
+                f"than at the fit, by {move.gap:.1f} standard deviations. {remedy}"
+            )
+            yield ModelProblem("drift", text, move.column)
+    if not drift.moves[0].matters:
+        yield ModelProblem("drift", f"{drift.columns:,} columns have moved since the fit, and together they matter.")

@@ -20,7 +20,8 @@ SUBGROUP_PRIOR = 0.08
 EFFECT_SHARE = 0.35  # of the deviation of real groups' effects, that subgroups' have
 TYPICAL_EFFECT = 0.4  # that deviation, where there are no real groups to show it
 SHIFT_PRIOR = 0.4
-CONTEXT = 1.0  # the deviation of what real groups add to the slope between them, but not within them
+UNTAUGHT = 0.3  # added to the subgroups' deviation, where the model learnt from totals alone
+CONTEXT = 0.6  # the deviation of the slope between real groups from that within them, as a share of it
 FEW_CELL_ROWS = 25  # a cell with this much information counts a quarter as much as a large one
 
 
@@ -39,11 +40,18 @@ class Deviations:
     slope: float
 
 
-def deviations(domains: DomainDifferences, effects: Sequence[GroupEffects], was_shifted: bool = False) -> Deviations:
-    """`effects` are of the totals at hand, or else of the fit's. `was_shifted`: did the fit meet some totals?"""
+def deviations(
+    domains: DomainDifferences, effects: Sequence[GroupEffects], was_shifted: bool = False, is_taught: bool = True
+) -> Deviations:
+    """`effects` are of the totals at hand, or else of the fit's.
+
+    `was_shifted`: did the fit meet some totals? `is_taught`: had it a source or a base?
+    """
     shown = max((each.deviation**2 for each in effects), default=0.0)
     unseen = min((each.randomness for each in effects), default=1.0) * TYPICAL_EFFECT**2
     subgroup = np.hypot(SUBGROUP_PRIOR, max(domains.subgroup, EFFECT_SHARE * np.sqrt(shown + unseen)))
+    if not is_taught:
+        subgroup = np.hypot(subgroup, UNTAUGHT)
     shift = subgroup if was_shifted else np.hypot(SHIFT_PRIOR, domains.shift)
     return Deviations(float(subgroup), float(shift), float(subgroup))
 
@@ -53,7 +61,7 @@ def posterior_slope(misfit: Misfit, prior: float) -> tuple[float, float]:
 
     A slope far beyond the prior widens it, so that scores which are plainly useless are not believed.
     """
-    noise = misfit.slope_error**2 + (CONTEXT * (1 - misfit.effects.randomness)) ** 2
+    noise = misfit.slope_error**2 + (CONTEXT * (1 + misfit.slope) * (1 - misfit.effects.randomness)) ** 2
     variance = max(prior**2, misfit.slope**2 - 4 * noise)
     weight = variance / (variance + noise)
     return weight * misfit.slope, float(np.sqrt((1 - weight) * variance))

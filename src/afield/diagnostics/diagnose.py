@@ -1,21 +1,24 @@
 """Gathering a fit's diagnostics, from samples small enough to add little to its cost."""
 
 from collections.abc import Sequence
-from typing import Protocol
 
 import numpy as np
 
 from afield.arrays import Array, Matrix
+from afield.diagnostics.assessment import assess, source_differences
 from afield.diagnostics.distances import describe_sources, largest_shifts
 from afield.diagnostics.drivers import find_drivers, source_only_proba
 from afield.diagnostics.findings import ColumnFinding
 from afield.diagnostics.held_out import compare_totals
 from afield.diagnostics.latent import latent_maps
+from afield.diagnostics.misfit import GroupEffects
 from afield.diagnostics.records import MIN_ROWS, ClassShares, Diagnostics, Sources
+from afield.diagnostics.reference import Reference, feature_moments
 from afield.diagnostics.sampling import Moments, affordable_rows, moments, spread_out, take, without_rare_values
 from afield.messages import Message
 from afield.names import name_text
 from afield.numerics.matrices import softmax
+from afield.predictors.base import Predictor
 from afield.problem.findings import Findings
 from afield.problem.problem import Problem
 
@@ -24,14 +27,10 @@ SCORED_SAMPLE = 1500
 MOST_DRIVEN_CLASSES = 20  # drivers cost features x classes
 
 
-class Scorer(Protocol):
-    def scores(self, X: Matrix) -> Array: ...
-
-
 def diagnose(
     problem: Problem,
     findings: Findings,
-    predictor: Scorer,
+    predictor: Predictor,
     feature_names: Sequence[str],
     *,
     method: str,
@@ -39,6 +38,7 @@ def diagnose(
     messages: Sequence[Message],
     feature_columns: Sequence[str] | None = None,
     column_findings: Sequence[ColumnFinding] = (),
+    grouped_predictor: Predictor | None = None,
 ) -> Diagnostics:
     """Aggregates of a fit that are safe to save. `feature_columns` gives the user's column behind each feature."""
     names, columns = feature_names, feature_names if feature_columns is None else feature_columns
@@ -54,6 +54,8 @@ def diagnose(
     predicted = None
     shifts = None
     drivers = None
+    described = None
+    base = findings.base
     if has_source or shows_target:
         population: Matrix = problem.target if shows_target else problem.source
         positions = _sample(population, SCORED_SAMPLE)
@@ -72,12 +74,24 @@ def diagnose(
             sources = describe_sources(problem, source_stats, target_stats, weights)
             if shows_target:
                 shifts = largest_shifts(source_stats, _without_scores(stats, problem), names, columns)
-            if shows_target and method != "source":
+            if shows_target and method != "source" and base is None:
                 reference = source_only_proba(source, source_stats, problem.labels[sampled], driven, scored)
+        people = np.ones(len(positions))
         if shows_target:
-            people = None if problem.target_weights is None else problem.target_weights[positions] + 1e-12
+            people = people if problem.target_weights is None else problem.target_weights[positions] + 1e-12
             predicted = np.round(np.average(proba, axis=0, weights=people), 3)
-        drivers = find_drivers(common, stats, proba[:, driven], reference, [classes[c] for c in driven], names, columns)
+            reference = reference if base is None else base.proba(scored)[:, driven]
+        shown = [classes[c] for c in driven]
+        drivers = find_drivers(common, stats, proba[:, driven], reference, shown, names, columns, base is not None)
+        if len(positions) >= MIN_ROWS:
+            unscored = problem.base.score_features if problem.base and not shows_target else 0
+            described = feature_moments(common if shows_target else without_rare_values(scored), people, unscored)
+
+    domains = source_differences(problem, predictor if base is None else base)
+    assessment = None
+    effects: tuple[GroupEffects, ...] = ()
+    if shows_target:
+        assessment, effects = assess(problem, predictor, grouped_predictor, base, domains, names, columns)
 
     groups, released, held_out = problem.groups, None, None
     if groups is not None and shows_target and np.count_nonzero(groups.index >= 0) >= MIN_ROWS:
@@ -108,7 +122,15 @@ def diagnose(
         target_people=None
         if problem.target_weights is None or not shows_target
         else round(problem.target_weights.sum()),
+        reference=Reference(described, domains, effects, _counted_rows(problem)),
+        assessment=assessment,
     )
+
+
+def _counted_rows(problem: Problem) -> int:
+    if problem.groups is not None:
+        return int(np.count_nonzero(problem.groups.index >= 0))
+    return len(problem.labels)
 
 
 def _without_scores(stats: Moments, problem: Problem) -> Moments:

@@ -10,6 +10,7 @@ from afield.diagnostics.sampling import Moments, correlations, leading, ratio
 from afield.numerics.matrices import dense, is_sparse
 
 DRIVERS_SHOWN = 10
+LEAST_CORRELATION = 0.07  # on each side of a reversal
 REFERENCE_FEATURES = 400
 
 
@@ -28,6 +29,10 @@ def source_only_proba(source: Matrix, stats: Moments, labels: Array, classes: Ar
     return np.clip(kept_rows @ weights - mean @ weights + truth.mean(axis=0), 0, 1)
 
 
+def are_reversed(before: Array, after: Array) -> Array:
+    return (before * after < 0) & (np.minimum(np.abs(before), np.abs(after)) >= LEAST_CORRELATION)
+
+
 def find_drivers(
     rows: Matrix,
     stats: Moments,
@@ -36,6 +41,7 @@ def find_drivers(
     classes: Sequence[str],
     names: Sequence[str],
     columns: Sequence[str],
+    is_base: bool = False,
 ) -> Drivers | None:
     """The features most correlated over `rows` with `proba` or `reference`, each with the class that it points to."""
     views = [proba] if reference is None else [proba, reference]
@@ -44,7 +50,8 @@ def find_drivers(
     pointed = np.ones(len(names), dtype=int) if len(classes) == 2 else np.abs(found).max(axis=0).argmax(axis=1)
     found = np.round(found[:, np.arange(len(names)), pointed], 2)
     kinds = columns if len(classes) == 2 else [classes[position] for position in pointed]
-    shown = leading(np.abs(found).max(axis=0), kinds, DRIVERS_SHOWN)
+    # A reversal is shown however weak it is, as it is what a reader most needs to see.
+    shown = leading(np.abs(found).max(axis=0) + 3 * are_reversed(found[-1], found[0]), kinds, DRIVERS_SHOWN)
     if not len(shown):
         return None
     shown = shown[np.argsort(-np.abs(found[0, shown]), kind="stable")]
@@ -53,4 +60,5 @@ def find_drivers(
         classes=tuple(classes[position] for position in pointed[shown]),
         after=found[0, shown],
         before=None if reference is None else found[1, shown],
+        is_base=is_base,
     )

@@ -6,14 +6,14 @@ hold both in check, so each direction is first passed through the matching.
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
 from afield.arrays import Array
 from afield.diagnostics.deviations import Deviations, posterior_slope
 from afield.diagnostics.misfit import Misfit, measure_misfit
-from afield.diagnostics.population import Population
+from afield.diagnostics.population import Population, sample_rows
 from afield.numerics.intervals import Estimate, Z, bounded
 from afield.numerics.matrices import row_sums
 from afield.totals.matching import Matcher
@@ -26,18 +26,11 @@ NUDGE = 0.02  # of the logits, in a finite difference
 Score = tuple[float, Array]  # a value, and its (n, k) gradient with respect to the expected counts
 
 
-@dataclass(frozen=True)
-class ExpectedScores:
-    """A score is None if it has no meaning here, as for the recall of a class that the totals rule out."""
-
-    accuracy: Estimate
-    balanced_accuracy: Estimate
-    recall: Estimate | None
-    precision: Estimate | None
-    auc: Estimate | None
-    brier: Estimate
-    log_loss: Estimate
-    shares: tuple[float, ...]  # of the classes
+def default_positive(classes: Array, rows: Array) -> int | None:
+    """Of two classes, the larger number or the name with fewer rows; of more, None."""
+    if len(classes) != 2:
+        return None
+    return 0 if isinstance(classes[0], str) and rows[0] <= rows[1] else 1
 
 
 def expected_scores(
@@ -47,26 +40,32 @@ def expected_scores(
     population: Population,
     misfits: Sequence[Misfit],
     deviations: Deviations,
-) -> ExpectedScores:
-    """The scores of (n, k) `proba` and (n,) `predicted`. `misfits` has one for each of the population's groupings."""
+    names: Sequence[str] | None = None,
+) -> dict[str, Estimate]:
+    """The scores of (n, k) `proba` and (n,) `predicted`, by name. `misfits` has one for each grouping.
+
+    A score is left out if it has no meaning here, as for the recall of a class that the totals rule out.
+    """
     population, slope_deviation = with_fitted_slope(population, misfits, deviations.slope)
     counts = population.weights[:, None] * population.proba
     present = np.flatnonzero(counts.sum(axis=0) > 1e-3)
     judged = present if positive is None else present[present == positive]
     scores = _scores(proba, predicted, counts, present, judged)
 
-    rows = population.sample_rows(INTERVAL_ROWS)
+    rows = sample_rows(len(counts), population.groupings, INTERVAL_ROWS)
     sample = population.of_rows(rows)
     if len(rows) < len(counts):
         gradients = _scores(proba[rows], predicted[rows], counts[rows], present, judged)
     else:
         gradients = scores
     variance = _variance_of(sample, replace(deviations, slope=slope_deviation), sample.weights.sum() / counts.sum())
-    found: dict[str, Estimate | None] = dict.fromkeys(["recall", "precision", "auc"])
+    found = {}
     for name, (value, _) in scores.items():
-        reach = Z * np.sqrt(variance(gradients[name][1])) + 0.5 / counts.sum()  # people are whole
-        found[name] = bounded(value, value - reach, value + reach, {"brier": 2, "log_loss": np.inf}.get(name, 1))
-    return ExpectedScores(**found, shares=tuple((counts.sum(axis=0) / counts.sum()).tolist()))  # type: ignore[arg-type]
+        if names is None or name in names:
+            reach = Z * np.sqrt(variance(gradients[name][1])) + 0.5 / counts.sum()  # people are whole
+            most = {"brier": 2, "log_loss": np.inf}.get(name, 1)
+            found[name] = replace(bounded(value, value - reach, value + reach, most), estimated=True)
+    return found
 
 
 def with_fitted_slope(population: Population, misfits: Sequence[Misfit], prior: float) -> tuple[Population, float]:

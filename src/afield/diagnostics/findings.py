@@ -1,4 +1,4 @@
-"""Something about a column that only the user can put right."""
+"""What is wrong with a column, or with a model on some rows."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -18,6 +18,15 @@ class ColumnFinding:
     kind: Kind
     text: str  # for the user. It quotes no cell, so it may be saved
     is_recoded: bool = False  # so plainly that what the source teaches of the column cannot apply
+
+
+@dataclass(frozen=True)
+class ModelProblem:
+    """A reason to doubt a model on some rows."""
+
+    kind: Literal["stale", "unexplained totals", "unexplained labels", "drift", "column"]
+    text: str
+    column: str | None = None
 
 
 def warn_of(findings: Iterable[ColumnFinding]) -> None:

@@ -39,6 +39,8 @@ def compare_totals(groups: Groups, held_out_counts: Array) -> HeldOutTotals | No
         released=np.round(released[shown], 3),
         error=error(predicted),
         flat_error=error(np.average(released, axis=0, weights=rows)),
+        groups=int(held_out.sum()),
+        of_groups=len(groups.counts),
     )
 
 

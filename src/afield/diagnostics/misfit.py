@@ -22,7 +22,7 @@ class GroupEffects:
     """How groups differ beyond what the model predicts. A model file keeps those of its fit."""
 
     deviation: float  # of their own effects on the log odds
-    error: float  # the standard error of its square
+    error: float  # the standard error of its square, were there no effects
     randomness: float  # 0 to 1: how much of the spread of the groups' predictions chance would give
 
 
@@ -38,7 +38,8 @@ class Misfit:
     slope_error: float  # infinite if the groups' predictions do not differ
 
 
-def measure_misfit(logits: Array, groups: Groups) -> Misfit:
+def measure_misfit(logits: Array, groups: Groups, has_effects: bool = True) -> Misfit:
+    """Labels, as groups of one, have no effects of their own."""
     is_grouped = groups.index >= 0
     logits = logits if is_grouped.all() else logits[is_grouped]
     index = groups.index[is_grouped]
@@ -64,8 +65,9 @@ def measure_misfit(logits: Array, groups: Groups) -> Misfit:
     sizes = left * (information**2 + LEAST_INFORMATION**2)
     precision = 1 / (chance + 1)
     scale = np.sum(precision * sizes) + 1e-9
-    effect_variance = max(0.0, np.sum(precision * (misses**2 - left * chance)) / scale) if count > 1 else 0.0
-    variance = chance + effect_variance * information**2 + LEAST_INFORMATION
+    effect_variance = max(0.0, np.sum(precision * (misses**2 - left * chance)) / scale)
+    effect_variance *= has_effects and count > 1
+    variance = chance + effect_variance * information**2 + LEAST_INFORMATION * has_effects + 1e-9
 
     gradient = sums(proba * (logits - row_sums(proba * logits)))
     gradient -= information * _ratio((gradient * information / variance).sum(0), (information**2 / variance).sum(0))
@@ -74,7 +76,7 @@ def measure_misfit(logits: Array, groups: Groups) -> Misfit:
     by_group = (gradient * misses / variance).sum(axis=1)
     slope = by_group.sum() / evidence if has_slope else 0.0
     scatter = np.sum((by_group - slope * (gradient**2 / variance).sum(axis=1)) ** 2)
-    effect_error = np.sqrt(2 * np.sum((precision * variance) ** 2) / worth) / scale
+    effect_error = np.sqrt(2 * np.sum((precision * (chance + LEAST_INFORMATION)) ** 2) / worth) / scale
     randomness = _randomness(proba, weights, expected, groups.sizes)
     return Misfit(
         groups=count,

@@ -1,5 +1,6 @@
 """Rows' logits, with all that is known of their classes."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
@@ -10,6 +11,8 @@ from afield.arrays import Array
 from afield.numerics.matrices import group_sums
 from afield.totals.groups import Groups
 from afield.totals.matching import given_totals
+
+WHOLE_GROUP_ROWS = 200
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,23 +44,6 @@ class Population:
         """(n,) whether some total counts the row."""
         return np.any([np.zeros(len(self.logits), bool), *(groups.index >= 0 for groups in self.groupings)], axis=0)
 
-    def sample_rows(self, most: int, group_rows: int = 200) -> Array:
-        """The positions of about so many rows. Groups of up to `group_rows` stay whole."""
-        rate = most / len(self.logits)
-        if rate >= 1:
-            return np.arange(len(self.logits))
-        rng = np.random.default_rng(0)
-        draws = rng.random(len(self.logits))
-        kept = draws < rate
-        if self.groupings:
-            finest = max(self.groupings, key=lambda groups: len(groups.counts))
-            rows = np.bincount(finest.index + 1, minlength=len(finest.counts) + 1)
-            within = np.clip(group_rows / np.maximum(rows, 1), rate, 1)
-            within[0] = rate  # of the rows in no group
-            is_drawn = rng.random(len(rows)) < rate / within
-            kept = draws < (within * is_drawn)[finest.index + 1]
-        return np.flatnonzero(kept)
-
     def of_rows(self, kept: Array) -> "Population":
         """Some of the rows, with the totals that `proba` gives them."""
         if len(kept) == len(self.logits):
@@ -71,3 +57,32 @@ class Population:
             part = counts.sum(axis=1) / np.maximum(groups.sizes, 1e-12)
             groupings.append(Groups((), index, counts, groups.variance * part[:, None], weights))
         return Population(self.logits[kept], tuple(groupings), weights)
+
+
+def sample_rows(count: int, groupings: Sequence[Groups], most: int) -> Array:
+    """About `most` positions in range(count), each as likely. Small groups of the finest grouping stay whole."""
+    rate = most / count
+    if rate >= 1:
+        return np.arange(count)
+    rng = np.random.default_rng(0)
+    draws = rng.random(count)
+    if not groupings:
+        return np.flatnonzero(draws < rate)
+    finest = max(groupings, key=lambda groups: len(groups.counts))
+    rows = np.bincount(finest.index + 1, minlength=len(finest.counts) + 1)
+    # While there are few groups, all are thinned alike: leaving some out would change the population.
+    within = rate if len(rows) * WHOLE_GROUP_ROWS / 4 < most else np.clip(WHOLE_GROUP_ROWS / (rows + 1e-9), rate, 1)
+    within = within * np.ones(len(rows))
+    within[0] = rate  # of the rows in no group
+    is_drawn = rng.random(len(rows)) < rate / within
+    return np.flatnonzero(draws < (within * is_drawn)[finest.index + 1])
+
+
+def totals_of_rows(groups: Groups, rows: Array) -> Groups:
+    """The groups that these rows are in, with their totals scaled to the part of each that the rows make up."""
+    kept, index = np.unique(np.append(-1, groups.index[rows]), return_inverse=True)
+    kept = kept[1:]
+    own = Groups((), index[1:] - 1, groups.counts[kept], groups.variance[kept])
+    own = replace(own, weights=None if groups.weights is None else groups.weights[rows])
+    part = (own.sizes / np.maximum(groups.sizes[kept], 1e-12))[:, None]
+    return replace(own, counts=part * own.counts, variance=part**2 * own.variance)

@@ -1,9 +1,10 @@
 """What a model remembers of its fit: aggregates only, so that it can be saved and shown to anyone."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from afield.arrays import Array
 from afield.diagnostics.findings import ColumnFinding
+from afield.diagnostics.reference import Reference
 from afield.messages import Message
 
 # No figure describes fewer target rows than this; or with ids, fewer people.
@@ -48,6 +49,8 @@ class HeldOutTotals:
     released: Array  # (p, k)
     error: float
     flat_error: float  # of giving every pool the overall shares
+    groups: int | None = None  # how many were held out
+    of_groups: int | None = None  # in their grouping
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,7 +72,30 @@ class Drivers:
     names: tuple[str, ...]
     classes: tuple[str, ...]
     after: Array
-    before: Array | None  # the same for a linear model of the sources alone; None where nothing was adapted
+    before: Array | None  # the same for the model before it was adapted; None where nothing was
+    is_base: bool = False  # is that the fit's own base? If not, it is a quick linear model of the sources
+
+
+@dataclass(frozen=True, eq=False)
+class Subgroups:
+    """The estimated class shares in the larger levels of one column."""
+
+    column: str
+    levels: tuple[str, ...]
+    sizes: Array  # (levels,) shares of the target
+    shares: Array  # (3, levels, k): the share, and the ends of its 95% interval
+
+
+@dataclass(frozen=True, eq=False)
+class Assessment:
+    """Estimates, without labels, from a sample of the target."""
+
+    rows: int
+    scores: tuple[str, ...]  # their names
+    model: Array  # (scores, 3): each one's value, and the ends of its 95% interval
+    shifted_base: Array | None  # the same for the base, with one shift to the totals' overall shares
+    shares: Array  # (k,) of the classes
+    subgroups: tuple[Subgroups, ...]
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,3 +121,5 @@ class Diagnostics:
     groupings: int = 1  # over which the groups are spread, if there are any
     target_labels: int = 0
     target_people: int | None = None  # the sum of the target's weights
+    reference: Reference = field(default_factory=Reference)
+    assessment: Assessment | None = None

@@ -19,7 +19,7 @@ from afield.names import name_text
 from afield.outputs import check_outputs
 from afield.phrases import counted, quoted
 from afield.report.scores import SCORES
-from afield.report.text import aligned, number, wrapped
+from afield.report.text import aligned, number, point, wrapped
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -153,8 +153,8 @@ class Comparison:
             aligned(HEADER, self.cells(), left=2),
             wrapped(self.legend()),
             *map(wrapped, self.failures),
-            "\n".join(["Which method?", *map(_point, self.which_method)]),
-            "\n".join(["Is it worth asking for totals?", *map(_point, self.whether_totals)]),
+            "\n".join(["Which method?", *map(point, self.which_method)]),
+            "\n".join(["Is it worth asking for totals?", *map(point, self.whether_totals)]),
         ]
         return "\n\n".join(parts)
 
@@ -214,7 +214,3 @@ class Comparison:
 def _keys(result: Result) -> dict[str, Any]:
     setting = result.trial.setting
     return {"setting": setting.told, "size": setting.size, "epsilon": setting.epsilon, "method": result.trial.method}
-
-
-def _point(sentence: str) -> str:
-    return "- " + wrapped(sentence).replace("\n", "\n  ")

@@ -6,8 +6,8 @@ from typing import Any, Self
 import numpy as np
 
 from afield.arrays import Array
-from afield.diagnostics.expected_scores import LEAST_PROBABILITY
-from afield.model.decisions import Decision
+from afield.diagnostics.expected_scores import LEAST_PROBABILITY, default_positive
+from afield.model.decisions import Decision, class_position
 
 METRICS = ("accuracy", "balanced_accuracy", "recall", "precision", "auc", "brier", "log_loss", "skill")
 RANKING_METRICS = ("accuracy", "balanced_accuracy", "auc", "log_loss", "skill")  # a comparison may go by these
@@ -84,9 +84,7 @@ def judged_classes(rows: Array, positive: int | None) -> Array:
 
 
 def positive_class(classes: Array, rows: Array, named: Any) -> int | None:
-    """The class that was named; else, of two, the larger number or the name with fewer rows; else None."""
+    """The class that was named, if one was."""
     if named is not None:
-        return Decision.of(classes, named, 0.5).positive
-    if len(classes) != 2:
-        return None
-    return 0 if isinstance(classes[0], str) and rows[0] <= rows[1] else 1
+        return class_position(classes, named)
+    return default_positive(classes, rows)

@@ -66,7 +66,9 @@ def planned_trials(estimators: Mapping[str, Any], with_totals: Sequence[Setting]
     return list(dict.fromkeys([FLOOR, *trials, CEILING]))
 
 
-def held_out_domains(domains: Array | None, named: Any, together: bool, aliases: Mapping[str, str]) -> dict[str, Array]:
+def held_out_domains(
+    domains: Array | None, named: Any, together: bool = False, aliases: Mapping[str, str] | None = None
+) -> dict[str, Array]:
     """The rows of each target: the domains named, or else the largest few.
 
     Together, those named are one target. If none is named, the domains are dealt by size into two.
@@ -81,7 +83,7 @@ def held_out_domains(domains: Array | None, named: Any, together: bool, aliases:
     chosen = match_names(as_list(named), names)
     if unknown := [name for name, position in zip(as_list(named), chosen, strict=True) if position < 0]:
         raise InputError(f"There is no domain {listing(unknown)} to hold out. The domains are {listing(names, 12)}.")
-    shown = [aliases.get(name, name) for name in names]
+    shown = [(aliases or {}).get(name, name) for name in names]
     if together:
         largest_first = np.argsort(-sizes, kind="stable")
         targets = [np.unique(chosen)] if len(chosen) else [largest_first[0::2], largest_first[1::2]]

@@ -1,23 +1,24 @@
 """A model's scores on a labelled sample."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 import numpy as np
 from sklearn.metrics import average_precision_score, roc_auc_score
 
 from afield.arrays import Array
+from afield.diagnostics.drift import Move
+from afield.diagnostics.findings import ModelProblem
+from afield.diagnostics.reference import effective_rows
 from afield.errors import InputError, listing
 from afield.evaluation.metrics import LEAST_PROBABILITY, Predictions, judged_classes, positive_class
 from afield.messages import note, warn
 from afield.model.decisions import Decision
 from afield.names import distinct_names, match_names, name_text
 from afield.numerics.intervals import Estimate, averaged, of_auc, of_mean, of_share
-from afield.phrases import counted, quoted
-from afield.report.scores import SCORES
+from afield.phrases import counted
+from afield.report.evaluation import moves_text, problems_text, scores_text
 from afield.report.text import aligned, number, wrapped
-
-SHOWN = ("accuracy", "balanced_accuracy", "recall", "precision", "auc", "average_precision", "brier", "log_loss")
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,8 @@ class LabelEvaluation:
     log_loss: Estimate
     commonest_share: float  # the accuracy of always answering with the sample's commonest class
     classes: tuple[ClassScores, ...]
+    problems: list[ModelProblem] = field(default_factory=list)
+    moved: tuple[Move, ...] | None = None  # the columns that moved most from the rows of the fit, if that is known
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)
@@ -56,61 +59,76 @@ class LabelEvaluation:
             f"{accuracy.low:.0%} to {accuracy.high:.0%} of rows like them. Always answering with their commonest class "
             f"would score {self.commonest_share:.1%}."
         )
-        scores = [
-            [SCORES[name].title, *map(SCORES[name].text, (found.value, found.low, found.high))]
-            for name in SHOWN
-            if (found := getattr(self, name)) is not None
-        ]
         classes = [
             [name_text(one.label), f"{one.rows:,}", f"{one.predicted:,}"]
             + [number(np.nan if share is None else share, ".1%") for share in (one.recall, one.precision)]
             for one in self.classes
         ]
-        whose = "means over the classes" if self.positive is None else f"for {quoted(name_text(self.positive))}"
         parts = [
             wrapped(opening),
-            aligned(["", "Value", "95% from", "to"], scores),
+            scores_text(vars(self), "Value", self.positive),
             aligned(["Class", "Rows", "Predicted", "Recall", "Precision"], classes),
-            wrapped(
-                f"Recall, precision, AUC and average precision are {whose}.",
-                "The Brier score is the squared error of the probabilities, from 0 (best) to 2.",
-            ),
+            moves_text(self.moved),
+            problems_text(self.problems),
         ]
         return "\n\n".join(parts)
 
 
 def score_on_labels(
-    proba: Array, classes: Array, labels: Array, positive: Any, threshold: float | None
+    proba: Array, classes: Array, labels: Array, positive: Any, threshold: float | None, weights: Array | None = None
 ) -> LabelEvaluation:
+    """With weights, an interval is that of as many rows as the weighted ones are worth (Kish)."""
+    weights = np.ones(len(labels)) if weights is None else weights
     decision = Decision() if threshold is None else Decision.of(classes, positive, threshold)
     names, truth = _with_unknown_classes(classes, labels)
     proba = np.pad(proba, ((0, 0), (0, len(names) - len(classes))))
     predictions = Predictions.of(truth, proba, decision)
-    hits, rows, calls = predictions.counts()
-    chosen = positive_class(classes, rows, positive)
-    judged = judged_classes(rows, chosen)
-    recalls, precisions = hits / np.maximum(rows, 1), hits / np.maximum(calls, 1)
-    ranked = [c for c in judged if rows[c] < len(truth)]
-    if not ranked:
+    predicted = predictions.predicted
+    hits = np.bincount(truth, weights * (truth == predicted), len(names))
+    people = np.bincount(truth, weights, len(names))
+    calls = np.bincount(predicted, weights, len(names))
+    recalls = hits / np.where(people > 0, people, np.inf)
+    precisions = hits / np.where(calls > 0, calls, np.inf)
+    chosen = positive_class(classes, people, positive)
+    judged = judged_classes(people, chosen)
+    ranked = judged if np.count_nonzero(people) > 1 else judged[:0]
+    if not len(ranked):
         note("AUC and average precision need rows of the class and rows of another, so they are left out.")
-    aucs = [of_auc(roc_auc_score(truth == c, proba[:, c]), rows[c], len(truth) - rows[c]) for c in ranked]
-    # Boyd, Eng and Page (2013) found a binomial interval on the positive rows to suit average precision.
-    areas = [of_share(average_precision_score(truth == c, proba[:, c]), rows[c]) for c in ranked]
+
+    def worth(rows: Array) -> float:
+        return effective_rows(weights[rows])
+
+    aucs = []
+    areas = []
+    for label in ranked:
+        is_own = truth == label
+        aucs.append(
+            of_auc(roc_auc_score(is_own, proba[:, label], sample_weight=weights), worth(is_own), worth(~is_own))
+        )
+        # Boyd, Eng and Page (2013) found a binomial interval on the positive rows to suit average precision.
+        areas.append(of_share(average_precision_score(is_own, proba[:, label], sample_weight=weights), worth(is_own)))
+    _, rows, called = predictions.counts()
     return LabelEvaluation(
         rows=len(truth),
         positive=None if chosen is None else names[chosen],
-        accuracy=of_share(hits.sum() / len(truth), len(truth)),
-        balanced_accuracy=averaged([of_share(recalls[c], rows[c]) for c in np.flatnonzero(rows)]),
-        recall=_mean([of_share(recalls[c], rows[c]) for c in judged]),
-        precision=_mean([of_share(precisions[c], calls[c]) for c in judged]),
+        accuracy=of_share(hits.sum() / people.sum(), effective_rows(weights)),
+        balanced_accuracy=averaged([of_share(recalls[c], worth(truth == c)) for c in np.flatnonzero(people)]),
+        recall=_mean([of_share(recalls[c], worth(truth == c)) for c in judged]),
+        precision=_mean([of_share(precisions[c], worth(predicted == c)) for c in judged]),
         auc=_mean(aucs),
         average_precision=_mean(areas),
-        brier=of_mean(predictions.terms("brier"), most=2),
-        log_loss=of_mean(predictions.terms("log_loss"), most=-np.log(LEAST_PROBABILITY)),
-        commonest_share=float(rows.max() / len(truth)),
+        brier=of_mean(predictions.terms("brier"), 2, weights),
+        log_loss=of_mean(predictions.terms("log_loss"), -np.log(LEAST_PROBABILITY), weights),
+        commonest_share=float(people.max() / people.sum()),
         classes=tuple(
-            ClassScores(name, own, called, found / own if own else None, found / called if called else None)
-            for name, found, own, called in zip(names, hits.tolist(), rows.tolist(), calls.tolist(), strict=True)
+            ClassScores(
+                name,
+                int(rows[c]),
+                int(called[c]),
+                float(recalls[c]) if people[c] else None,
+                float(precisions[c]) if calls[c] else None,
+            )
+            for c, name in enumerate(names)
         ),
     )
 

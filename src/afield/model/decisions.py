@@ -26,10 +26,7 @@ class Decision:
             raise InputError("A threshold applies to one class. Give both, as in --positive ill --threshold 0.2.")
         if not isinstance(threshold, Real) or not 0 <= threshold <= 1:
             raise InputError(f"The threshold is a probability, from 0 to 1, not {threshold!r}.")
-        position = find_name(positive, classes.tolist())
-        if position is None:
-            raise InputError(f"There is no class {str(positive)!r}. The model's classes are {listing(classes, 12)}.")
-        return cls(position, threshold)
+        return cls(class_position(classes, positive), threshold)
 
     def choose(self, proba: Array) -> Array:
         """Each row's class, as a column of `proba`."""
@@ -38,3 +35,11 @@ class Decision:
         others = proba.copy()
         others[:, self.positive] = -1
         return np.where(proba[:, self.positive] >= self.threshold, self.positive, others.argmax(axis=1))
+
+
+def class_position(classes: Array, named: Any) -> int | None:
+    """Where the class is, if one was named."""
+    position = None if named is None else find_name(named, classes.tolist())
+    if named is not None and position is None:
+        raise InputError(f"There is no class {str(named)!r}. The model's classes are {listing(classes, 12)}.")
+    return position

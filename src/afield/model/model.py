@@ -5,13 +5,14 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, fields, is_dataclass, replace
 from functools import cached_property
 from html import escape
+from numbers import Integral
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, NoReturn, Self
 
 import numpy as np
-import pyarrow as pa
+import pandas as pd
 
-from afield.arrays import Array
+from afield.arrays import Array, Matrix
 from afield.diagnostics.changes import ChangeCheck, ColumnProfile
 from afield.diagnostics.findings import ColumnFinding, warn_of
 from afield.diagnostics.records import Diagnostics
@@ -21,20 +22,23 @@ from afield.io.frames import is_dask_frame, is_path
 from afield.io.options import Reading
 from afield.io.reading import read_batches
 from afield.io.table import Table
-from afield.messages import note
 from afield.model.archive import read_archive, write_archive
-from afield.model.decisions import Decision
+from afield.model.decisions import Decision, class_position
+from afield.model.rows import Roles, ScoredRows, scan_rows
 from afield.model.summary import summary_rows
-from afield.numerics.matrices import softmax
+from afield.numerics.matrices import softmax, stack_rows
 from afield.outputs import check_outputs
 from afield.predictors.base import SOURCE_ROWS, TARGET_ROWS, Predictor, scores_of_each
 from afield.predictors.foreign import Foreign
-from afield.problem.known import as_several, group_columns, has_column, read_stacked, read_weights
-from afield.problem.roles import column_names_in, column_values, loaded, warn_if_out_of_order
+from afield.problem.known import as_several, read_stacked
 from afield.progress import track
 from afield.totals.groupings import match_groupings
-from afield.totals.groups import Groups
 from afield.totals.matching import given_totals
+
+if TYPE_CHECKING:
+    from afield.explanation.reasons import Pushes, Reasons
+
+MOST_REASONS = 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,18 +56,8 @@ class Contents:
     weight: str | None = None  # the column of the target's weights
 
 
-@dataclass(frozen=True, eq=False)
-class ScoredRows:
-    """Some rows' scores, with what is known of them."""
-
-    logits: Array  # (rows, classes), not yet matched to the totals
-    groupings: tuple[Groups, ...]
-    weights: Array | None  # (rows,) how many people each stands for
-    columns: dict[Any, Array]  # those that were asked for, as they were written, with None for a blank
-
-
 class Model:
-    """What `afield.fit` and `afield.load` return.
+    """What `afield.fit` and `afield.load` return. To scikit-learn's scorers and inspection, it is a fitted classifier.
 
     Attributes
     ----------
@@ -117,61 +111,110 @@ class Model:
         """
         if group is None and totals is None:
             return np.concatenate([softmax(self.logits(table)) for table in self.checked(self.batches(rows, reading))])
-        scored = self.score_rows(rows, group, totals, weight=weight, reading=reading)
+        scored = self.score_rows(rows, Roles.of(rows, group, totals, weight), reading)
         return given_totals(scored.logits, scored.groupings)
 
-    def score_rows(
+    def explain(
         self,
         rows: Any,
         group: Any = None,
         totals: Any = None,
         *,
         weight: Any = None,
-        grouped: bool = True,
-        keep: Sequence[Any] = (),
+        positive: Any = None,
+        words: bool = False,
         reading: Reading | None = None,
-    ) -> ScoredRows:
-        """The rows' logits, groupings and weights, and the columns in `keep`, from one pass over them.
+    ) -> pd.DataFrame:
+        """Each row's push from each column, then "(baseline)". A row of the frame adds up to its log odds.
 
-        If `grouped`, rows that have totals are scored by the predictor that suits being matched to them.
+        The log odds are those of `positive`; by default, of two classes the second, and of more the predicted one.
+        With totals, what they add is in "(totals)". With `words`, a text has a sparse column for each word.
         """
-        from afield.totals.reading import read_groupings
+        from afield.explanation.reasons import pushes_frame
 
-        if (group is None) != (totals is None):
-            raise InputError("To predict with totals, give both the rows' group and the groups' totals.")
-        warn_if_out_of_order(group, rows, "group")
-        warn_if_out_of_order(weight, rows, "weight")
-        group = loaded(group)
-        weight = loaded(weight)
+        chosen = class_position(self.classes_, positive)
+        chosen = 1 if chosen is None and len(self.classes_) == 2 else chosen
+        matched = self._matched(rows, group, totals, weight, reading)
+        found = [pushes for _, pushes in self._pushes(rows, matched, chosen, words, reading)]
+        baseline = np.concatenate([each.baseline for each in found])
+        whole = replace(found[0], baseline=baseline, values=stack_rows([each.values for each in found]))
+        return _indexed_as(rows, pushes_frame(whole, words or not self.encoding.columns))
+
+    def reasons(
+        self,
+        rows: Any,
+        count: int = 3,
+        *,
+        group: Any = None,
+        totals: Any = None,
+        weight: Any = None,
+        positive: Any = None,
+        reading: Reading | None = None,
+    ) -> pd.DataFrame:
+        """Each row's largest pushes, as `reason_1`, `push_1` and so on. A reason is a column, or a word of a text.
+
+        They act on the log odds of `positive`, or by default of the row's predicted class.
+        """
+        check_reasons(count)
+        chosen = class_position(self.classes_, positive)
+        found = self._pushes(rows, self._matched(rows, group, totals, weight, reading), chosen, True, reading)
+        frames = [pd.DataFrame(self.explainer.largest(table, pushes, count)) for table, pushes in found]
+        return _indexed_as(rows, pd.concat(frames, ignore_index=True))
+
+    @cached_property
+    def explainer(self) -> "Reasons":
+        from afield.explanation.reasons import Reasons
+
+        return Reasons(self.encoding, self.predictor, self.diagnostics.reference)
+
+    def _matched(self, rows: Any, group: Any, totals: Any, weight: Any, reading: Reading | None) -> Array | None:
+        if group is None and totals is None:
+            return None
+        return self.predict_proba(rows, group, totals, weight=weight, reading=reading)
+
+    def _pushes(
+        self, rows: Any, matched: Array | None, chosen: int | None, words: bool, reading: Reading | None
+    ) -> Iterator[tuple[Table, "Pushes"]]:
+        tables = self.batches(rows, reading)
+        start = 0
+        for table in track(self.checked(tables) if matched is None else tables, "Explaining"):
+            X = self.encoding.transform(table)
+            logits = self.predictor.scores(X)
+            proba = None if matched is None else matched[start : start + len(table)]
+            start += len(table)
+            likeliest = (logits if proba is None else proba).argmax(axis=1)
+            classes = likeliest if chosen is None else np.full(len(table), chosen)
+            yield table, self.explainer.pushes(X, logits, classes, proba, words)
+
+    def score_rows(
+        self,
+        rows: Any,
+        roles: Roles,
+        reading: Reading | None = None,
+        sample: int = 0,
+        findings: list[ColumnFinding] | None = None,
+    ) -> ScoredRows:
+        """The rows' logits, groupings and weights, and a `sample` of their features, from one pass over them.
+
+        Rows that have totals are scored by the predictor that suits being matched to them. `findings` gains what
+        `check` would find.
+        """
+        roles = replace(roles, default_weight=self.contents.weight)
         predictors = [self.predictor]
-        if grouped and totals is not None and self.contents.grouped_predictor is not None:
+        if roles.totals is not None and self.contents.grouped_predictor is not None:
             predictors.append(self.contents.grouped_predictor)
-        names = [*column_names_in(group), *column_names_in(self.contents.weight if weight is None else weight), *keep]
-        logits = []
-        parts = []
-        for table in track(self.checked(self.batches(rows, reading, names)), "Predicting"):
-            logits.append(scores_of_each(predictors, self.encoding.transform(table)))
-            parts.append(table.cells.select(sorted(set(table.positions(names).tolist()) - {-1})))
-            if keep or isinstance(group, str) or isinstance(weight, str):
-                table.require([*keep, *(name for name in (group, weight) if isinstance(name, str))])
-        scores = np.concatenate(logits)
-        # A matrix of no columns gives the table its length, even if no column was wanted.
-        cells = pa.concat_tables(parts, promote_options="permissive")
-        known = replace(table, cells=cells, matrix=scores[:, 0, :0], row_numbers=None)
-        if weight is None and has_column(self.contents.weight, known):
-            weight = self.contents.weight
-            note(f"Each row stands for as many people as {weight!r} says, as in the fit.")
-        weights = None if weight is None else read_weights(weight, known)
-        columns = {} if group is None else group_columns(group, known)
-        paired = read_groupings(columns, totals, self.classes_.tolist(), self.diagnostics.label, reading, weights)
+
+        def score(table: Table) -> tuple[Array, Matrix]:
+            X = self.encoding.transform(table)
+            return scores_of_each(predictors, X), X
+
+        scan = scan_rows(self.checked(self.batches(rows, reading, roles.names), findings), score, roles, sample)
+        weights = roles.weights(scan.known)
+        paired = roles.groupings(scan.known, self.classes_.tolist(), self.diagnostics.label, reading, weights)
         groupings = match_groupings(paired, self.classes_, weights)
         has_totals = np.any([groups.index >= 0 for groups in groupings], axis=0)
-        kept = {name: column_values(known.column(name)) for name in keep}
-        return ScoredRows(np.where(has_totals[..., None], scores[:, -1], scores[:, 0]), groupings, weights, kept)
-
-    def logits_and_groups(self, rows: Any, group: Any, totals: Any, reading: Reading | None) -> tuple[Array, Groups]:
-        scored = self.score_rows(rows, group, totals, grouped=False, reading=reading)
-        return scored.logits, scored.groupings[0]
+        logits = np.where(has_totals[..., None], scan.scores[:, -1], scan.scores[:, 0])
+        return ScoredRows(logits, np.ascontiguousarray(scan.scores[:, 0]), groupings, weights, scan)
 
     def batches(self, rows: Any, reading: Reading | None = None, also: Sequence[Any] = ()) -> Iterator[Table]:
         """The rows as this model reads them, in batches. `also` names other columns that the caller will look for."""
@@ -196,13 +239,16 @@ class Model:
             check.add(table)
         return check.findings("the input")
 
-    def checked(self, tables: Iterable[Table]) -> Iterator[Table]:
-        """The same tables. After the last, it warns of what `check` would find."""
+    def checked(self, tables: Iterable[Table], findings: list[ColumnFinding] | None = None) -> Iterator[Table]:
+        """The same tables. After the last, it warns of what `check` would find, and adds that to `findings`."""
         check = ChangeCheck(own_encoding(self.encoding), self.contents.profiles)
         for table in tables:
             yield table
             check.add(table)  # afterwards, so that a bad cell is refused by the step that reads them all
-        warn_of(check.findings("the input"))
+        found = check.findings("the input")
+        warn_of(found)
+        if findings is not None:
+            findings += found
 
     def logits(self, table: Table) -> Array:
         """(rows, classes) scores of a table that is already read."""
@@ -239,6 +285,38 @@ class Model:
         check_outputs([path], self._files)
         write_report(path, self.diagnostics, holds=self.predictor.holds())
 
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The accuracy, as scikit-learn's classifiers give it. `afield.evaluate` gives more."""
+        from sklearn.metrics import accuracy_score
+
+        return float(accuracy_score(y, self.predict(X), sample_weight=sample_weight))
+
+    def fit(self, X: Any, y: Any = None) -> NoReturn:
+        """scikit-learn knows an estimator by this method."""
+        raise InputError(
+            "This model is fitted already, and cannot be fitted again. Use afield.fit, with base=model to start from "
+            "it; or to keep it as it is inside a scikit-learn tool, wrap it in sklearn.frozen.FrozenEstimator."
+        )
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        return {}
+
+    def __sklearn_clone__(self) -> Self:
+        return self
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return True
+
+    def __sklearn_tags__(self) -> Any:
+        from sklearn.utils import ClassifierTags, InputTags, Tags, TargetTags
+
+        inputs = InputTags(sparse=True, categorical=True, string=True, allow_nan=True)
+        return Tags("classifier", TargetTags(required=True), classifier_tags=ClassifierTags(), input_tags=inputs)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """The explainer is made of local functions, which cannot be pickled for another process."""
+        return {name: value for name, value in vars(self).items() if name != "explainer"}
+
     def __repr__(self) -> str:
         return "\n".join(["afield model", *(f"  {name + ':':<10}{text}" for name, text in self._summary())])
 
@@ -254,6 +332,15 @@ class Model:
 
     def _unread(self) -> list[str]:
         return [] if self.diagnostics.label is None else [self.diagnostics.label]
+
+
+def check_reasons(count: Any) -> None:
+    if not isinstance(count, Integral) or not 1 <= int(count) <= MOST_REASONS:
+        raise InputError(f"The number of reasons must be from 1 to {MOST_REASONS}, not {count!r}.")
+
+
+def _indexed_as(rows: Any, frame: pd.DataFrame) -> pd.DataFrame:
+    return frame.set_axis(rows.index) if isinstance(rows, pd.DataFrame) and len(rows) == len(frame) else frame
 
 
 def parts_of(value: object) -> Iterator[object]:

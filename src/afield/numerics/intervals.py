@@ -18,16 +18,17 @@ class Estimate:
     value: float
     low: float
     high: float
+    estimated: bool = False  # without labels
 
 
-def of_share(share: float, rows: int) -> Estimate:
+def of_share(share: float, rows: float) -> Estimate:
     """Wilson's interval. With no rows, the share could be anything."""
     centre = (share * rows + Z**2 / 2) / (rows + Z**2)
     reach = Z * np.sqrt(rows * share * (1 - share) + Z**2 / 4) / (rows + Z**2)
     return bounded(share, centre - reach, centre + reach, 1)
 
 
-def of_auc(auc: float, positives: int, negatives: int) -> Estimate:
+def of_auc(auc: float, positives: float, negatives: float) -> Estimate:
     """Newcombe's (2006) score interval: the true values, to 0.0001, that this one is within Z deviations of."""
     true = np.append(np.linspace(0, 1, 10_001), auc)
     pairs = ((positives + negatives) / 2 - 1) * ((1 - true) / (2 - true) + true / (1 + true))

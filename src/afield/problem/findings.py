@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 from afield.arrays import Array
+from afield.predictors.base import Predictor
 
 STEPS = {
     "shift": "a shift in the class shares",
@@ -77,3 +78,4 @@ class Findings:
     held_out_counts: Array | None = None  # (G, k) predicted for each group by a fit that did not see its totals
     latent_domains: tuple[LatentDomains, ...] = ()
     adaptation: Adaptation | None = None  # from tally
+    base: Predictor | None = None  # the model before it was adapted

@@ -99,7 +99,7 @@ def draw_latent_map(latent: LatentMap, ax: Axes) -> None:
 def draw_drivers(classes: Sequence[str], drivers: Drivers, ax: Axes) -> None:
     series = [Series("this model", drivers.after, BLUE)]
     if drivers.before is not None:
-        series.insert(0, Series("sources alone", drivers.before, GREY))
+        series.insert(0, Series("before adapting", drivers.before, GREY))
     if len(classes) == 2:
         labels, subject = [plain(name) for name in drivers.names], f"“{plain(classes[1], 16)}”"
     else:

@@ -6,7 +6,7 @@ from collections.abc import Collection
 from afield.diagnostics.cautions import cautions
 from afield.diagnostics.records import MIN_ROWS, Diagnostics
 from afield.phrases import quoted
-from afield.report.sections import sections
+from afield.report.sections import how_good, scores_table, sections
 from afield.report.shell import Page, write_page
 from afield.report.wording import what_it_holds, what_it_learned_from
 
@@ -28,6 +28,7 @@ def write_report(path: str | os.PathLike[str], fit: Diagnostics, holds: Collecti
         kind="afield model report",
         title=f"Predicting {subject} for a population with {'few' if fit.target_labels else 'no'} labels",
         opening=[
+            *how_good(fit),
             f"This model classes each row as {choices}. It is meant for one population, the target{origin}. "
             f"It was given {what_it_learned_from(fit)}.",
             f"The method is {quoted(fit.method)}. {fit.summary}",
@@ -35,10 +36,11 @@ def write_report(path: str | os.PathLike[str], fit: Diagnostics, holds: Collecti
         facts=[(f"{count:,}", name) for count, name in facts if count],
         cautions=[*cautions(fit), *([f"The model file holds {what_it_holds(holds)}."] if holds else [])],
         sections=list(sections(fit)),
+        table=scores_table(fit),
         notes=[message.text for message in fit.messages if not message.is_warning],
         footer=(
             f"This page holds no target row and names no group; every figure on the target covers at least {MIN_ROWS} "
-            f"rows. On large data, distances and correlations come from samples."
+            f"rows. On large data, estimates, distances and correlations come from samples."
         ),
     )
     write_page(path, page)

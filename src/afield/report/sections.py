@@ -6,16 +6,70 @@ from functools import partial
 import numpy as np
 
 from afield.arrays import Array
-from afield.diagnostics.records import MIN_ROWS, Diagnostics, Drivers, HeldOutTotals, LatentMap, Shifts, Sources
+from afield.diagnostics.records import (
+    MIN_ROWS,
+    Assessment,
+    Diagnostics,
+    Drivers,
+    HeldOutTotals,
+    LatentMap,
+    Shifts,
+    Sources,
+)
 from afield.phrases import counted, joined, quoted
 from afield.report import drawing
-from afield.report.shell import Section
+from afield.report.scores import SCORES
+from afield.report.shell import Section, Table
+from afield.report.subgroups import INTERVALS, MOST_CLASSES, share_text
 
 NOTABLE_CHANGE = 0.15  # in a correlation
 MANY_FEATURES = 1000
 
 
+def how_good(fit: Diagnostics) -> Iterator[str]:
+    """The page's first paragraph."""
+    if (found := fit.assessment) is None:
+        yield "How good this model is on its target is not known: the fit saw too little of the target to estimate it."
+        return
+    place = found.scores.index("accuracy")
+    value, low, high = found.model[place]
+    text = f"The model is estimated to be right on {value:.1%} of the target, and probably on {low:.0%} to {high:.0%}."
+    if found.shifted_base is not None:
+        text += f" Its base, with one shift to the totals, would be right on about {found.shifted_base[place, 0]:.1%}."
+    text += f" Always answering with the commonest class would score {found.shares.max():.1%}."
+    yield text + (" No totals test this: it takes the model at its word." if not fit.groups else "")
+
+
+def scores_table(fit: Diagnostics) -> Table | None:
+    if (found := fit.assessment) is None:
+        return None
+    models = {"This model": found.model, "Base with a shift": found.shifted_base}
+    known = {name: scores for name, scores in models.items() if scores is not None}
+    rows = []
+    for place, name in enumerate(found.scores):
+        style = SCORES[name]
+        cells = ["{} ({} to {})".format(*map(style.text, scores[place])) for scores in known.values()]
+        rows.append([style.title + (", less is better" if name in ("brier", "log_loss") else ""), *cells])
+    return Table(["Estimate (95% interval)", *known], rows)
+
+
+def _subgroups(classes: Sequence[str], found: Assessment, target_rows: int) -> Section:
+    shown = [1] if len(classes) == 2 else np.sort(np.argsort(-found.shares)[:MOST_CLASSES]).tolist()
+    rows = [
+        [f"{table.column}: {level}", f"{table.sizes[at]:.0%}", *(share_text(*table.shares[:, at, c]) for c in shown)]
+        for table in found.subgroups
+        for at, level in enumerate(table.levels)
+    ]
+    sample = f" They come from a sample of {found.rows:,} rows." if found.rows < target_rows else ""
+    finding = f"These are the estimated shares in the categories that part the classes most.{sample}"
+    guide = f"{INTERVALS} Small subgroups are left out. For any others, run “afield estimate”."
+    header = ["Subgroup", "Of the target", *(quoted(classes[c]) for c in shown)]
+    return Section("Classes by subgroup", finding, guide, table=Table(header, rows))
+
+
 def sections(fit: Diagnostics) -> Iterator[Section]:
+    if fit.assessment is not None and fit.assessment.subgroups:
+        yield _subgroups(fit.classes, fit.assessment, fit.target_rows)
     if fit.sources.to_target is not None or fit.sources.to_others is not None:
         yield _distances(fit.sources, fit.features)
     if fit.shifts is not None:
@@ -128,8 +182,13 @@ def _held_out(classes: Sequence[str], totals: HeldOutTotals) -> Section:
         f"see its totals. Groups of under {MIN_ROWS} rows are pooled. Small groups scatter by chance, even under a "
         "good model."
     )
+    if totals.groups and totals.of_groups and totals.groups < totals.of_groups:
+        guide += (
+            f" Only {totals.groups:,} of the {totals.of_groups:,} groups appear: to save time, the fit took a sample "
+            "of the groups, or held back only some of them."
+        )
     if len(totals.rows) < totals.pools:
-        guide += f" Shown are {len(totals.rows):,} of {totals.pools:,}, drawn at random."
+        guide += f" For legibility, shown are {len(totals.rows):,} of {totals.pools:,}, drawn at random."
     draw = partial(drawing.draw_totals, classes, totals)
     return Section("Predicted against released totals", finding, guide, draw, height=3.6)
 
@@ -173,6 +232,7 @@ def _drivers(classes: Sequence[str], drivers: Drivers, rows: str) -> Section:
             if changes[top] >= NOTABLE_CHANGE
             else "these correlations have changed little"
         )
-        finding += f" Against a model of the sources alone, {change}."
-        guide += " The grey bars, before adapting, are for a quick linear model of a sample of the sources."
+        finding += f" Against the model before adapting, {change}."
+        before = "the fit's base" if drivers.is_base else "a quick linear model of a sample of the sources"
+        guide += f" The grey bars, before adapting, are for {before}."
     return Section("What drives the predictions", finding, guide, partial(drawing.draw_drivers, classes, drivers))

@@ -47,6 +47,7 @@ class Page:
     sections: Sequence[Section]
     notes: Sequence[str]
     footer: str
+    table: Table | None = None  # under the first paragraph
 
 
 def write_page(path: str | os.PathLike[str], page: Page) -> None:

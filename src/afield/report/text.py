@@ -22,3 +22,7 @@ def wrapped(*sentences: str) -> str:
 
 def number(value: float, form: str) -> str:
     return "-" if value != value else format(value, form)
+
+
+def point(sentence: str) -> str:
+    return "- " + wrapped(sentence).replace("\n", "\n  ")

@@ -4,15 +4,23 @@ from typing import Annotated
 import typer
 
 from afield.cli import options
+from afield.cli.commands.estimate import Model, model_or_scores
 from afield.cli.console import AsJson, Quiet, print_result, talking
 
 
 def run(
-    model_file: Annotated[Path, typer.Argument(metavar="MODEL", help="A file that afield fit wrote.")],
-    rows: Annotated[Path, typer.Argument(help="Rows that the model was not fitted to.")],
+    model: Model,
+    rows: Annotated[list[Path], typer.Argument(help="Rows that the model was not fitted to. Several files stack.")],
     label: Annotated[str | None, typer.Option(metavar="COLUMN", help="The true labels. Blanks are skipped.")] = None,
     group: options.Group = None,
     totals: options.TotalsFile = None,
+    count: options.Count = None,
+    denominator: options.Denominator = None,
+    where: options.Where = None,
+    weight: options.Weight = None,
+    strict: Annotated[
+        bool, typer.Option("--strict", help="Exit 1 if there is a problem, as for a scheduled job.")
+    ] = False,
     positive: Annotated[
         str | None, typer.Option(metavar="CLASS", help="The class of recall, precision and --threshold.")
     ] = None,
@@ -26,24 +34,29 @@ def run(
     quiet: Quiet = False,
     as_json: AsJson = False,
 ) -> None:
-    """Measure a model, with intervals: on a labelled sample, or against totals that it has not seen.
+    """Measure a model on a labelled sample, or estimate its scores without labels. Lists any problems.
 
     Example: afield evaluate heart.afield sample.csv --label disease
 
-    Example: afield evaluate heart.afield rows.csv --group ward --totals totals.csv
+    Example: afield evaluate heart.afield rows.csv --group ward --totals totals.csv --strict
+
+    Example: afield evaluate ill=risk rows.csv --group ward --totals totals.csv
     """
     with talking(quiet):
         from afield.evaluation.evaluate import evaluate
         from afield.io.options import Reading
 
         result = evaluate(
-            model_file,
+            model_or_scores(model),
             rows,
             label,
             group=options.one_or_several(group),
-            totals=totals,
+            totals=options.totals_tables(totals, count, denominator, where),
+            weight=weight,
             positive=positive,
             threshold=threshold,
             reading=Reading(encoding, separator, decimal, day_first, header, sheet),
         )
         print_result(str(result), result.to_dict(), as_json)
+    if strict and result.problems:
+        raise typer.Exit(1)

@@ -23,6 +23,13 @@ def run(
     weight: options.Weight = None,
     positive: options.Positive = None,
     threshold: options.Threshold = None,
+    reasons: Annotated[
+        int | None,
+        typer.Option(
+            metavar="N",
+            help="Add each row's N largest pushes on the log odds of its prediction, or of the --positive class.",
+        ),
+    ] = None,
     encoding: options.TextEncoding = None,
     separator: options.Separator = None,
     decimal: options.Decimal = None,
@@ -42,8 +49,8 @@ def run(
         from afield.io.options import Reading
         from afield.io.writing import check_table_path, write_batches, write_csv, write_json
         from afield.messages import note
-        from afield.model.decisions import Decision
-        from afield.model.model import load
+        from afield.model.decisions import Decision, class_position
+        from afield.model.model import check_reasons, load
         from afield.model.scoring import scored_batches
         from afield.outputs import check_outputs
         from afield.progress import track
@@ -53,7 +60,11 @@ def run(
         check_table_path(output)
         reading = Reading(encoding, separator, decimal, day_first, header, sheet)
         model = load(model_file)
-        decision = Decision.of(model.classes_, positive, threshold)
+        if reasons is not None:
+            check_reasons(reasons)
+        only_explains = reasons and threshold is None
+        decision = Decision() if only_explains else Decision.of(model.classes_, positive, threshold)
+        explained = class_position(model.classes_, positive)
         given = options.totals_tables(totals, count, denominator, where)
         proba = None
         tables = model.batches(rows, reading)
@@ -61,7 +72,7 @@ def run(
             proba = model.predict_proba(rows, options.one_or_several(group), given, weight=weight, reading=reading)
         else:
             tables = model.checked(tables)
-        scored = scored_batches(model, track(tables, "Predicting"), decision, proba)
+        scored = scored_batches(model, track(tables, "Predicting"), decision, proba, reasons or 0, explained)
         if output is None:
             (write_json if as_json else write_csv)(sys.stdout.buffer, scored)
             return

@@ -65,7 +65,9 @@ def learn_tally(problem: Problem, options: Options, rng: np.random.Generator) ->
 
     steps = {"shift": shifted, "regression": corrected, "self-training": within, "group effects": overall}
     adaptation = _measured(base, sample, steps, chance, problem.groups)
-    findings = Findings(adaptation.summary, held_out_counts=sample.held_out_counts(within), adaptation=adaptation)
+    findings = Findings(
+        adaptation.summary, held_out_counts=sample.held_out_counts(within), adaptation=adaptation, base=base.predictor
+    )
     is_ungrouped = np.zeros(0, dtype=bool) if problem.groups is None else problem.groups.index < 0
     if not is_ungrouped.any():
         is_whole = len(sample.positions) == target.shape[0]
