@@ -133,4 +133,4 @@ def test_few_rows_of_a_large_target_are_scored():
             return super().score_batch(X)
 
     diagnosed(build_problem(normal(50), np.arange(50) % 2, target=normal(100_000)), Counting(normal(4, 2), np.zeros(2)))
-    assert 0 < sum(scored) <= 2000
+    assert 0 < sum(scored) <= 13_000

@@ -63,7 +63,7 @@ def reported(model, tmp_path):
     ("method", "shown", "absent"),
     [
         ("tally", ["How far the target is from each source", "Which columns moved most", "held back"], "Latent"),
-        ("multistlp", ["Each source's weight", "sources alone"], "Latent"),
+        ("multistlp", ["Each source's weight", "before adapting"], "Latent"),
         ("exemplars", ["How much the sources differ", "Latent domains in", "holds source rows"], "moved most"),
     ],
 )
