@@ -1,6 +1,6 @@
 """What a fit estimates of its own target: how good it is there, and the class shares of a few subgroups."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -14,13 +14,16 @@ from afield.diagnostics.records import Assessment, Subgroups
 from afield.diagnostics.sampling import affordable_rows, spread_out, take
 from afield.diagnostics.subgroups import subgroup_shares
 from afield.numerics.counts import CountMatcher
+from afield.numerics.intervals import Z
 from afield.numerics.matrices import softmax
 from afield.predictors.base import Predictor
+from afield.predictors.paired import paired_scorer
 from afield.problem.problem import Problem
 
 SAMPLE_ROWS = 10_000
 SAMPLE_SCORES = 50_000  # rows times classes
-SCORES = ("accuracy", "auc", "brier", "log_loss")
+MOST = {"accuracy": 1, "auc": 1, "brier": 2, "log_loss": 35}
+SCORES = tuple(MOST)
 COMPARED_COLUMNS = 12
 FEWEST_PEOPLE = 50  # in a subgroup that is saved, and in a target that is assessed
 MOST_LEVELS = 8
@@ -54,8 +57,12 @@ def assess(
     domains: DomainDifferences,
     names: Sequence[str],
     columns: Sequence[str],
+    codes: Mapping[str, Sequence[float]],
 ) -> tuple[Assessment | None, tuple[GroupEffects, ...]]:
-    """From a sample of the target's rows. `grouped` suits rows that are matched to totals; `base` is unadapted."""
+    """From a sample of the target's rows. `grouped` suits rows that are matched to totals; `base` is unadapted.
+
+    `codes` has the values of each column of a few whole numbers.
+    """
     assert problem.target is not None
     count = problem.target.shape[0]
     rows = sample_rows(count, problem.groupings, _most_rows(problem, problem.target))
@@ -65,11 +72,11 @@ def assess(
     if len(np.unique(people)) < FEWEST_PEOPLE:
         return None, ()
     X = take(problem.target, rows)
-    logits = predictor.scores(X)
+    both = paired_scorer(predictor, grouped if problem.groupings else None)(X)
+    logits = both[:, 0]
     groupings = [totals_of_rows(groups, rows) for groups in problem.groupings]
     population = Population.of(logits, tuple(groups for groups in groupings if len(groups.counts)), weights)
-    if grouped is not None and population.groupings:
-        population = replace(population, logits=np.where(population.has_totals[:, None], grouped.scores(X), logits))
+    population = replace(population, logits=np.where(population.has_totals[:, None], both[:, -1], logits))
     misfits = [measure_misfit(population.logits, groups) for groups in population.groupings]
     effects = tuple(misfit.effects for misfit in misfits)
     doubt = deviations(domains, effects, is_taught=len(problem.labels) > 0 or problem.base is not None)
@@ -86,9 +93,13 @@ def assess(
         expected_scores(softmax(own), own.argmax(axis=1), positive, judge, judged, doubt, SCORES) for own in candidates
     ]
     kept = tuple(name for name in SCORES if all(name in own for own in found))
-    scores = [np.round([(own[name].value, own[name].low, own[name].high) for name in kept], 3) for own in found]
+    part = len(rows) / count
+    scores = []
+    for own in found:
+        value, low, high = np.array([(own[name].value, own[name].low, own[name].high) for name in kept]).T
+        scores.append(_widened(value, low, high, part, len(rows), np.array([MOST[name] for name in kept])).T)
     shares = np.round(population.weights @ population.proba / population.weights.sum(), 3)
-    subgroups = _subgroups(problem, X, population, people, doubt, len(rows) / count, names, columns)
+    subgroups = _subgroups(list(_levels(problem, X, names, columns, codes)), population, people, doubt, part)
     with_base = scores[1] if len(scores) > 1 else None
     return Assessment(len(rows), kept, scores[0], with_base, shares, subgroups), effects
 
@@ -109,44 +120,53 @@ def _shifted(logits: Array, population: Population) -> Array:
     return logits + matcher.shifts
 
 
+def _levels(
+    problem: Problem, X: Matrix, names: Sequence[str], columns: Sequence[str], codes: Mapping[str, Sequence[float]]
+) -> Iterator[tuple[str, list[str], Array]]:
+    """For each column of a few values: its name, theirs, and each row's value, from 1. A row with none has 0."""
+    if (layout := problem.columns) is None:
+        return
+    values = layout.values(X)
+    for feature, own in zip(layout.numbers, values.T, strict=False):
+        known = codes.get(names[feature], ())
+        if 0 < len(known) <= MOST_LEVELS and len(distinct := np.unique(own[~np.isnan(own)])) == len(known):
+            yield names[feature], [f"{code:g}" for code in known], (np.searchsorted(distinct, own) + 1) * ~np.isnan(own)
+    for (start, stop), own in zip(layout.categories, values.T[len(layout.numbers) :], strict=True):
+        if stop - start <= MOST_LEVELS:
+            levels = [name.removeprefix(columns[start]).removeprefix(" = ").strip() for name in names[start:stop]]
+            yield columns[start], levels, np.nan_to_num(own, nan=-1).astype(int) + 1
+
+
 def _subgroups(
-    problem: Problem,
-    X: Matrix,
+    candidates: list[tuple[str, list[str], Array]],
     population: Population,
     people: Array,
     doubt: Deviations,
     part: float,
-    names: Sequence[str],
-    columns: Sequence[str],
 ) -> tuple[Subgroups, ...]:
-    """For the categories of a few levels that part the classes most. The rows are this `part` of the target."""
-    layout = problem.columns
-    if layout is None or not len(layout.categories):
-        return ()
-    codes = np.nan_to_num(layout.values(X)[:, len(layout.numbers) :], nan=-1).astype(int) + 1
-    expected = population.weights[:, None] * population.proba
-    expected -= population.weights[:, None] * expected.sum(axis=0) / population.weights.sum()
+    """For the columns that part the classes most. The rows are this `part` of the target."""
+    excess = population.proba - population.weights @ population.proba / population.weights.sum()
 
     def between(own: Array) -> float:
         sizes = np.bincount(own, population.weights) + 1
-        return sum(float(np.sum(np.bincount(own, column) ** 2 / sizes)) for column in expected.T)
+        return sum(float(np.sum(np.bincount(own, population.weights * column) ** 2 / sizes)) for column in excess.T)
 
-    few = [at for at, (start, stop) in enumerate(layout.categories) if stop - start <= MOST_LEVELS]
     tables = []
-    for at in sorted(few, key=lambda at: -between(codes[:, at]))[:MOST_COLUMNS]:
-        own = codes[:, at]
-        start = layout.categories[at, 0]
+    for column, names, own in sorted(candidates, key=lambda candidate: -between(candidate[2]))[:MOST_COLUMNS]:
         levels = [level for level in range(1, own.max() + 1) if len(np.unique(people[own == level])) >= FEWEST_PEOPLE]
-        if len(levels) < 2:
-            continue
-        found = subgroup_shares(population, own, doubt)
-        share = found.share[levels]
-        # The sample's mix of rows is not quite the target's.
-        sampling = 4 * (1 - part) * share * (1 - share) / np.bincount(own)[levels, None]
-        low = share - np.sqrt((share - found.low[levels]) ** 2 + sampling)
-        high = share + np.sqrt((found.high[levels] - share) ** 2 + sampling)
-        column = columns[start]
-        shown = tuple(names[start + level - 1].removeprefix(column).removeprefix(" = ").strip() for level in levels)
-        sizes = np.round(found.people[levels] / found.people.sum(), 3)
-        tables.append(Subgroups(column, shown, sizes, np.round(np.clip([share, low, high], 0, 1), 3)))
+        if len(levels) > 1:
+            found = subgroup_shares(population, own, doubt)
+            rows = np.bincount(own)[levels, None]
+            shares = _widened(found.share[levels], found.low[levels], found.high[levels], part, rows, 1)
+            sizes = np.round(found.people[levels] / found.people.sum(), 3)
+            tables.append(Subgroups(column, tuple(names[level - 1] for level in levels), sizes, shares))
     return tuple(tables)
+
+
+def _widened(value: Array, low: Array, high: Array, part: float, rows: Array | int, most: Array | int) -> Array:
+    """The three, rounded, with about the room that a sample of so many rows needs, as it is not quite the target."""
+    share = np.where(np.equal(most, 1), np.clip(value, 0, 1), np.minimum(value, 0.5))  # a loss varies about as a share
+    sampling = Z**2 * (1 - part) * share * (1 - share) / rows
+    low = value - np.sqrt((value - low) ** 2 + sampling)
+    high = value + np.sqrt((high - value) ** 2 + sampling)
+    return np.round(np.clip([value, low, high], 0, most), 3)

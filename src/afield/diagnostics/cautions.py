@@ -77,7 +77,12 @@ def _about_scores(fit: Diagnostics) -> Iterator[str]:
             f"The base with one shift is estimated to do better than this model: its Brier score is "
             f"{found.shifted_base[brier, 0]:.3f}, against {found.model[brier, 0]:.3f}."
         )
-    _, low, high = found.model[found.scores.index("accuracy")]
+    accuracy, low, high = found.model[found.scores.index("accuracy")]
+    if accuracy < found.shares.max() + NOTABLE_SKILL * flat:
+        yield (
+            "Its predicted classes are estimated to be right no more often than the commonest class is. Use its "
+            "probabilities, or a threshold."
+        )
     if high - low > WIDE_INTERVAL:
         yield f"Little is known of the model's accuracy on the target: it may be anything from {low:.0%} to {high:.0%}."
 

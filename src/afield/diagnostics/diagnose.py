@@ -6,6 +6,7 @@ import numpy as np
 
 from afield.arrays import Array, Matrix
 from afield.diagnostics.assessment import assess, source_differences
+from afield.diagnostics.changes import ColumnProfile
 from afield.diagnostics.distances import describe_sources, largest_shifts
 from afield.diagnostics.drivers import find_drivers, source_only_proba
 from afield.diagnostics.findings import ColumnFinding
@@ -39,6 +40,7 @@ def diagnose(
     feature_columns: Sequence[str] | None = None,
     column_findings: Sequence[ColumnFinding] = (),
     grouped_predictor: Predictor | None = None,
+    profiles: Sequence[ColumnProfile] = (),
 ) -> Diagnostics:
     """Aggregates of a fit that are safe to save. `feature_columns` gives the user's column behind each feature."""
     names, columns = feature_names, feature_names if feature_columns is None else feature_columns
@@ -91,7 +93,8 @@ def diagnose(
     assessment = None
     effects: tuple[GroupEffects, ...] = ()
     if shows_target:
-        assessment, effects = assess(problem, predictor, grouped_predictor, base, domains, names, columns)
+        codes = {profile.name: profile.codes for profile in profiles}
+        assessment, effects = assess(problem, predictor, grouped_predictor, base, domains, names, columns, codes)
 
     groups, released, held_out = problem.groups, None, None
     if groups is not None and shows_target and np.count_nonzero(groups.index >= 0) >= MIN_ROWS:

@@ -15,6 +15,7 @@ from afield.numerics.matrices import group_sums, row_sums, softmax
 from afield.totals.groups import Groups
 
 LEAST_INFORMATION = 0.25  # so that a group which the model is sure of cannot count without limit
+SHIFT_ROWS = 30_000
 
 
 @dataclass(frozen=True)
@@ -52,7 +53,7 @@ def measure_misfit(logits: Array, groups: Groups, has_effects: bool = True) -> M
 
     predicted = weights @ softmax(logits) / people
     released = groups.overall_shares(predicted)
-    proba = CountMatcher(np.zeros(len(index), int), people * released[None], None, weights).match(logits, 50)
+    proba = _shifted(logits, weights, released)
     expected = sums(proba)
     misses = groups.counts - expected
     information = sums(proba * (1 - proba))
@@ -90,6 +91,22 @@ def measure_misfit(logits: Array, groups: Groups, has_effects: bool = True) -> M
         slope=float(slope),
         slope_error=float(np.sqrt(max(evidence / worth, scatter)) / evidence) if has_slope else np.inf,
     )
+
+
+def _shifted(logits: Array, weights: Array, shares: Array) -> Array:
+    """The probabilities with these mean shares. A sample does most of the work."""
+    rows = np.flatnonzero(weights)
+    if len(rows) > SHIFT_ROWS:
+        rows = np.random.default_rng(0).choice(rows, SHIFT_ROWS)
+    matcher = CountMatcher(np.zeros(len(rows), int), weights[rows].sum() * shares[None], None, weights[rows])
+    matcher.match(logits[rows], 100)
+    proba = softmax(logits + matcher.shifts)
+    # One Newton step on all rows.
+    weighted = weights[:, None] * proba
+    expected = np.einsum("nk->k", weighted)
+    curvature = np.diag(expected + 1e-6) - weighted.T @ proba
+    step = np.linalg.solve(curvature, weights.sum() * shares - expected)
+    return softmax(logits + matcher.shifts + np.clip(step - step.mean(), -0.5, 0.5))
 
 
 def _randomness(proba: Array, weights: Array, expected: Array, sizes: Array) -> float:

@@ -15,7 +15,7 @@ from afield.diagnostics.misfit import Misfit, measure_misfit
 from afield.diagnostics.population import Population
 from afield.diagnostics.reference import Reference
 from afield.encoding.encoding import TableEncoding
-from afield.encoding.scores import own_encoding, score_floor, with_frame
+from afield.encoding.scores import ScoreColumns, own_encoding, score_floor, with_frame
 from afield.errors import InputError
 from afield.fitting.bases import read_base
 from afield.io.frames import is_path
@@ -24,11 +24,12 @@ from afield.io.reading import read_batches
 from afield.io.table import Table
 from afield.model.model import Model, load
 from afield.model.rows import Roles, ScoredRows, scan_rows
+from afield.names import name_text
 from afield.numerics.matrices import softmax
 from afield.problem.classes import settle_classes
 from afield.problem.known import as_several
 from afield.problem.roles import column_values, given_values
-from afield.totals.groupings import match_groupings
+from afield.totals.groupings import Grouping, match_groupings
 
 SAMPLE_ROWS = 3000
 FOREIGN_SLOPE = 0.3  # nothing is known of how well another's model is calibrated
@@ -136,7 +137,7 @@ def _foreign(model: Any, rows: Any, roles: Roles, reading: Reading | None, label
     )
     proba = scan.scores
     if classes is None:
-        classes = settle_classes(np.empty(0), paired, weights, list(base.scores), _labels(label, scan.known))
+        classes = _scored_classes(base.scores, scan.known, paired, weights, label)
         proba = base.scorer(classes, ()).proba(scan.known)
         scan = replace(scan, features=proba[scan.sample])
     sums = proba.sum(axis=1, keepdims=True)
@@ -144,6 +145,15 @@ def _foreign(model: Any, rows: Any, roles: Roles, reading: Reading | None, label
     logits = np.log(np.maximum(proba, score_floor(proba)))
     scored = ScoredRows(logits, logits, match_groupings(paired, classes, weights), weights, scan)
     return Subject(None, classes, proba, scored, tuple(base.columns))
+
+
+def _scored_classes(
+    scores: Mapping[Any, Any], known: Table, paired: list[Grouping], weights: Array | None, label: Any
+) -> Array:
+    """Those of the columns, if their probabilities leave no room for another; else the totals or labels name it."""
+    if len(scores) > 1 and np.median(ScoreColumns(tuple(map(name_text, scores.values()))).proba(known).sum(1)) > 0.99:
+        return settle_classes(np.empty(0), scored=list(scores))
+    return settle_classes(np.empty(0), paired, weights, list(scores), _labels(label, known))
 
 
 def _labels(label: Any, known: Table) -> Array | None:

@@ -50,7 +50,7 @@ class TotalsEvaluation:
                 f"would miss by {self.flat_error:.1%}."
             )
         chance = f"Were the model's probabilities exactly right, chance would still leave {self.chance_error:.1%}"
-        chance += ", so they are off here." if error.low > self.chance_error else "."
+        chance += ", so they are off here, as is usual with real groups." if error.low > self.chance_error else "."
         shares = [[name_text(one.label), f"{one.predicted:.1%}", f"{one.released:.1%}"] for one in self.classes]
         return "\n\n".join([wrapped(opening, chance), aligned(["Class", "Predicted", "Totals"], shares)])
 

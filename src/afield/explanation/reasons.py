@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from string import punctuation
 
 import numpy as np
 import pandas as pd
@@ -125,4 +126,4 @@ def _words_at(text: TextColumn, column: Column, rows: Array, features: Array) ->
     held = text.features(Column(text.name, pieces.flatten(), column.table)).tocoo()
     hits = held.row[held.col == features[owner[held.row]]]
     found = dict(zip(owner[hits].tolist(), pieces.flatten().take(hits).to_pylist(), strict=True))
-    return [found.get(row, "a rare word") for row in range(len(rows))]
+    return [found.get(row, "a rare word").strip(punctuation).lower() for row in range(len(rows))]

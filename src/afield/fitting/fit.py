@@ -150,6 +150,7 @@ def fit(
             feature_columns=encoding.feature_columns(),
             column_findings=prepared.findings,
             grouped_predictor=fitted.grouped_predictor,
+            profiles=prepared.profiles,
         )
     exact_kernel = bool(exact_kernel or getattr(estimator, "exact_kernel", False))
     keep_source_rows = bool(keep_source_rows or asks_for_source_rows(method))

@@ -28,8 +28,9 @@ from afield.model.rows import Roles, ScoredRows, scan_rows
 from afield.model.summary import summary_rows
 from afield.numerics.matrices import softmax, stack_rows
 from afield.outputs import check_outputs
-from afield.predictors.base import SOURCE_ROWS, TARGET_ROWS, Predictor, scores_of_each
+from afield.predictors.base import SOURCE_ROWS, TARGET_ROWS, Predictor
 from afield.predictors.foreign import Foreign
+from afield.predictors.paired import paired_scorer
 from afield.problem.known import as_several, read_stacked
 from afield.progress import track
 from afield.totals.groupings import match_groupings
@@ -200,13 +201,12 @@ class Model:
         `check` would find.
         """
         roles = replace(roles, default_weight=self.contents.weight)
-        predictors = [self.predictor]
-        if roles.totals is not None and self.contents.grouped_predictor is not None:
-            predictors.append(self.contents.grouped_predictor)
+        grouped = None if roles.totals is None else self.contents.grouped_predictor
+        score_both = paired_scorer(self.predictor, grouped)
 
         def score(table: Table) -> tuple[Array, Matrix]:
             X = self.encoding.transform(table)
-            return scores_of_each(predictors, X), X
+            return score_both(X), X
 
         scan = scan_rows(self.checked(self.batches(rows, reading, roles.names), findings), score, roles, sample)
         weights = roles.weights(scan.known)

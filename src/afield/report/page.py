@@ -7,7 +7,7 @@ from afield.diagnostics.cautions import cautions
 from afield.diagnostics.records import MIN_ROWS, Diagnostics
 from afield.phrases import quoted
 from afield.report.sections import how_good, scores_table, sections
-from afield.report.shell import Page, write_page
+from afield.report.shell import Page, Section, write_page
 from afield.report.wording import what_it_holds, what_it_learned_from
 
 
@@ -24,18 +24,19 @@ def write_report(path: str | os.PathLike[str], fit: Diagnostics, holds: Collecti
         (fit.features, "feature" if fit.features == 1 else "features"),
     ]
     origin = ", and learns from labelled rows of others, the sources" if fit.source_rows else ""
+    fitted = Section(
+        "What was fitted",
+        f"This model classes each row as {choices}. It is meant for one population, the target{origin}. "
+        f"It was given {what_it_learned_from(fit)}.",
+        f"The method is {quoted(fit.method)}. {fit.summary}",
+    )
     page = Page(
         kind="afield model report",
         title=f"Predicting {subject} for a population with {'few' if fit.target_labels else 'no'} labels",
-        opening=[
-            *how_good(fit),
-            f"This model classes each row as {choices}. It is meant for one population, the target{origin}. "
-            f"It was given {what_it_learned_from(fit)}.",
-            f"The method is {quoted(fit.method)}. {fit.summary}",
-        ],
+        opening=[how_good(fit)],
         facts=[(f"{count:,}", name) for count, name in facts if count],
         cautions=[*cautions(fit), *([f"The model file holds {what_it_holds(holds)}."] if holds else [])],
-        sections=list(sections(fit)),
+        sections=[fitted, *sections(fit)],
         table=scores_table(fit),
         notes=[message.text for message in fit.messages if not message.is_warning],
         footer=(

@@ -26,18 +26,17 @@ NOTABLE_CHANGE = 0.15  # in a correlation
 MANY_FEATURES = 1000
 
 
-def how_good(fit: Diagnostics) -> Iterator[str]:
+def how_good(fit: Diagnostics) -> str:
     """The page's first paragraph."""
     if (found := fit.assessment) is None:
-        yield "How good this model is on its target is not known: the fit saw too little of the target to estimate it."
-        return
+        return "How good this model is on its target is not known: it holds no estimate of that."
     place = found.scores.index("accuracy")
     value, low, high = found.model[place]
-    text = f"The model is estimated to be right on {value:.1%} of the target, and probably on {low:.0%} to {high:.0%}."
+    text = f"The model is estimated to be right on {value:.1%} of the target, and probably on {low:.1%} to {high:.1%}."
     if found.shifted_base is not None:
         text += f" Its base, with one shift to the totals, would be right on about {found.shifted_base[place, 0]:.1%}."
     text += f" Always answering with the commonest class would score {found.shares.max():.1%}."
-    yield text + (" No totals test this: it takes the model at its word." if not fit.groups else "")
+    return text + (" No totals test this: it takes the model at its word." if not fit.groups else "")
 
 
 def scores_table(fit: Diagnostics) -> Table | None:
@@ -48,7 +47,10 @@ def scores_table(fit: Diagnostics) -> Table | None:
     rows = []
     for place, name in enumerate(found.scores):
         style = SCORES[name]
-        cells = ["{} ({} to {})".format(*map(style.text, scores[place])) for scores in known.values()]
+        cells = [
+            "{} ({}\N{NO-BREAK SPACE}to\N{NO-BREAK SPACE}{})".format(*map(style.text, scores[place]))
+            for scores in known.values()
+        ]
         rows.append([style.title + (", less is better" if name in ("brier", "log_loss") else ""), *cells])
     return Table(["Estimate (95% interval)", *known], rows)
 
@@ -61,7 +63,7 @@ def _subgroups(classes: Sequence[str], found: Assessment, target_rows: int) -> S
         for at, level in enumerate(table.levels)
     ]
     sample = f" They come from a sample of {found.rows:,} rows." if found.rows < target_rows else ""
-    finding = f"These are the estimated shares in the categories that part the classes most.{sample}"
+    finding = f"These are the estimated shares by the columns that part the classes most.{sample}"
     guide = f"{INTERVALS} Small subgroups are left out. For any others, run “afield estimate”."
     header = ["Subgroup", "Of the target", *(quoted(classes[c]) for c in shown)]
     return Section("Classes by subgroup", finding, guide, table=Table(header, rows))
