@@ -42,15 +42,15 @@ def test_random_features_approach_the_exact_kernel():
 @pytest.mark.parametrize("store", [np.asarray, sparse.csr_array])
 @pytest.mark.parametrize(("rows", "width"), [(400, 3), (30, 200)])
 def test_with_groups_of_one_the_regression_is_penalised_logistic_regression(monkeypatch, store, rows, width):
-    for name, value in {"SCALE_PULL": 1e12, "CORRECTION_DEVIATION": 1.5, "BASE_SLOPE_DEVIATION": 1e-6}.items():
+    for name, value in {"SCALE_PULL": 1e12, "GROUP_EFFECT": 0, "BASE_SLOPE_DEVIATION": 1e-6}.items():
         monkeypatch.setattr(constants, name, value)
-    for name, value in {"STEPS": 30, "LEAST_INFORMATION": 0, "GROUP_EFFECT": 0}.items():
+    for name, value in {"STEPS": 30, "LEAST_INFORMATION": 0}.items():
         monkeypatch.setattr(regression, name, value)
     rng = np.random.default_rng(0)
     X = rng.normal(1, size=(rows, width)).astype(np.float32)
     y = X[:, 0] - X[:, 1] + rng.logistic(size=rows) > 0
     flat = np.zeros((rows, 2))
-    found = regression.regress([store(X)], flat, grouped(np.arange(rows), y), np.arange(rows))
+    found = regression.regress([store(X)], flat, grouped(np.arange(rows), y), np.arange(rows), regression.Prior(1.5))
 
     # A column of a known size stands for the intercept, whose prior variance is 1.
     C = 1.5**2 / X.var(axis=0).sum()
@@ -64,7 +64,9 @@ def test_the_regression_recovers_a_change_in_several_classes_from_totals_alone()
     X = rng.normal(size=(20_000, 3)).astype(np.float32)
     base, change = X @ rng.normal(size=(3, 4)), X @ rng.normal(size=(3, 4))
     y = np.argmax(base + change + rng.gumbel(size=base.shape), axis=1)
-    found = regression.regress([X], base, grouped(np.arange(20_000) // 10, y, 4), np.arange(20_000))
+    found = regression.regress(
+        [X], base, grouped(np.arange(20_000) // 10, y, 4), np.arange(20_000), regression.Prior(1)
+    )
     before, after = (
         np.abs(softmax(z, 1) - softmax(base + change, 1)).mean() for z in (base, base + found.scores([X], base))
     )
@@ -83,7 +85,7 @@ def test_group_effects_are_the_mode_under_their_prior():
 
     effects = minimize(penalised_loss, np.zeros(3)).x
     logits = as_logits(log_odds)
-    evidence = Evidence(groups, softmax(logits, 1).mean(axis=0)).with_group_effects(0.3)
+    evidence = Evidence((groups,), np.full(60, -1), softmax(logits, 1).mean(axis=0)).with_group_effects([0.3])
     np.testing.assert_allclose(Labeller(evidence)(logits)[:, 1], expit(log_odds + effects[index]), atol=2e-3)
 
 
@@ -148,7 +150,9 @@ def test_no_label_returns_to_its_row_or_its_copies_through_the_neighbours():
 def test_a_sample_gives_every_row_the_same_chance_and_cut_groups_uncertain_counts():
     index = np.concatenate([np.zeros(50_000, int), 1 + np.arange(50_000) // 5, [-1] * 50])
     counts = np.vstack([[40_000.0, 10_000], np.tile([2.0, 3], (10_000, 1))])
-    rows, sampled, kept = sample_groups(Groups((), index, counts, 0 * counts), 10_000, np.random.default_rng(0))
+    groups = Groups((), index, counts, 0 * counts)
+    rows = sample_groups([groups], np.ones(len(index)), 10_000, np.random.default_rng(0))
+    sampled, kept = groups.of_rows(rows)
     np.testing.assert_array_equal(kept[sampled.index], index[rows])
     taken = sampled.sizes[0]
     assert taken == pytest.approx(5000, rel=0.1) == len(rows) - taken

@@ -50,6 +50,12 @@ def skill(proba: Array, shares: Array, labels: Array, weights: Array) -> float:
     return 1 - float(weights @ squared_norms(proba - truth) / max(weights @ squared_norms(shares - truth), 1e-9))
 
 
+def implied_skill(proba: Array) -> float:
+    """The skill of (n, k) probabilities, if they are right."""
+    shares = proba.mean(axis=0)
+    return float(1 - (1 - squared_norms(proba).mean()) / max(1 - shares @ shares, 1e-9))
+
+
 def ramp(value: float, ends: tuple[float, float]) -> float:
     """0 up to the first end, rising to 1 at the second, so that a rule has no cliff."""
     return float(np.interp(value, ends, (0, 1)))

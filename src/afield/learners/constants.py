@@ -45,12 +45,23 @@ HELD_OUT_ROWS = 100  # the next domain will differ again, so all held-out rows c
 TABLE_SURENESS = 0.15  # the deviation of the log of the weights' sum
 FEATURE_SURENESS = 0.5
 
+# The user's own model, and the target's labels.
+SLOPE_PRIOR = ((0.6, -0.1, 0.1), (0.4, -0.3, 0.9))  # weight, mean and deviation of the log slope: calibrated, or not
+ECOLOGICAL_BIAS = (0.25, 0.5)  # the mean and deviation of its error, when it is judged by real groups
+SHIFT_CHANCE = 4.0  # the chi-square, past its degrees of freedom, at which labels begin to move the class shares
+LABEL_INTERCEPT = 0.15  # the deviation of what their regression may add to that
+SUPERVISED_LABELS = (200, 1000)  # a model of the labelled rows begins to count, and counts as much as the base
+
 # Regression on the totals.
 CHANCE_SHARE = (0.7, 0.9)  # of the spread of the groups' features; past it, they are as good as random
 CORRECTION_DEVIATION = 0.1
 CORRECTION_GROWTH = 0.45  # added to that, times the base's squared spread
 BASE_SLOPE_DEVIATION = 0.1
-SCALE_PULL = 0.7  # how firmly those deviations resist the marginal likelihood
+FLAT_DEVIATION = 0.7  # of the whole model, where there is no base
+FLAT_TRUST = 0.6  # and then, the part of it that real groups are trusted for
+GROUP_EFFECT = 0.2  # the deviation that even groups as good as random are allowed
+SCALE_PULL = 2.0  # how firmly the correction's deviations resist the marginal likelihood
+EFFECT_PULL = 0.3  # and the groups'
 CORRECTION_RAMP_SIZE = 1.5
 LEAF_TREES: dict[str, Any] = {
     "rounds": 36,  # shared among the classes

@@ -31,6 +31,8 @@ def sample_source(problem: Problem, most: int, rng: np.random.Generator) -> Prob
 
     Large classes are thinned first, so that a rare one keeps its rows; the weights restore the class shares.
     """
+    if not len(problem.labels):
+        return problem
     sizes = np.bincount(problem.labels, minlength=len(problem.classes))
     # Each class is owed at least half of an equal share, and the rest is in proportion.
     fewest = most / 2 / np.count_nonzero(sizes)

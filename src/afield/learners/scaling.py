@@ -37,7 +37,7 @@ def fit_plain_scaling(X: Matrix) -> Scaling:
     sample = _sample(X)
     if not is_histogram(sample):
         return fit_scaling(X)
-    return _normalised(Scaling(sample.mean(axis=0), np.ones(X.shape[1])), sample)
+    return _normalised(Scaling(sample.mean(axis=0), _filled_columns(sample)), sample)
 
 
 def fit_round_scaling(X: Matrix) -> Scaling:
@@ -48,9 +48,14 @@ def fit_round_scaling(X: Matrix) -> Scaling:
     sample, slack = _sample(X), 8 / X.shape[1]
     if not is_histogram(sample):
         return replace(fit_scaling(X), unit_length=True, slack=slack)
-    roots = Scaling(None, np.ones(X.shape[1]), root=True)
+    roots = Scaling(None, _filled_columns(sample), root=True)
     centred = replace(roots, centre=roots.apply(sample).mean(axis=0), unit_length=True, slack=slack)
     return _normalised(centred, sample)
+
+
+def _filled_columns(X: Array) -> Array:
+    """1, or 0 for an empty column: nothing can be learnt of it, so it must not move a row either."""
+    return np.where(X.any(axis=0), 1.0, 0.0)
 
 
 def _sparse_factors(X: Matrix) -> Array:

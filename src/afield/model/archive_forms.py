@@ -30,6 +30,7 @@ FORMS = {
     "blank-offsets": "predictors.additive.BlankOffsets",
     "columns": "predictors.columns.Columns",
     "prototypes": "predictors.prototypes.Prototypes",
+    "root": "predictors.blend.Root",
     "ramps": "predictors.additive.Ramps",
     "trees": "predictors.trees.Trees",
     "random-features": "predictors.linear.RandomFeatures",

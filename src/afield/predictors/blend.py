@@ -30,6 +30,10 @@ class Blend(Predictor):
         return frozenset().union(*(part.holds() for part in self.parts))
 
 
+class Root(Blend):
+    """The first model in a chain of updates. It is never merged with what they add."""
+
+
 def calibrated(predictor: Predictor, slope: float, offset: Array) -> Blend:
     """The predictor whose scores are `slope * scores + offset`."""
     return Blend((predictor,), np.array([slope]), offset)
@@ -38,7 +42,8 @@ def calibrated(predictor: Predictor, slope: float, offset: Array) -> Blend:
 def blended(parts: Sequence[Predictor], weights: Sequence[float] | Array, offset: Array) -> Predictor:
     """The simplest predictor that scores the weighted sum of the parts' scores, plus the offset."""
     whole = Blend(tuple(parts), np.asarray(weights, dtype=np.float64), offset)
-    terms, offset = _flattened(whole, 1.0)
+    terms, offset = flattened(whole)
+    terms = {part: weight for part, weight in terms.items() if weight}
     linear = {part: weight for part, weight in terms.items() if isinstance(part, Linear)}
     trees = {part: weight for part, weight in terms.items() if isinstance(part, Trees)}
     others = {part: weight for part, weight in terms.items() if not isinstance(part, Linear | Trees)}
@@ -54,15 +59,15 @@ def blended(parts: Sequence[Predictor], weights: Sequence[float] | Array, offset
     return Blend(tuple(others), np.array(list(others.values())), offset)
 
 
-def _flattened(predictor: Predictor, weight: float) -> tuple[dict[Predictor, float], Array]:
+def flattened(predictor: Predictor, weight: float = 1.0) -> tuple[dict[Predictor, float], Array]:
     """The weight of each part that is no blend, however deep it lies, and the sum of the offsets."""
-    if not isinstance(predictor, Blend):
+    if type(predictor) is not Blend:
         return {predictor: weight}, np.zeros(1)
     terms: dict[Predictor, float] = {}
     offset = weight * predictor.offset
     for part, own in zip(predictor.parts, predictor.weights.tolist(), strict=True):
         if own:
-            inner, inner_offset = _flattened(part, weight * own)
+            inner, inner_offset = flattened(part, weight * own)
             terms |= {each: terms.get(each, 0.0) + value for each, value in inner.items()}
             offset = offset + inner_offset
     return terms, offset

@@ -7,7 +7,9 @@ from afield.predictors.base import Predictor
 
 STEPS = {
     "shift": "a shift in the class shares",
-    "regression": "regression on the totals",
+    "recalibration": "recalibration",
+    "regression": "regression",
+    "labels": "a model of the labelled rows",
     "self-training": "self-training",
     "group effects": "what the features predict of the groups' effects",
 }
@@ -31,9 +33,10 @@ class Adaptation:
     A distance is the share of a row's probability that went to other classes, on average over the rows learnt from.
     """
 
-    members: dict[str, float]  # the base's models, and each one's share of its logits
+    members: dict[str, float]  # the base's models, and each one's share of its logits; none if it is flat
     rows: int = 0  # of the target, that were learnt from
     groups: int = 0  # that have totals
+    labelled: int = 0  # of the target's rows
     moved: float = 0.0  # the distance from the base to the model
     changed: float = 0.0  # the share of rows whose likeliest class is another
     moves: dict[str, float] = field(default_factory=dict)  # each step's distance
@@ -43,11 +46,13 @@ class Adaptation:
     @property
     def summary(self) -> str:
         members = [f"{name} ({share:.0%})" for name, share in self.members.items()]
-        base = f"The base is {_listed(members if len(members) > 1 else list(self.members))}, fitted to the source."
-        totals = f"the totals of {self.groups:,} group{'s' * (self.groups != 1)}"
+        base = f"The base is {_listed(members if len(members) > 1 else list(self.members))}."
+        base = base if members else "There was no source and no base, so the fit began from equal class shares."
+        totals = f"the totals of {self.groups:,} group{'s' * (self.groups != 1)}" * bool(self.groups)
+        known = _listed([totals, f"{self.labelled:,} label{'s' * (self.labelled != 1)}" * bool(self.labelled)])
         if not self.rows:
-            return f"{base} It was only shifted towards {totals}." if self.groups else f"{base} It was not adapted."
-        evidence = f"{totals} ({self.rows:,} rows)" if self.groups else f"{self.rows:,} unlabelled rows"
+            return f"{base} It was only shifted towards {known}." if known else f"{base} It was not adapted."
+        evidence = f"{known} ({self.rows:,} rows)" if known else f"{self.rows:,} unlabelled rows"
         steps = [f"{STEPS[step]} ({100 * move:.1f})" for step, move in self.moves.items() if move >= LEAST_MOVE]
         if not steps:
             return f"{base} It stands, as {evidence} moved it by under {100 * LEAST_MOVE} points of probability."
@@ -66,7 +71,7 @@ class Adaptation:
 
 
 def _listed(items: list[str]) -> str:
-    return " and ".join(filter(None, [", ".join(items[:-1]), items[-1]]))
+    return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
 
 
 @dataclass(frozen=True, eq=False)

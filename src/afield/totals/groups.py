@@ -35,10 +35,19 @@ class Groups:
         return np.bincount(self.index + 1, self.weights, len(self.counts) + 1)[1:]
 
     def of_rows(self, rows: Array) -> tuple["Groups", Array]:
-        """The groups of these grouped rows, numbered afresh, and their old numbers. Each must be present whole."""
-        kept, index = np.unique(self.index[rows], return_inverse=True)
-        weights = None if self.weights is None else self.weights[rows]
-        return Groups((), index, self.counts[kept], self.variance[kept], weights), kept
+        """The groups of these rows, each now one person, numbered afresh; and their old numbers.
+
+        A group that is cut short has uncertain counts, which vary as a sample without replacement does.
+        """
+        taken = np.bincount(self.index[rows] + 1, minlength=len(self.counts) + 1)[1:]
+        kept = np.flatnonzero(taken)
+        numbers = np.append(np.cumsum(taken > 0) - 1, -1)
+        sizes = self.sizes[kept, None]
+        part = taken[kept, None] / sizes
+        shares = np.clip(self.counts[kept] / sizes, 0, 1)
+        by_sampling = taken[kept, None] * shares * (1 - shares) * np.maximum(1 - part, 0)
+        variance = self.variance[kept] * part**2 + by_sampling
+        return Groups((), numbers[self.index[rows]], self.counts[kept] * part, variance), kept
 
     def without_labelled(self, labels: Array) -> "Groups":
         """The totals of the rows whose label is -1, with the same numbers. A group may then be empty."""

@@ -41,10 +41,16 @@ class Base:
 
     predictor: Predictor  # its scores are logits for a new domain with these class shares
     shares: Array
-    members: dict[str, float]  # each one's share of the logits
+    members: dict[str, float]  # each one's share of the logits; none if it is flat
     columns: Columns | None  # those of a table, which suit trees
     is_curved: bool = False  # is more than a linear model wanted?
     skill: float = 0.0  # on held-out domains; on a table, that of logistic regression
+    unproven: tuple[Predictor, ...] = ()  # parts that it is the mean of, whose weights no held-out rows have checked
+    effects: Predictor | None = None  # what an earlier fit learnt of groups' effects
+
+    @property
+    def is_flat(self) -> bool:
+        return not self.members
 
     @property
     def clarity(self) -> float:

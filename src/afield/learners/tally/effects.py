@@ -23,12 +23,16 @@ def with_predicted_effects(
     with no more than the groups that have it really show.
     """
     evidence = sample.evidence
-    if base.columns is not None and sample.folds:
+    if base.effects is not None:
+        earlier = Estimate(base.effects, base.effects.scores(sample.given))
+        effects = earlier if effects is None else Estimate.blended([effects, earlier], [1, 1])
+    if base.columns is not None and any(len(groups.counts) > 1 for _, groups in evidence.totals):
         logits = within.logits if effects is None else within.logits + effects.logits
         # The totals are believed as far as they show groups to differ, or have shown the base to be wrong.
-        variance = constants.EFFECT_GAIN * effect_variance(logits, evidence.groups)
-        variance += constants.CORRECTION_GAIN * spread(within.logits - sample.start.logits) ** 2
-        labels = Labeller(evidence.with_group_effects(variance + 1e-6))(logits)
+        by_correction = constants.CORRECTION_GAIN * spread(within.logits - sample.start.logits) ** 2 + 1e-6
+        by_effects = [effect_variance(logits[rows], groups) for rows, groups in evidence.totals]
+        variances = [constants.EFFECT_GAIN * variance + by_correction for variance in by_effects]
+        labels = Labeller(evidence.with_group_effects(variances))(logits)
         values = base.columns.values(sample.X)
         rows = TreeRows(values, labels, np.ones(len(labels)), logits)
         trees = boost(base.columns, rows, constants.EFFECT_TREES | {"min_data_in_leaf": sample.leaf_rows})
@@ -45,12 +49,16 @@ def with_predicted_effects(
 
 def _harmless_weight(logits: Array, effects: Array, sample: Sample) -> float:
     """The most of the effects that spares the ranking within groups, which Simpson's paradox would reverse."""
-    group = sample.evidence.groups.index
     labels = Labeller(sample.evidence)(logits)
-    least = auc_within_groups(logits, labels, group) - constants.RANKING_LOSS
+
+    def aucs(scores: Array) -> Array:
+        totals = sample.evidence.totals
+        return np.array([auc_within_groups(scores[rows], labels[rows], groups.index) for rows, groups in totals])
+
+    least = aucs(logits) - constants.RANKING_LOSS
 
     def is_harmless(weight: float) -> bool:
-        return auc_within_groups(logits + weight * effects, labels, group) >= least
+        return bool((aucs(logits + weight * effects) >= least).all())
 
     if is_harmless(1.0):
         return 1.0

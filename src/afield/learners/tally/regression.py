@@ -9,6 +9,7 @@ mode. Classes are turned into directions in which the counts are nearly independ
 
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import compress
 
 import numpy as np
 from scipy import linalg, sparse
@@ -19,7 +20,9 @@ from afield.learners.boosting import TreeRows, boost
 from afield.learners.calibration import spread
 from afield.learners.features import fit_ramps, side_by_side
 from afield.learners.parallel import in_parallel
+from afield.learners.sampling import FEWEST_TARGET_ROWS
 from afield.learners.source.blend import Base
+from afield.learners.tally.labels import Labeller
 from afield.learners.tally.sample import Estimate, Sample
 from afield.numerics.cholesky import factor, invert_factor
 from afield.numerics.kernels import inner_products
@@ -34,12 +37,27 @@ from afield.totals.groups import Groups
 
 STEPS = 5
 DAMPING = 0.7  # full steps go back and forth, as the counts' variance follows the logits
-GROUP_EFFECT = 0.05  # the deviation that even groups as good as random are allowed
 LEAF_ROWS = 5000
 MOST_OPERATIONS = 2e9  # in one step's products; past it, groups are left out
 LEAST_INFORMATION = 0.05  # so that a group which the model is sure of cannot count without limit
 MOST_STEP = 1.0  # the spread of one step's change in the logits
 MOST_FACTOR = 2.5  # on a prior variance, in one step
+
+
+@dataclass(frozen=True)
+class Prior:
+    """The deviations, on the log odds, of each block's part in the correction, and of its intercept."""
+
+    deviation: float
+    intercept: float = 1.0
+
+    @classmethod
+    def of(cls, logits: Array, is_flat: bool, has_no_totals: bool) -> "Prior":
+        if is_flat:
+            return cls(constants.FLAT_DEVIATION)
+        # The clearer the classes, the larger the logits, and the larger a change in them is likely to be.
+        deviation = constants.CORRECTION_DEVIATION + constants.CORRECTION_GROWTH * spread(logits) ** 2
+        return cls(deviation, constants.LABEL_INTERCEPT if has_no_totals else 1.0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,28 +66,67 @@ class Correction:
     weights: list[Array]  # for each block, (features, k)
     intercept: Array
 
+    @classmethod
+    def none(cls, blocks: list[Matrix], classes: int) -> "Correction":
+        return cls(0.0, [np.zeros((block.shape[1], classes)) for block in blocks], np.zeros(classes))
+
     def scores(self, blocks: list[Matrix], base: Array) -> Array:
         terms = [block @ weights.astype(np.float32) for block, weights in zip(blocks, self.weights, strict=True)]
         return self.slope * base + self.intercept + sum(terms)
 
 
-def regressed(start: Estimate, sample: Sample, base: Base, weight: float, rng: np.random.Generator) -> Estimate:
-    """The start, plus this share of the correction that the totals call for."""
+def regressed(sample: Sample, base: Base, randomness: list[float], rng: np.random.Generator) -> Estimate:
+    """The start, plus the correction that the labels and totals call for, as far as the groupings are random."""
+    start = sample.start
+    evidence = sample.evidence
+    labelled = evidence.labelled
+    if not base.is_flat and len(np.unique(sample.people[labelled[0]])) < FEWEST_TARGET_ROWS:
+        labelled = labelled[0][:0], labelled[1].of_rows(labelled[0][:0])[0]  # its weights would be their copies
+    # With no base, real groups are all that there is to go by.
+    trusts = [max(random, constants.FLAT_TRUST * base.is_flat) for random in randomness]
+    weight = max([*trusts, float(len(labelled[0]) > 0)])
     if not weight:
         return start
-    terms = Terms(sample, base.columns, softmax(start.logits), int(rng.integers(2**30)))
-    fit = partial(regress, terms.blocks, start.logits, sample.evidence.groups)
-    corrections = in_parallel(fit, sample.taught, "Regression on the totals", n_jobs=-1)
+    used = [*compress(evidence.totals, [trust >= weight / 2 for trust in trusts]), labelled]
+    prior = Prior.of(start.logits, base.is_flat, evidence.freedom is not None)
+
+    def fit(blocks: list[Matrix], taught: Array) -> Correction:
+        rows, groups = _observations(used, taught)
+        return regress(blocks, start.logits, groups, rows, prior)
+
+    terms = Terms(sample, base.columns)
+    if base.columns is not None:
+        labels = softmax(start.logits)
+        if base.is_flat:  # a first fit shows the trees where to cut
+            first = fit(terms.blocks, sample.taught[0])
+            labels = Labeller(evidence)(start.logits + first.scores(terms.blocks, start.logits))
+        terms.add_leaves(labels, int(rng.integers(2**30)))
+    corrections = in_parallel(partial(fit, terms.blocks), sample.taught, "Regression on the totals", n_jobs=-1)
     whole, *by_fold = (start.logits + weight * each.scores(terms.blocks, start.logits) for each in corrections)
     parts = [start.predictor, terms.predictor(corrections[0])]
     predictor = blended(parts, [1 + weight * corrections[0].slope, weight], np.zeros(whole.shape[1]))
-    return Estimate(predictor, whole, tuple(by_fold)).shifted(sample.evidence.shift(whole))
+    return Estimate(predictor, whole, tuple(by_fold)).shifted(evidence.shift(whole))
+
+
+def _observations(groupings: list[tuple[Array, Groups]], taught: Array) -> tuple[Array, Groups]:
+    """Several groupings of the taught rows as one, in which a row comes once for each."""
+    rows = []
+    parts = []
+    for covered, groups in groupings:
+        places = np.flatnonzero(np.isin(covered, taught))
+        rows.append(covered[places])
+        parts.append(groups.of_rows(places)[0])
+    firsts = np.cumsum([0, *(len(part.counts) for part in parts)])
+    index = np.concatenate([first + part.index for first, part in zip(firsts, parts, strict=False)])
+    counts = np.concatenate([part.counts for part in parts])
+    return np.concatenate(rows), Groups((), index, counts, np.concatenate([part.variance for part in parts]))
 
 
 class Terms:
     """The blocks of features: the scaled rows or, for a table, its additive terms and the leaves of a few trees."""
 
-    def __init__(self, sample: Sample, columns: Columns | None, labels: Array, seed: int) -> None:
+    def __init__(self, sample: Sample, columns: Columns | None) -> None:
+        self._sample = sample
         self._scaling = sample.scaling
         self._columns = columns
         self.blocks = [sample.scaled]
@@ -78,8 +135,11 @@ class Terms:
         self._ramps = fit_ramps(sample.X, columns)
         self._ramp_size = constants.CORRECTION_RAMP_SIZE * len(columns) ** -0.5
         self.blocks[0] = side_by_side(sample.scaled, self._ramp_size * self._ramps.ramps(sample.X))
-        values = columns.values(sample.X)
-        self._trees = _partitions(columns, values, labels, seed, 2 * sample.leaf_rows)
+
+    def add_leaves(self, labels: Array, seed: int) -> None:
+        assert self._columns is not None
+        values = self._columns.values(self._sample.X)
+        self._trees = _partitions(self._columns, values, labels, seed, 2 * self._sample.leaf_rows)
         leaves = self._trees.leaves(values)
         is_reached = np.bincount(leaves.ravel()) > 0
         self._leaves = np.flatnonzero(is_reached)
@@ -105,30 +165,33 @@ class Terms:
         return copies
 
 
-def regress(blocks: list[Matrix], base: Array, groups: Groups, rows: Array) -> Correction:
-    """The correction that these rows' totals call for. `base` is all rows' logits, at their class shares."""
+def regress(blocks: list[Matrix], base: Array, groups: Groups, rows: Array, prior: Prior) -> Correction:
+    """The correction that the totals of these rows call for. `base` is all rows' logits, at their class shares."""
+    if not len(rows):
+        return Correction.none(blocks, base.shape[1])
     directions, relative = _directions(base)
-    rows = _affordable(groups, rows, sum(block.shape[1] for block in blocks), directions.shape[1])
-    if len(rows) < len(base):
+    kept = _affordable(groups, sum(block.shape[1] for block in blocks), directions.shape[1])
+    rows = rows[kept]
+    if not np.array_equal(rows, np.arange(len(base))):
         blocks = [block[rows] for block in blocks]
     base = base[rows]
     centre = base.mean(axis=0)
     means = [column_means(block) for block in blocks]
-    model = _Model(blocks, means, base, groups.of_rows(rows)[0], directions, relative)
+    model = _Model(blocks, means, base, groups.of_rows(kept)[0], directions, relative, prior.intercept**2)
 
-    # The clearer the classes, the larger the logits, and the larger a change in them is likely to be.
-    deviation = constants.CORRECTION_DEVIATION + constants.CORRECTION_GROWTH * spread(base) ** 2
     sizes = [squared_norms(block).mean() - mean @ mean + 1e-9 for block, mean in zip(blocks, means, strict=True)]
-    prior = np.append(deviation**2 / np.array(sizes), constants.BASE_SLOPE_DEVIATION**2)
-    factors = np.ones(len(prior) + 1)  # on each of those variances, and last on all of them
+    usual = np.append(prior.deviation**2 / np.array(sizes), constants.BASE_SLOPE_DEVIATION**2)
+    factors = np.ones(len(usual) + 1)  # on each of those variances, and last on all of them
+    effect_factors = np.ones(len(relative))  # on that of the groups' own effects, in each direction
 
-    correction = Correction(0.0, [np.zeros((block.shape[1], len(centre))) for block in blocks], 0 * centre)
+    correction = Correction.none(blocks, len(centre))
     change = np.zeros(base.shape)
     for step in range(STEPS):
-        systems = model.linearised(change)
-        factors *= _evidence_step(systems, prior * factors[:-1] * factors[-1], factors)
-        variances = prior * factors[:-1] * factors[-1]
-        slope, duals, _ = _posterior(systems, variances)
+        systems = model.linearised(change, constants.GROUP_EFFECT**2 * relative * effect_factors)
+        factors *= _evidence_step(systems, usual * factors[:-1] * factors[-1], factors)
+        variances = usual * factors[:-1] * factors[-1]
+        slope, duals, fixed = _posterior(systems, variances)
+        effect_factors *= _effect_step(systems, duals, fixed.sum(), effect_factors)
         solutions = [system.weights(dual, variances) for system, dual in zip(systems, duals, strict=True)]
         *weights, intercept = (np.column_stack(part) @ directions.T for part in zip(*solutions, strict=True))
         full = Correction(slope, weights, intercept[0] - slope * centre - sum(map(np.matmul, means, weights)))
@@ -147,8 +210,9 @@ class _Model:
     groups: Groups
     directions: Array  # (k, k - 1)
     relative: Array  # each one's share of the prior
+    intercept_variance: float
 
-    def linearised(self, change: Array) -> list["_System"]:
+    def linearised(self, change: Array, effect_variance: Array) -> list["_System"]:
         """For each direction, the counts as a linear function of the weights, near this change in the logits."""
         groups = self.groups
         count = len(groups.counts)
@@ -157,7 +221,9 @@ class _Model:
         information = group_sums(curvature, groups.index, count)
         # Two classes share one draw of noise.
         noise = groups.variance @ self.directions**2 * (2 if proba.shape[1] == 2 else 1)
-        deviations = np.sqrt(information + noise + (GROUP_EFFECT * information) ** 2 + LEAST_INFORMATION)
+        by_effect = effect_variance * information**2
+        deviations = np.sqrt(information + noise + by_effect + LEAST_INFORMATION)
+        effect_shares = np.mean(by_effect / deviations**2, axis=0)
         misfit = (groups.counts - group_sums(proba, groups.index, count)) @ self.directions / deviations
         coordinates = np.linalg.pinv(self.directions)
         centred = self.base - self.base.mean(axis=0)
@@ -167,14 +233,19 @@ class _Model:
             summed = summing_matrix(groups.index, count, weights)
             targets = misfit[:, own] + summed @ (change @ along)
             sides = np.column_stack([summed.sum(axis=1), summed @ (centred @ along), targets])
-            systems.append(_System([summed @ block for block in self.blocks], self.means, sides, self.relative[own]))
+            blocks = [summed @ block for block in self.blocks]
+            systems.append(_System(self, blocks, sides, self.relative[own], effect_shares[own]))
         return systems
 
 
 class _System:
     """One direction's linear regression, with unit noise. `sides` has the intercept, the base and the targets."""
 
-    def __init__(self, blocks: list[Matrix], means: list[Array], sides: Array, relative: float) -> None:
+    def __init__(self, model: _Model, blocks: list[Matrix], sides: Array, relative: float, effect_share: float) -> None:
+        self.observations = len(sides)
+        self.effect_share = effect_share  # of the noise
+        self._intercept_variance = model.intercept_variance
+        means = model.means
         widths = [block.shape[1] for block in blocks]
         if len(sides) > sum(widths) + sides.shape[1]:  # fewer observations say the same
             whole = np.hstack([*map(dense, blocks), sides])
@@ -186,8 +257,9 @@ class _System:
         self.kernels = [relative * self._centred_kernel(block, mean) for block, mean in zip(blocks, means, strict=True)]
 
     def precision(self, variances: Array) -> Array:
-        """The inverse of the targets' covariance, given the slope. The intercept's prior variance is 1."""
-        covariance = np.tensordot(variances[:-1], self.kernels, 1) + np.outer(self._ones, self._ones)
+        """The inverse of the targets' covariance, given the slope."""
+        covariance = np.tensordot(variances[:-1], self.kernels, 1)
+        covariance += self._intercept_variance * np.outer(self._ones, self._ones)
         root = invert_factor(factor(covariance, 1.0))
         return root.T @ root
 
@@ -196,7 +268,7 @@ class _System:
         intercept = self._ones @ dual
         parts = zip(self._blocks, self._means, variances, strict=False)
         weights = [self._relative * variance * (block.T @ dual - intercept * mean) for block, mean, variance in parts]
-        return [*weights, np.array([intercept])]
+        return [*weights, np.array([self._intercept_variance * intercept])]
 
     def _centred_kernel(self, block: Matrix, mean: Array) -> Array:
         """Sparse features cannot be centred, but their inner products can."""
@@ -231,6 +303,15 @@ def _evidence_step(systems: list[_System], variances: Array, factors: Array) -> 
     return np.clip(found / expected, 1 / MOST_FACTOR, MOST_FACTOR)
 
 
+def _effect_step(systems: list[_System], duals: list[Array], fixed: float, factor: Array) -> Array:
+    """The same for the variance of the groups' own effects, which take their share of what the features leave."""
+    found = np.array([system.effect_share * (dual @ dual) for system, dual in zip(systems, duals, strict=True)])
+    expected = np.array([system.effect_share * (system.observations - fixed / len(systems)) for system in systems])
+    ratio = (found + constants.EFFECT_PULL / factor**0.5) / (expected + constants.EFFECT_PULL * factor**0.5)
+    # While the effects are a small part of the noise, the plain ratio would move too slowly for these few steps.
+    return np.clip(ratio**2, 1 / MOST_FACTOR, MOST_FACTOR)
+
+
 def _directions(logits: Array) -> tuple[Array, Array]:
     """(k, k - 1) directions among the classes, and each one's share of the prior, which follows the base's own.
 
@@ -250,13 +331,12 @@ def _directions(logits: Array) -> tuple[Array, Array]:
     return directions, relative / relative.mean()
 
 
-def _affordable(groups: Groups, rows: Array, width: int, directions: int) -> Array:
+def _affordable(groups: Groups, width: int, directions: int) -> Array:
     """The rows of as many groups as the products allow, spread evenly over them."""
     budget = MOST_OPERATIONS / directions
     most = max(budget / width**2, min(budget / min(width, 2000), budget ** (2 / 3)) ** 0.5)
-    numbers = np.unique(groups.index[rows])
-    kept = numbers[np.unique(np.linspace(0, len(numbers) - 1, min(len(numbers), int(most))).astype(int))]
-    return rows[np.isin(groups.index[rows], kept)]
+    count = len(groups.counts)
+    return np.flatnonzero(np.isin(groups.index, np.linspace(0, count - 1, min(count, int(most))).astype(int)))
 
 
 def _between(start: Correction, end: Correction, length: float) -> Correction:

@@ -9,27 +9,27 @@ from scipy.optimize import nnls
 
 from afield.arrays import Array, Matrix
 from afield.learners import constants
-from afield.learners.calibration import ramp, spread
+from afield.learners.calibration import implied_skill, ramp, spread
 from afield.learners.parallel import in_parallel
 from afield.learners.source.blend import Base
 from afield.learners.stacking import stack
-from afield.learners.tally.labels import Evidence, Labeller
+from afield.learners.tally.labels import FIRST_SWEEPS, Evidence, Labeller
 from afield.learners.tally.sample import UNGROUPED_ROWS, Estimate, Options, Sample
 from afield.learners.tally.steps import CrossFit, ModelStep, RidgeStep, base_worth
-from afield.numerics.counts import count_log_likelihood
 from afield.numerics.kernels import inner_products
 from afield.numerics.matrices import (
     batches,
     doubly_centred,
     group_sums,
     is_sparse,
-    log_softmax,
     scale_rows,
     softmax,
     squared_norms,
     unit_rows,
 )
 from afield.problem.problem import Problem
+from afield.totals.groups import Groups
+from afield.totals.matching import Matcher
 
 ROUND_STEP = 0.8  # full steps go back and forth between neighbours
 NEIGHBOUR_ROWS = (UNGROUPED_ROWS, 4500)  # finding them is quadratic, so they fade out
@@ -44,13 +44,13 @@ def self_trained(
     base: Base,
     problem: Problem,
     options: Options,
-    randomness: float,
+    randomness: list[float],
     rng: np.random.Generator,
 ) -> tuple[Estimate, Estimate | None]:
     """The model for comparing rows within a group; and what to add for the groups' effects, if it found any."""
     correlation = _correlation(sample.start.logits, start.logits)
     trust = _trust(start, sample, base, options, correlation)
-    if not trust:
+    if not trust or not sample.copies.any():
         return start, None
     step: ModelStep
     if options.estimator is not None:
@@ -80,7 +80,12 @@ def self_trained(
         share *= np.interp(neighbours.agreement(labels), constants.AGREEMENT, (0.1, 1))
     stacked = _stacked(start, Estimate(step.predictor(labels), scores, tuple(each for _, each in folds)), share, sample)
 
-    doubt = (1 - randomness) * _confounding(start.logits, labels, scores, sample.evidence) if sample.folds else 0
+    doubts = [
+        (1 - random) * _confounding(start.logits[rows], labels[rows], scores[rows], groups)
+        for random, (rows, groups) in zip(randomness, sample.evidence.totals, strict=True)
+        if len(groups.counts) > 1
+    ]
+    doubt = max(doubts, default=0)
     if not doubt:
         return stacked, None
     within = Estimate.blended([start, stacked], [doubt, 1 - doubt])
@@ -97,7 +102,8 @@ def _stacked(start: Estimate, own: Estimate, share: float, sample: Sample) -> Es
     by_fold = [np.stack([scores / spread(scores) for scores in pair]) for pair in runs]
     if by_fold:
         held_out = np.stack([sample.held_out(side) for side in zip(*by_fold, strict=True)])
-        likelihood = partial(_log_likelihood, sample.evidence.of_rows(sample.held))
+        evidence = sample.evidence.of_rows(sample.held)
+        likelihood = partial(evidence.log_likelihood, effect_deviations=[HELD_OUT_EFFECT] * len(evidence.groupings))
         weights = stack(held_out, likelihood, weights, constants.FEATURE_SURENESS)
     fold_logits = [np.tensordot(weights, scores, 1) for scores in by_fold]
     both = Estimate.blended([start, own], weights / [size, spread(own.logits)])
@@ -107,12 +113,12 @@ def _stacked(start: Estimate, own: Estimate, share: float, sample: Sample) -> Es
 
 def _trust(start: Estimate, sample: Sample, base: Base, options: Options, correlation: float) -> float:
     """0 to 1: are the classes clear? The source says so or, where it was wrong, the regression on the totals."""
-    proba = softmax(start.logits)
-    shares = proba.mean(axis=0)
-    implied_skill = 1 - (1 - squared_norms(proba).mean()) / max(1 - shares @ shares, 1e-9)
-    by_totals = ramp(implied_skill, constants.TARGET_SKILL) * (1 - ramp(correlation, constants.WRONG_BASE))
+    by_totals = ramp(implied_skill(softmax(start.logits)), constants.TARGET_SKILL)
+    by_totals *= 1 - ramp(correlation, constants.WRONG_BASE)
     is_asked_for = sample.evidence.freedom is None and (options.kernel != "auto" or options.exact_kernel)
-    return max(base.clarity, by_totals, ASKED_FOR * is_asked_for) * (1 - sample.evidence.explained)
+    # Whoever passes an estimator wants it to learn from its own labels too.
+    trust = max(base.clarity, by_totals, ASKED_FOR * is_asked_for, options.estimator is not None)
+    return trust * (1 - sample.evidence.explained)
 
 
 def _correlation(first: Array, second: Array) -> float:
@@ -135,25 +141,17 @@ def _run_rounds(
     return labels, smooth(labels)
 
 
-def _log_likelihood(evidence: Evidence, logits: Array) -> float:
-    groups = evidence.groups
-    log_proba = log_softmax(logits + evidence.shift(logits))
-    proba = np.exp(log_proba)
-    by_effect = HELD_OUT_EFFECT * group_sums(proba * (1 - proba), groups.index, len(groups.counts))
-    return count_log_likelihood(log_proba, groups.index, groups.counts, groups.variance + by_effect**2)
-
-
 def _sharpened(scores: Array) -> Array:
     return scores * (constants.SHARPNESS / spread(scores))
 
 
-def _confounding(start: Array, labels: Array, scores: Array, evidence: Evidence) -> float:
+def _confounding(start: Array, labels: Array, scores: Array, groups: Groups) -> float:
     """0 to 1: do the scores look to have credited features with the groups' own effects?
 
     Totals say nothing of the order of rows within a group. So the sign is that self-training has overturned that
     order, and still leaves part of the groups' differences unexplained.
     """
-    group = evidence.groups.index
+    group = groups.index
     sizes = np.bincount(group)
 
     def within(values: Array) -> Array:
@@ -165,7 +163,7 @@ def _confounding(start: Array, labels: Array, scores: Array, evidence: Evidence)
     # By chance, a group's mean takes one row's worth of the residuals.
     by_rows = np.sum(within(residuals) ** 2) * len(group) / max(len(group) - len(sizes), 1)
     unexplained = (np.sum(residuals**2) - by_rows) / (np.sum(labels**2) + 1e-12)
-    kept = _correlation(within(scores), within(Labeller(evidence)(_sharpened(start))))
+    kept = _correlation(within(scores), within(Matcher([groups]).match(_sharpened(start), FIRST_SWEEPS)))
     return ramp(unexplained, constants.UNEXPLAINED) * (1 - ramp(kept, constants.KEPT_ORDER))
 
 

@@ -57,7 +57,10 @@ class Estimate:
     @classmethod
     def blended(cls, parts: Sequence[Self], weights: Sequence[float] | Array) -> Self:
         logits = np.tensordot(weights, [part.logits for part in parts], 1)
-        return cls(blended([part.predictor for part in parts], weights, np.zeros(logits.shape[1])), logits)
+        predictor = blended([part.predictor for part in parts], weights, np.zeros(logits.shape[1]))
+        folds = max(len(part.by_fold) for part in parts)
+        runs = zip(*(part.by_fold or [part.logits] * folds for part in parts), strict=True)
+        return cls(predictor, logits, tuple(np.tensordot(weights, run, 1) for run in runs))
 
     def shifted(self, offset: Array) -> "Estimate":
         return Estimate(blended([self.predictor], [1], offset), self.logits + offset, self.by_fold)
@@ -65,18 +68,21 @@ class Estimate:
 
 @dataclass(frozen=True, eq=False)
 class Sample:
-    positions: Array  # (n,) among the target's rows
-    X: Matrix
+    positions: Array  # (n,) among the target's rows. One that stands for several people may come several times
+    given: Matrix  # the rows as the base needs them
+    X: Matrix  # the same without the base's own scores
     scaling: Scaling
     scaled: Matrix
     copies: Array  # (n,) equal where rows are
-    leaf_rows: int
+    people: Array  # (n,) whose row each is
     evidence: Evidence
-    folds: list[Array]  # the rows of whole groups, to hold out; none unless there are several groups
+    folds: list[Array]  # labelled rows, and the rows of whole groups, to hold out; none unless there are several
     base_logits: Array
     start: Estimate  # the base, shifted
-    whole: Groups | None  # the target's groups
-    numbers: Array  # each sampled group's position in those
+
+    @property
+    def leaf_rows(self) -> int:
+        return leaf_rows(self.people)
 
     @property
     def taught(self) -> list[Array]:
@@ -96,57 +102,86 @@ class Sample:
         """The held rows' scores, each from the fit without its own fold."""
         return np.concatenate([scores[held] for scores, held in zip(by_fold, self.folds, strict=True)])
 
-    def held_out_counts(self, estimate: Estimate) -> Array | None:
+    def held_out_counts(self, estimate: Estimate, groups: Groups | None) -> Array | None:
         """(G, k) predicted for each of the target's groups by a fit that did not see its totals; NaN if none did."""
-        if self.whole is None or not self.folds:
+        if groups is None or not self.folds:
             return None
         if estimate.by_fold:
-            rows, logits = self.held, self.held_out(estimate.by_fold)
+            rows, logits = self.positions[self.held], self.held_out(estimate.by_fold)
         else:
-            rows, logits = np.arange(len(self.positions)), estimate.logits
-        groups, kept = self.evidence.groups.of_rows(rows)
-        shares = group_sums(softmax(logits), groups.index, len(kept)) / groups.sizes[:, None]
-        counts = np.full(self.whole.counts.shape, np.nan)
-        counts[self.numbers[kept]] = shares * self.whole.sizes[self.numbers[kept], None]
-        return counts
+            rows, logits = self.positions, estimate.logits
+        sums = group_sums(softmax(logits), groups.index[rows] + 1, len(groups.counts) + 1)[1:]
+        sizes = sums.sum(axis=1, keepdims=True)
+        return sums / np.where(sizes > 0, sizes, np.nan) * groups.sizes[:, None]
 
 
 def draw_sample(
     problem: Problem, target: Rows, base: Base, options: Options, rng: np.random.Generator
 ) -> Sample | None:
-    """None if the rows are too few to learn from. With totals, rows that have none play no part."""
-    if problem.groups is None:
-        positions, groups, numbers = sample_positions(target.shape[0], UNGROUPED_ROWS, rng), None, np.arange(0)
+    """None if the rows are too few to learn from. With totals, rows that have neither those nor a label play no part.
+
+    A row comes once for each person that it stands for. A labelled row comes once, as it is one observation.
+    """
+    labels = np.full(target.shape[0], -1) if problem.target_labels is None else problem.target_labels
+    weights = np.ones(len(labels)) if problem.target_weights is None else problem.target_weights
+    groupings = sorted((groups.without_labelled(labels) for groups in problem.groupings), key=_reach, reverse=True)
+    if groupings:
+        unlabelled = sample_groups(groupings, weights, _most_rows(target, base, options), rng)
     else:
-        positions, groups, numbers = sample_groups(problem.groups, _most_rows(target, base, options), rng)
-    X = target.take(positions)
-    copies = find_copies(X)
-    people = positions if problem.target_people is None else problem.target_people[positions]
-    if len(np.unique(people)) < FEWEST_TARGET_ROWS or not copies.any():
+        unlabelled = _sample_people(weights * (labels < 0), rng)
+    labelled = np.flatnonzero((labels >= 0) & (weights > 0))
+    if len(labelled):
+        labelled = labelled[sample_positions(len(labelled), _most_rows(target, base, options), rng)]
+    positions = np.sort(np.concatenate([unlabelled, labelled]))
+    labels = labels[positions]
+    people = np.arange(len(positions)) if problem.target_people is None else problem.target_people[positions]
+    if len(np.unique(people)) < FEWEST_TARGET_ROWS:
         return None
-    logits = base.predictor.scores(X)
-    if groups is None:
-        evidence, offset = guess_shares(logits, X, base, problem, rng)
-        folds = []
-    else:
-        evidence = Evidence(groups, groups.overall_shares(base.shares))
+    given = _taken(target, positions)
+    if not find_copies(given).any():
+        return None
+    X = without_scores(given, problem)
+    logits = base.predictor.scores(given)
+    if groupings or not len(unlabelled):
+        evidence = Evidence.of_totals([groups.of_rows(positions)[0] for groups in groupings], labels, base.shares)
         offset = evidence.shift(logits)
-        folds = fold_groups(groups, FOLDS if options.estimator is None else 1, rng)
+    else:
+        evidence, offset = guess_shares(logits, X, labels, base, problem, rng)
     scaling = fit_plain_scaling(X)
     return Sample(
         positions=positions,
+        given=given,
         X=X,
         scaling=scaling,
         scaled=scaling.apply(X).astype(np.float32, copy=False),
-        copies=copies,
-        leaf_rows=leaf_rows(people),
+        copies=find_copies(X),
+        people=people,
         evidence=evidence,
-        folds=folds,
+        folds=fold_evidence(evidence, FOLDS if options.estimator is None else 1, rng),
         base_logits=logits,
         start=Estimate(base.predictor, logits).shifted(offset),
-        whole=problem.groups,
-        numbers=numbers,
     )
+
+
+def without_scores(X: Matrix, problem: Problem) -> Matrix:
+    """The rows with a given base's scores set to 0, as in the source, so that nothing else learns from them."""
+    if problem.base is None or not problem.base.score_features:
+        return X
+    is_kept = np.arange(X.shape[1]) < X.shape[1] - problem.base.score_features
+    X = Scaling(None, is_kept.astype(X.dtype)).apply(X)
+    if is_sparse(X):
+        X.eliminate_zeros()
+    return X
+
+
+def _reach(groups: Groups) -> tuple[float, int]:
+    return round(groups.sizes.sum()), len(groups.counts)
+
+
+def _taken(target: Rows, positions: Array) -> Matrix:
+    distinct, repeats = np.unique(positions, return_inverse=True)
+    X = target.take(distinct)
+    return X if len(distinct) == len(positions) else X[repeats]
 
 
 def _most_rows(target: Rows, base: Base, options: Options) -> int:
@@ -157,32 +192,51 @@ def _most_rows(target: Rows, base: Base, options: Options) -> int:
     return int(np.clip(MOST_ENTRIES // target.stored_width, CURVED_ROWS, MOST_ROWS))
 
 
-def sample_groups(groups: Groups, most: int, rng: np.random.Generator) -> tuple[Array, Groups, Array]:
-    """About `most` grouped rows, ascending, each as likely as any other; their groups; and their old numbers."""
+def sample_groups(groupings: Sequence[Groups], weights: Array, most: int, rng: np.random.Generator) -> Array:
+    """The rows of about `most` people who have totals, each as likely as any other. Small groups are kept whole."""
     by_group, by_row = rng.spawn(2)
-    rows = np.flatnonzero(groups.index >= 0)
-    sizes = groups.sizes
-    rate = min(1, most / len(rows))
-    within = np.clip(most / FEWEST_SAMPLED_GROUPS / sizes, rate, 1)
+    rows = np.flatnonzero(np.any([groups.index >= 0 for groups in groupings], axis=0) & (weights > 0))
+    if not len(rows):
+        return rows
+    people = _at_least_one_each(weights[rows])
+    index = groupings[0].index[rows]
+    sizes = np.bincount(index % (len(groupings[0].counts) + 1), people, len(groupings[0].counts) + 1)
+    rate = min(1, most / people.sum())
+    within = np.clip(most / FEWEST_SAMPLED_GROUPS / np.maximum(sizes, 1), rate, 1)
     within[by_group.random(len(sizes)) > rate / within] = 0
-    rows = rows[by_row.random(len(rows)) < within[groups.index[rows]]]
-    sampled, kept = groups.of_rows(rows)
-    # A group cut short has uncertain counts: they vary as a sample without replacement does.
-    taken = sampled.sizes[:, None]
-    part = taken / sizes[kept, None]
-    shares = np.clip(sampled.counts / sizes[kept, None], 0, 1)
-    variance = sampled.variance * part**2 + taken * shares * (1 - shares) * (1 - part)
-    return rows, Groups((), sampled.index, sampled.counts * part, variance), kept
+    within[-1] = rate  # for the rows that only other groupings cover
+    return _repeated(rows, people * within[index], by_row)
 
 
-def fold_groups(groups: Groups, most_folds: int, rng: np.random.Generator) -> list[Array]:
-    """The rows of just enough folds of whole groups. A single group cannot be held out."""
-    sizes = groups.sizes
-    if len(sizes) < 2:
+def _sample_people(weights: Array, rng: np.random.Generator) -> Array:
+    rows = np.flatnonzero(weights)
+    if (weights[rows] != 1).any():
+        people = _at_least_one_each(weights[rows])
+        rows = _repeated(rows, people * min(1, MOST_ENTRIES / people.sum()), np.random.default_rng(0))
+    return rows[sample_positions(len(rows), UNGROUPED_ROWS, rng)]
+
+
+def _at_least_one_each(weights: Array) -> Array:
+    """On average, so that weights which sum to 1 do not make one person of all the rows."""
+    return weights / min(1, weights.mean())
+
+
+def _repeated(rows: Array, times: Array, rng: np.random.Generator) -> Array:
+    """Each row this many times, rounded at random."""
+    return np.repeat(rows, np.ceil(times - rng.random(len(rows))).astype(int))
+
+
+def fold_evidence(evidence: Evidence, most_folds: int, rng: np.random.Generator) -> list[Array]:
+    """The rows of just enough folds of whole groups and labelled rows. A single group cannot be held out."""
+    unit = evidence.groupings[0].index.copy() if evidence.totals else np.full(len(evidence.labels), -1)
+    labelled = evidence.labelled[0]
+    unit[labelled] = unit.max() + 1 + np.arange(len(labelled))
+    units = int(unit.max()) + 1
+    if units < 2:
         return []
-    count = min(len(sizes), max(FOLDS, sizes.sum() // MOST_FOLD_ROWS))
-    fold = (np.argsort(rng.spawn(1)[0].random(len(sizes))).argsort() % count)[groups.index]
-    needed = np.searchsorted(np.cumsum(np.bincount(fold)), ENOUGH_HELD_OUT_ROWS) + 1
+    count = min(units, max(FOLDS, int(np.sum(unit >= 0)) // MOST_FOLD_ROWS))
+    fold = np.append(np.argsort(rng.spawn(1)[0].random(units)).argsort() % count, -1)[unit]
+    needed = np.searchsorted(np.cumsum(np.bincount(fold[fold >= 0])), ENOUGH_HELD_OUT_ROWS) + 1
     return [np.flatnonzero(fold == number) for number in range(min(needed, count, most_folds))]
 
 

@@ -95,7 +95,7 @@ class RidgeStep(ModelStep):
         self._centre = start.logits.mean(axis=0)
         self._prior = centred_labels(self._anchor * (start.logits - self._centre))
         source_logits = start.predictor.scores(source.source)
-        source_prior = self._anchor * (source_logits - mix @ source_logits / mix.sum())
+        source_prior = self._anchor * (source_logits - mix @ source_logits / (mix.sum() or 1))
         roots = np.sqrt(faith * constants.SOURCE_WEIGHT * source.weights[kept])
         self._source_targets = scale_rows(centred_labels(np.eye(classes)[source.labels] - source_prior)[kept], roots)
         features = scale_rows(features, np.append(np.ones(len(self._prior)), roots))
@@ -118,7 +118,7 @@ class RidgeStep(ModelStep):
 
 def _centred_on(scaling: Scaling, X: Matrix, weights: Array | None) -> Scaling:
     """Each side is centred on its own mean, as a move of the whole target says nothing of the classes."""
-    if scaling.centre is None:
+    if scaling.centre is None or not len(X):
         return scaling
     values = Scaling(None, np.ones(X.shape[1]), root=True).apply(X) if scaling.root else X
     return replace(scaling, centre=column_means(values) if weights is None else weights @ values / weights.sum())
@@ -138,7 +138,7 @@ def check_estimator(estimator: Any) -> None:
 
 
 def estimator_base(estimator: Any, problem: Problem, rng: np.random.Generator) -> Base:
-    """The user's classifier, fitted to the source. Whoever passes one wants it to learn from its own labels too."""
+    """The user's classifier, fitted to the source."""
     source = sample_source(problem, MOST_DENSE_ENTRIES // 8 // problem.source_rows.stored_width, rng)
     scaling = fit_plain_scaling(source.source)
     X = scaling.apply(source.source)
