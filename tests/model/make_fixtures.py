@@ -16,7 +16,7 @@ from scipy import sparse
 import afield
 from afield.model.archive import read_archive, write_archive
 from afield.predictors.base import SOURCE_ROWS
-from afield.predictors.blend import Blend
+from afield.predictors.blend import Blend, Root
 from afield.predictors.kernel import Kernel
 from afield.predictors.linear import Linear, RandomFeatures
 from afield.predictors.mixtures import Gated, Highest
@@ -147,6 +147,7 @@ RECIPES = {
     "kernel": partial(on_array, predictor=kernel),
     "scaled": partial(on_array, predictor=scaled),
     "blend": partial(on_array, predictor=blend),
+    "root": partial(on_array, predictor=lambda draw: Root((blend(draw),), np.ones(1), np.zeros(3))),
     "highest": partial(on_array, predictor=lambda draw: Highest((linear(draw), linear(draw)))),
     "gated": partial(on_array, predictor=lambda draw: Gated(tuple(linear(draw) for _ in range(3)), linear(draw))),
     "exemplars": partial(on_array, method="exemplars"),

@@ -237,7 +237,7 @@ def fold_evidence(evidence: Evidence, most_folds: int, rng: np.random.Generator)
     count = min(units, max(FOLDS, int(np.sum(unit >= 0)) // MOST_FOLD_ROWS))
     fold = np.append(np.argsort(rng.spawn(1)[0].random(units)).argsort() % count, -1)[unit]
     needed = np.searchsorted(np.cumsum(np.bincount(fold[fold >= 0])), ENOUGH_HELD_OUT_ROWS) + 1
-    return [np.flatnonzero(fold == number) for number in range(min(needed, count, most_folds))]
+    return [np.flatnonzero(fold == number) for number in range(min(int(needed), count, most_folds))]
 
 
 def chance_share(X: Matrix, group: Array, rng: np.random.Generator) -> float:
