@@ -75,6 +75,18 @@ def test_scores_are_the_last_features_and_no_others(source):
     )
 
 
+@pytest.mark.parametrize("totals", [BY_WARD, BY_WARD.assign(dead=0)])
+def test_a_class_with_scores_stays_though_the_totals_have_none_of_it(totals):
+    rows = ROWS.assign(low=0.1, lower=0.05)
+    problem = posed(target=rows, group="ward", totals=totals, base={"ill": "risk", "well": "low", "dead": "lower"})
+    assert problem.classes.tolist() == ["dead", "ill", "well"]
+
+
+def test_scores_for_class_one_go_with_a_rate():
+    problem = posed(**TOTALS | {"totals": (BY_WARD["ill"] / 10).rename("rate")}, base={1: "risk"})
+    np.testing.assert_allclose(problem.groups.counts, BY_WARD[["well", "ill"]])
+
+
 def test_scores_need_no_other_column_and_may_be_certain():
     rows = ROWS[["patient_id", "ward"]].assign(risk=np.resize([0, 0.02, 0.5, 1], 120))
     problem = posed(**TOTALS | {"target": rows}, base={"ill": "risk"})
@@ -97,6 +109,8 @@ def test_scores_need_no_other_column_and_may_be_certain():
         ({"target_labels": ["il"] + [None] * 119}, "unknown classes: 'il'"),
         ({"totals": [BY_WARD, BY_WARD + 1]}, "more than once"),
         ({"target": [ROWS, ROWS.drop(columns="age")]}, "no column 'age'"),
+        ({"base": {"bad": "risk"}, "totals": BY_WARD[["ill"]].assign(total=10)}, "--count 'bad=ill'"),
+        ({"weight": "people", "target": ROWS.assign(people=0)}, "weight is zero"),
         ({"totals": None}, "nothing to learn from"),
     ],
 )

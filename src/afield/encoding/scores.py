@@ -72,7 +72,10 @@ class ModelScores:
             else:
                 proba = (np.ravel(model.predict(rows))[:, None] == np.asarray(model.classes_)).astype(float)
         except (ValueError, TypeError, KeyError) as error:
-            raise InputError(f"The base, {type(model).__name__}, could not score these rows: {error}") from error
+            raise InputError(
+                f"The base, {type(model).__name__}, could not score these rows: {str(error).rstrip('.')}. "
+                "Give them as it was fitted on them, such as a pandas frame with the same types."
+            ) from error
         if proba.shape[1:] != self.order.shape or not np.isfinite(proba).all():
             raise InputError(f"The base, {type(model).__name__}, did not give each row a number for each class.")
         return proba[:, self.order]

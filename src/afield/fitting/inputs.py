@@ -20,7 +20,7 @@ from afield.io.reading import read_table
 from afield.io.table import Column, Table, match_columns
 from afield.messages import note, warn
 from afield.names import distinct_names, match_names, name_key, name_text
-from afield.problem.classes import named_by_user, typed_names
+from afield.problem.classes import named_by_user, typed_names, with_opposite
 from afield.problem.known import as_several, group_columns, has_column, read_stacked, read_weights
 from afield.problem.roles import (
     column_holding,
@@ -160,7 +160,11 @@ def read_target(
     is_source_weight = source.weights is not None and not has_column(weight, table)
     weights = None if weight is None or (is_source_weight and column_names_in(weight)) else read_weights(weight, table)
     columns = {} if group is None else group_columns(group, table)
-    classes = sorted(set(source.labels.tolist())) or named_by_user(list(base.scores) if base else [], known)
+    if weights is not None and not weights.any():
+        raise InputError("Every target row's weight is zero, so the target has nobody in it.")
+    classes = sorted(set(source.labels.tolist())) or with_opposite(
+        named_by_user(list(base.scores) if base else [], known)
+    )
     if base is not None and base.classes is not None:
         classes = base.classes.tolist()
     groupings = read_groupings(columns, totals, classes, source.label, reading, weights)

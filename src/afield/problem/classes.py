@@ -11,7 +11,7 @@ from afield.arrays import Array
 from afield.encoding.labels import MOST_CLASSES
 from afield.errors import InputError, listing
 from afield.messages import note
-from afield.names import distinct_names, match_names, name_text
+from afield.names import distinct_names, find_name, match_names, name_text
 from afield.totals.groupings import Grouping
 from afield.totals.groups import named_classes, new_classes
 
@@ -36,12 +36,20 @@ def settle_classes(
     names: list[Any] = []
     for grouping in groupings:
         names = _union(names, typed_names(named_classes(grouping.group, grouping.totals, weights)))
+        names = _union(names, [name for name in given if find_name(name, grouping.totals.classes) is not None])
     # The user's own spelling and type come first.
     names = [name if at < 0 else given[at] for name, at in zip(names, match_names(names, given), strict=True)]
-    for more in (scored, given):
-        names = names if len(names) > 1 else _union(names, more)
+    if len(names) == len(given) == 1 and len(_union(with_opposite(given), names)) > len(with_opposite(given)):
+        raise InputError(
+            f"The totals count only {listing(names)}, and the scores or labels are only of {listing(given)}. If that "
+            f"is one class, say so with --count '{given[0]}={names[0]}'. If not, give the totals a column for each."
+        )
+    if len(scored) > 1:
+        names = _union(names, scored)
+    if len(names) < 2:
+        names = given or names
     if len(names) == 1 and (groupings or scored):
-        names.append(_OPPOSITES.get(name_text(names[0]), f"not {name_text(names[0])}"))
+        names = [*names, _OPPOSITES.get(name_text(names[0]), f"not {name_text(names[0])}")]
         note(f"Only the class {name_text(names[0])!r} is named, so the other is called {name_text(names[1])!r}.")
     is_text = any(isinstance(name, str) for name in names)
     found = np.array(list(map(name_text, names)), dtype=object) if is_text else np.array(names)
@@ -54,6 +62,11 @@ def named_by_user(scored: Sequence[Any], target_labels: Array | None) -> list[An
     # A column of whole numbers with blanks is one of floats.
     labelled = [int(name) if isinstance(name, float) and name.is_integer() else name for name in labelled]
     return _union(list(scored), [name for name in labelled if name_text(name)])
+
+
+def with_opposite(names: list[Any]) -> list[Any]:
+    """A lone class such as 1 or "yes" implies the other."""
+    return [*names, _OPPOSITES[name_text(names[0])]] if len(names) == 1 and name_text(names[0]) in _OPPOSITES else names
 
 
 def class_codes(labels: Array, classes: Array, what: str) -> Array:

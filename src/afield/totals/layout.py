@@ -158,7 +158,7 @@ def _refuse_duplicates(sheet: Sheet, codes: Array, fault: str, class_column: int
         raise InputError(
             f"In {sheet.title}, group {sheet.groups[row]!r} {fault}{name}. If it has several contests or years, choose "
             f"one, as with --where {choice}. The groups were read from {listing(sheet.key_names)}; "
-            "if other columns name them, give --group for each."
+            "if other columns name them, give --group for each. Name a column of classes with --label."
         )
 
 
