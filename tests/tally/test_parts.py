@@ -85,7 +85,7 @@ def test_group_effects_are_the_mode_under_their_prior():
 
     effects = minimize(penalised_loss, np.zeros(3)).x
     logits = as_logits(log_odds)
-    evidence = Evidence((groups,), np.full(60, -1), softmax(logits, 1).mean(axis=0)).with_group_effects([0.3])
+    evidence = Evidence((groups,), np.full(60, -1), softmax(logits, 1).mean(axis=0)).with_group_effects([0.3], logits)
     np.testing.assert_allclose(Labeller(evidence)(logits)[:, 1], expit(log_odds + effects[index]), atol=2e-3)
 
 

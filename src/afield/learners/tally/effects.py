@@ -32,7 +32,7 @@ def with_predicted_effects(
         by_correction = constants.CORRECTION_GAIN * spread(within.logits - sample.start.logits) ** 2 + 1e-6
         by_effects = [effect_variance(logits[rows], groups) for rows, groups in evidence.totals]
         variances = [constants.EFFECT_GAIN * variance + by_correction for variance in by_effects]
-        labels = Labeller(evidence.with_group_effects(variances))(logits)
+        labels = Labeller(evidence.with_group_effects(variances, logits))(logits)
         values = base.columns.values(sample.X)
         rows = TreeRows(values, labels, np.ones(len(labels)), logits)
         trees = boost(base.columns, rows, constants.EFFECT_TREES | {"min_data_in_leaf": sample.leaf_rows})

@@ -76,10 +76,17 @@ class Evidence:
         is_counted = (self.labels >= 0) | (self.groupings[0].index >= 0 if self.groupings else False)
         return share_offset(logits if is_counted.all() else logits[is_counted], self.shares)
 
-    def with_group_effects(self, variances: Sequence[float]) -> "Evidence":
-        """Totals to be met by group effects of these variances. Under their prior, a shift u leaves u / variance."""
-        pairs = zip(self.groupings, variances, strict=True)
-        return replace(self, groupings=tuple(replace(each, variance=each.variance + 1 / own) for each, own in pairs))
+    def with_group_effects(self, variances: Sequence[float], logits: Array) -> "Evidence":
+        """Totals to be met by group effects of these variances, near these logits.
+
+        Under their prior, a shift u leaves a misfit of u / variance; more, by as much as noise adds to chance.
+        """
+        proba = softmax(logits)
+        groupings = []
+        for groups, variance in zip(self.groupings, variances, strict=True):
+            by_chance = group_sums(proba * (1 - proba), groups.index + 1, len(groups.counts) + 1)[1:]
+            groupings.append(replace(groups, variance=(1 + groups.variance / (by_chance + 1e-3)) / variance))
+        return replace(self, groupings=tuple(groupings))
 
     def log_likelihood(self, logits: Array, effect_deviations: Sequence[float]) -> float:
         """Of the labels and totals, once the logits are shifted, if the groups have effects of these sizes."""
