@@ -21,7 +21,7 @@ EFFECT_SHARE = 0.35  # of the deviation of real groups' effects, that subgroups'
 TYPICAL_EFFECT = 0.4  # that deviation, where there are no real groups to show it
 SHIFT_PRIOR = 0.4
 UNTAUGHT = 0.3  # added to the subgroups' deviation, where the model learnt from totals alone
-CONTEXT = 0.6  # the deviation of the slope between real groups from that within them, as a share of it
+CONTEXT = 1.0  # the deviation of what real groups add to the slope between them, but not within them
 FEW_CELL_ROWS = 25  # a cell with this much information counts a quarter as much as a large one
 
 
@@ -61,7 +61,7 @@ def posterior_slope(misfit: Misfit, prior: float) -> tuple[float, float]:
 
     A slope far beyond the prior widens it, so that scores which are plainly useless are not believed.
     """
-    noise = misfit.slope_error**2 + (CONTEXT * (1 + misfit.slope) * (1 - misfit.effects.randomness)) ** 2
+    noise = misfit.slope_error**2 + (CONTEXT * (1 - misfit.effects.randomness)) ** 2
     variance = max(prior**2, misfit.slope**2 - 4 * noise)
     weight = variance / (variance + noise)
     return weight * misfit.slope, float(np.sqrt((1 - weight) * variance))

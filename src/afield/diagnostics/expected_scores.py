@@ -1,8 +1,8 @@
 """A model's scores, estimated without labels.
 
-Each row's label is replaced by its probabilities given the totals. An interval comes from the score's gradient with
-respect to those: along the luck of the labels, and along each way in which the probabilities may be wrong. The totals
-hold both in check, so each direction is first passed through the matching.
+Each row's label is replaced by its probabilities given the totals. An interval allows for three things. The luck of the
+labels, and a shift in rows that no total counts, act through the score's gradient, once that is passed through the
+matching. A wrong slope acts far from linearly, so the score is worked out again at each end of the slope's interval.
 """
 
 from collections.abc import Callable, Sequence
@@ -54,17 +54,24 @@ def expected_scores(
 
     rows = sample_rows(len(counts), population.groupings, INTERVAL_ROWS)
     sample = population.of_rows(rows)
-    if len(rows) < len(counts):
-        gradients = _scores(proba[rows], predicted[rows], counts[rows], present, judged)
-    else:
-        gradients = scores
-    variance = _variance_of(sample, replace(deviations, slope=slope_deviation), sample.weights.sum() / counts.sum())
+    matcher = Matcher(sample.groupings)
+
+    def on_sample(factor: float) -> dict[str, Score]:
+        own = sample.weights[:, None] * matcher.match(factor * sample.logits)
+        return _scores(proba[rows], predicted[rows], own, present, judged)
+
+    flatter = on_sample(1 - Z * slope_deviation)
+    steeper = on_sample(1 + Z * slope_deviation)
+    middle = on_sample(1)
+    variance = _variance_of(sample, matcher, deviations.shift, sample.weights.sum() / counts.sum())
     found = {}
     for name, (value, _) in scores.items():
         if names is None or name in names:
-            reach = Z * np.sqrt(variance(gradients[name][1])) + 0.5 / counts.sum()  # people are whole
+            changes = np.array([0, flatter[name][0] - middle[name][0], steeper[name][0] - middle[name][0]])
+            below, above = np.sqrt(Z**2 * variance(middle[name][1]) + np.array([changes.min(), changes.max()]) ** 2)
+            half = 0.5 / counts.sum()  # people are whole
             most = {"brier": 2, "log_loss": np.inf}.get(name, 1)
-            found[name] = replace(bounded(value, value - reach, value + reach, most), estimated=True)
+            found[name] = replace(bounded(value, value - below - half, value + above + half, most), estimated=True)
     return found
 
 
@@ -85,7 +92,8 @@ def with_fitted_slope(population: Population, misfits: Sequence[Misfit], prior: 
         slope = factor * (1 + found.slope) - 1
         misfit = replace(misfit, slope=slope, slope_error=abs(factor) * found.slope_error)
     # No one slope puts a model right, so some of the prior stays whatever the totals say.
-    return replace(population, logits=factor * population.logits), float(np.hypot(deviation, prior / 2))
+    relative = np.hypot(deviation / max(abs(factor), 0.05), prior / 2)
+    return replace(population, logits=factor * population.logits), float(min(relative, 0.9 / Z))
 
 
 def _scores(proba: Array, predicted: Array, counts: Array, present: Array, judged: Array) -> dict[str, Score]:
@@ -136,9 +144,8 @@ def _auc(scores: Array, counts: Array, label: int) -> Score:
     return float(auc), gradient
 
 
-def _variance_of(sample: Population, deviations: Deviations, part: float) -> Callable[[Array], float]:
+def _variance_of(sample: Population, matcher: Matcher, shift: float, part: float) -> Callable[[Array], float]:
     """From a score's gradient on the sample to its variance in the population, of which the sample is this part."""
-    matcher = Matcher(sample.groupings)
     proba = matcher.match(sample.logits)
     is_uncounted = ~sample.has_totals
     classes = proba.shape[1]
@@ -149,8 +156,7 @@ def _variance_of(sample: Population, deviations: Deviations, part: float) -> Cal
         # The matching's derivative is symmetric, so this is also the score's gradient with respect to the logits.
         response = sample.weights[:, None] * (matcher.match(sample.logits + step * centred) - proba) / step
         luck = part * abs(np.sum(response * centred))
-        slope = deviations.slope * np.sum(response * sample.logits)
-        shifts = deviations.shift * response[is_uncounted].sum(axis=0)
-        return float(luck + slope**2 + shifts @ shifts * (classes - 1) / classes)
+        shifts = shift * response[is_uncounted].sum(axis=0)
+        return float(luck + shifts @ shifts * (classes - 1) / classes)
 
     return variance

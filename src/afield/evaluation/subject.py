@@ -32,7 +32,7 @@ from afield.problem.roles import column_values, given_values
 from afield.totals.groupings import Grouping, match_groupings
 
 SAMPLE_ROWS = 3000
-FOREIGN_SLOPE = 0.3  # nothing is known of how well another's model is calibrated
+FOREIGN_SLOPE = 0.4  # nothing is known of how well another's model is calibrated
 
 
 @dataclass(frozen=True, eq=False)
