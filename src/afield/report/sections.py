@@ -56,7 +56,11 @@ def scores_table(fit: Diagnostics) -> Table | None:
 
 
 def _subgroups(classes: Sequence[str], found: Assessment, target_rows: int) -> Section:
-    shown = [1] if len(classes) == 2 else np.sort(np.argsort(-found.shares)[:MOST_CLASSES]).tolist()
+    shown = (
+        [int(found.shares.argmin())]
+        if len(classes) == 2
+        else np.sort(np.argsort(-found.shares)[:MOST_CLASSES]).tolist()
+    )
     rows = [
         [f"{table.column}: {level}", f"{table.sizes[at]:.0%}", *(share_text(*table.shares[:, at, c]) for c in shown)]
         for table in found.subgroups
