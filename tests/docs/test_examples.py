@@ -16,7 +16,8 @@ import afield
 from afield.cli import app
 
 ROOT = Path(__file__).resolve().parents[2]
-TABLE, TEXT, PHOTOS = re.findall(r"```(?:sh|python)\n(.*?)```", (ROOT / "docs/examples.md").read_text(), re.DOTALL)
+EXAMPLES = (ROOT / "docs/examples.md").read_text()
+TABLE, MONTHLY, SURVEY, TEXT, PHOTOS = re.findall(r"```(?:sh|python)\n(.*?)```", EXAMPLES, re.DOTALL)
 
 
 @pytest.fixture(autouse=True)
@@ -46,6 +47,41 @@ def test_a_table_with_totals():
     assert ((flagged["prediction"] == "ill") == (flagged["p_ill"] >= 0.3)).all()
     assert (flagged["prediction"] == later["disease"]).mean() > 0.8
     assert "<svg" in Path("disease.html").read_text()
+
+
+def test_your_own_model_updated_every_month():
+    rng = np.random.default_rng(0)
+    for month in ("january", "february", "march"):
+        rows = pd.DataFrame(rng.normal(size=(800, 2)), columns=["known", "missed"]).assign(ward=np.arange(800) // 5)
+        is_ill = rows["known"] + 2 * rows["missed"] + rng.logistic(size=800) > 0
+        rows.assign(risk=1 / (1 + np.exp(1 - rows["known"]))).to_csv(f"{month}.csv", index=False)
+        pd.crosstab(rows["ward"], np.where(is_ill, "ill", "well")).to_csv(f"{month}_totals.csv")
+    run(MONTHLY)
+    scored = pd.read_csv("march_scored.csv")
+    assert np.mean((scored["p_ill"] - is_ill) ** 2) < 0.7 * np.mean((scored["risk"] - is_ill) ** 2)
+
+
+def test_a_survey_and_a_poststratification_frame():
+    rng = np.random.default_rng(0)
+    levels = {"district": [f"D{n}" for n in range(25)], "age": [25, 45, 70], "education": ["school", "degree"]}
+    frame = pd.MultiIndex.from_product(levels.values(), names=levels).to_frame(index=False)
+    frame["people"] = rng.integers(50, 500, len(frame))
+    blue = 1 / (1 + np.exp((frame["age"] - 45) / 20 + (frame["education"] == "school") - 0.5))
+    survey = frame.sample(600, replace=True, random_state=0).drop(columns="district")
+    survey.assign(vote=np.where(rng.random(600) < blue[survey.index] + 0.1, "blue", "red")).to_csv(
+        "survey.csv", index=False
+    )
+    votes = rng.binomial(frame["people"], blue)
+    wide = frame.assign(blue=votes, red=frame["people"] - votes).groupby("district")[["blue", "red"]].sum()
+    long = wide.reset_index().melt("district", var_name="party", value_name="votes")
+    pd.concat([long.assign(office="Mayor"), long.assign(office="Sheriff", votes=9)]).to_csv("results.csv", index=False)
+    frame = frame[:120]
+    frame.to_csv("frame.csv", index=False)
+    names = {}
+    exec(SURVEY, names)
+    expected = (frame["people"] * names["cells"][:, 0]).groupby(frame["district"]).sum()
+    np.testing.assert_allclose(expected, wide["blue"][expected.index], atol=0.1)
+    assert np.abs(names["cells"][:, 0] - blue[:120]).mean() < 0.07
 
 
 def test_text_with_unlabelled_rows():
