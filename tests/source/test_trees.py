@@ -8,6 +8,7 @@ from scipy.special import softmax
 
 import afield
 from afield.learners.boosting import TreeRows, boost, from_lightgbm
+from afield.predictors import leaf_masks
 from afield.predictors.columns import Columns
 from afield.predictors.trees import Trees
 
@@ -41,6 +42,21 @@ def test_the_copy_scores_as_lightgbm_does_with_blanks_seen_and_unseen(classes, e
     trees = from_lightgbm(booster, COLUMNS, np.eye(classes))
     np.testing.assert_allclose(trees.scores(as_features(new)), booster.predict(new, raw_score=True), atol=1e-5)
     np.testing.assert_array_equal(trees.sizes.sum(axis=1), 3000)
+
+
+@pytest.mark.parametrize("classes", [2, 4])
+def test_the_compiled_loop_gives_the_same_bits_as_numpy(classes, monkeypatch):
+    values, y = mixed(2000, classes, [0, 4], seed=0)
+    trees = boost(COLUMNS, TreeRows(values, y, np.ones(2000), np.zeros((2000, classes))), {"rounds": 21})
+    new = mixed(700, classes, range(5), seed=1)[0]
+    new[:2, 0] = [np.inf, -np.inf]
+    by_leaves = trees.values.ravel()[trees.leaves(new)] @ trees.directions
+    scores = []
+    for limit in (np.inf, 0):
+        monkeypatch.setattr(leaf_masks, "LOOK_UPS_BEFORE_COMPILING", limit)
+        scores.append(trees.score_values(new))
+    np.testing.assert_array_equal(*scores)
+    np.testing.assert_allclose(scores[0], by_leaves, atol=1e-12)
 
 
 def test_summed_trees_score_the_weighted_sum():

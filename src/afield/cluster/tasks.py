@@ -10,7 +10,7 @@ from dask.delayed import Delayed
 from distributed import Client, Future, KilledWorker
 
 from afield.errors import InputError
-from afield.learners.parallel import one_blas_thread
+from afield.numerics.threads import one_blas_thread
 from afield.progress import track
 
 

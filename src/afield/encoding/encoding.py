@@ -2,21 +2,28 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import chain
 from typing import Self, TypeAlias
 
 import numpy as np
 
 from afield.arrays import Array, Matrix
 from afield.encoding.columns.category import CategoryColumn
-from afield.encoding.columns.measured import Measured, standardise
+from afield.encoding.columns.measured import Measured, standardised
 from afield.encoding.columns.text import TextColumn, incidence
 from afield.errors import InputError
 from afield.io.numbers import read_numbers
 from afield.io.table import Table
+from afield.numerics.matrices import batches
+from afield.numerics.threads import on_threads
 from afield.predictors.columns import Columns
 from afield.problem.rows import checked_rows
 
 AnyColumn: TypeAlias = Measured | CategoryColumn | TextColumn
+
+THREADED_ROWS = 20_000
+CACHED_CELLS = 2**16
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,22 +87,15 @@ class TableEncoding:
                 "Pass a frame or a file with the same column names."
             )
         columns = dict(zip(self.columns, map(table.column_at, self.positions_in(table)), strict=True))
-        parts = [part for form in self.measured for part in form.parts]
-        one_hot_width = 0 if self.sparse else sum(len(form.levels) for form in self.categories)
-        features = np.zeros((len(table), len(parts) + one_hot_width), self.dtype)
-        if parts:
-            series = [values for form in self.measured for values in form.series(columns[form.name])]
-            standardise(series, parts, features[:, : len(parts)])
-        one_hots = ((form.codes(columns[form.name]), len(form.levels)) for form in self.categories)
+        is_large = len(table) >= THREADED_ROWS
+        by_column = on_threads(lambda form: form.series(columns[form.name]), self.measured, is_large)
+        codes = on_threads(lambda form: form.codes(columns[form.name]), self.categories, is_large)
+        features = self._dense_features(list(chain(*by_column)), [] if self.sparse else codes, len(table))
         if not self.sparse:
-            start = len(parts)
-            for codes, width in one_hots:
-                rows = np.flatnonzero(codes >= 0)
-                features[rows, start + codes[rows]] = 1
-                start += width
             return features
         from scipy import sparse
 
+        one_hots = zip(codes, (len(form.levels) for form in self.categories), strict=True)
         blocks = [sparse.csr_array(features), *(incidence(np.arange(len(table) + 1), *each) for each in one_hots)]
         blocks = [block * self.column_weight for block in blocks]
         blocks += [text.features(columns[text.name]) for text in self.texts]
@@ -103,6 +103,28 @@ class TableEncoding:
 
     def forms(self) -> list[AnyColumn]:
         return [*self.measured, *self.categories, *self.texts]
+
+    def _dense_features(self, series: list[Array], codes: list[Array], rows: int) -> Array:
+        """Written a few rows at a time, so that the work stays in cache."""
+        starts = np.cumsum([len(series), *(len(form.levels) for form in self.categories[: len(codes)])])
+        features = np.zeros((rows, starts[-1]), self.dtype)
+
+        def write(part: slice) -> None:
+            block = features[part]
+            if series:
+                block[:, : len(series)] = standardised([values[part] for values in series], self._scales).T
+            if codes:
+                own = np.array([values[part] for values in codes])
+                places = own + starts[:-1, None] + np.arange(len(block)) * starts[-1]
+                block.ravel()[places[own >= 0]] = 1
+
+        step = max(256, CACHED_CELLS // max(1, len(series) + len(codes)))
+        on_threads(write, list(batches(rows, 1, step)), rows >= THREADED_ROWS)
+        return features
+
+    @cached_property
+    def _scales(self) -> Array:
+        return np.array([(part.fill, part.centre, part.scale) for form in self.measured for part in form.parts])
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,7 +7,8 @@ and the change goes to the column of the split. So the pushes depend on the leaf
 import numpy as np
 
 from afield.arrays import Array
-from afield.predictors.trees import MOST_LEAVES, Trees
+from afield.predictors.leaf_masks import MOST_LEAVES
+from afield.predictors.trees import Trees
 
 
 def root_values(trees: Trees) -> Array:

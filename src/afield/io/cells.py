@@ -16,6 +16,7 @@ UNKNOWN = ("", "?", "na", "n/a", "nan", "null", "<na>", "#n/a", "#div/0!", "#val
 NO_NUMBER = (*UNKNOWN, "none", "nat", "n.a.", "unknown", "missing", "\\n", "-", "--", "\u2013", "\u2014", ".", "..")
 
 _NUMERIC_TYPES = ("double", "float", "halffloat", "int", "uint", "bool", "decimal", "duration", "null")
+_FLOATS = (pa.float64(), pa.float32())
 # Text that already has apostrophes in front gets one more, so that every string comes back as it was.
 _FORMULA = r"(?s)'*(?:\s*[=+\-@]|[\t\r]).*"
 _NUMBER = r"[+-]?(?:\d[\d.,]*|[.,]\d+)(?:[eE][+-]?\d+)?%?"
@@ -33,7 +34,9 @@ def as_floats(cells: Cells) -> Array:
     """A numeric column with NaN for its missing values, and durations in seconds. No copy is made of plain floats."""
     if pa.types.is_duration(cells.type):
         return cells.to_numpy(zero_copy_only=False) / np.timedelta64(1, "s")
-    floats = cells if cells.type == pa.float32() else pc.cast(cells, pa.float64(), safe=False)
+    if pa.types.is_integer(cells.type):  # NumPy's cast has less to set up than Arrow's
+        return cells.to_numpy(zero_copy_only=False).astype(np.float64, copy=False)
+    floats = cells if cells.type in _FLOATS else pc.cast(cells, pa.float64(), safe=False)
     return floats.to_numpy(zero_copy_only=False)
 
 
@@ -43,7 +46,7 @@ def as_text(cells: Cells) -> Cells:
         cells = pc.if_else(pc.is_nan(cells), pa.scalar(None, cells.type), cells)
     if pa.types.is_nested(cells.type) or "binary" in str(cells.type) or isinstance(cells.type, pa.BaseExtensionType):
         cells = pa.array([name_text(value) for value in cells.to_pylist()], pa.large_string())
-    text = pc.cast(cells, pa.large_string())
+    text = cells if pa.types.is_large_string(cells.type) else pc.cast(cells, pa.large_string())
     text = text.fill_null("") if text.null_count else text
     return text.combine_chunks() if isinstance(text, pa.ChunkedArray) else text
 

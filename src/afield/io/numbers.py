@@ -63,7 +63,8 @@ def with_decimal(table: Table, unread: Sequence[Any], usual: str | None) -> Tabl
     """The table with the decimal mark that its first rows show, or else the one that is usual for its format."""
     if table.reading.decimal is not None:
         return table
-    columns = [cells for cells in table.without(unread).cells.columns if str(cells.type).endswith("string")]
+    read = table.without(unread).cells
+    columns = [read.column(place) for place, kind in enumerate(read.schema.types) if str(kind).endswith("string")]
     samples = [as_text(cells[: max(20, CELLS_SAMPLED // len(columns))]) for cells in columns]
     shown = shown_decimal(pa.concat_arrays(samples)) if samples else None
     return replace(table, reading=replace(table.reading, decimal=shown or usual))

@@ -19,6 +19,9 @@ from afield.io.parquet import parquet_parts
 from afield.io.statistical import read_statistical
 from afield.io.table import Table
 from afield.io.workbooks import read_sheet, read_workbook
+from afield.numerics.matrices import batches
+
+FRAME_BATCH_ROWS = 2**18
 
 
 def read_table(
@@ -34,10 +37,10 @@ def read_table(
     The header is the row that holds most of `names`. The values in the `unread` columns have no say in how the
     others are read. `title` names rows that come from no file, in messages.
     """
-    batches = list(read_batches(rows, title, names=names, unread=unread, reading=reading))
-    if len(batches) == 1:
-        return batches[0]
-    return replace(batches[-1], cells=pa.concat_tables(batch.cells for batch in batches), row_numbers=None)
+    tables = list(read_batches(rows, title, names=names, unread=unread, reading=reading))
+    if len(tables) == 1:
+        return tables[0]
+    return replace(tables[-1], cells=pa.concat_tables(table.cells for table in tables), row_numbers=None)
 
 
 def read_batches(
@@ -48,7 +51,7 @@ def read_batches(
     unread: Sequence[Any] = (),
     reading: Reading | None = None,
 ) -> Iterator[Table]:
-    """As `read_table`, but CSV, Parquet and Dask frames come in batches that take bounded memory. None is empty."""
+    """As `read_table`, but CSV, Parquet and frames come in batches that take bounded memory. None is empty."""
     reading = checked_reading(reading)
     rows = with_index_columns(rows, names)
     if is_path(rows):
@@ -57,7 +60,7 @@ def read_batches(
     elif is_dask_frame(rows):
         tables = _in_sequence((partition.compute() for partition in rows.to_delayed()), title, reading, unread)
     else:
-        tables = iter([rows if isinstance(rows, Table) else memory_table(rows, title, reading, unread)])
+        tables = iter([rows]) if isinstance(rows, Table) else _sliced(memory_table(rows, title, reading, unread))
     is_empty = True
     for table in filter(len, tables):
         is_empty = False
@@ -100,8 +103,8 @@ def _file_batches(path: Path, reading: Reading, test: HeaderTest, unread: Sequen
     with opening(path, may_be_folder=True):
         suffix = PARQUET[0] if path.is_dir() else file_format(path)
         if suffix in PARQUET:
-            batches = (batch for part in parquet_parts(path) for batch in part.batches())
-            yield from _in_sequence(batches, str(path), reading, unread)
+            frames = (batch for part in parquet_parts(path) for batch in part.batches())
+            yield from _in_sequence(frames, str(path), reading, unread)
         elif suffix in MATRICES:
             yield read_matrix_file(path, suffix)
         elif suffix in STATISTICAL:
@@ -110,6 +113,15 @@ def _file_batches(path: Path, reading: Reading, test: HeaderTest, unread: Sequen
             yield from read_workbook(path, reading, test, unread)
         else:
             yield from read_delimited(path, reading, test, unread)
+
+
+def _sliced(table: Table) -> Iterator[Table]:
+    """A long frame in batches, as its features may take many times its own memory."""
+    if table.matrix is not None or len(table) <= FRAME_BATCH_ROWS:
+        yield table
+        return
+    for part in batches(len(table), 1, FRAME_BATCH_ROWS):
+        yield replace(table, cells=table.cells[part], row_numbers=range(part.start, part.stop))
 
 
 def _in_sequence(frames: Iterable[Any], title: str, reading: Reading, unread: Sequence[Any]) -> Iterator[Table]:

@@ -13,11 +13,11 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_dat
 from afield.arrays import Array, Matrix
 from afield.encoding.scores import LOWEST_FLOOR, ModelScores, score_floor, with_scores
 from afield.errors import InputError
-from afield.learners.parallel import one_blas_thread
 from afield.learners.wrappers import refuse_wrappers
 from afield.messages import note
 from afield.names import match_names
 from afield.numerics.matrices import softmax
+from afield.numerics.threads import one_blas_thread
 from afield.predictors.base import Predictor
 from afield.problem.building import build_problem, columns_of, one_per_row
 from afield.problem.findings import Findings

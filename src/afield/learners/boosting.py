@@ -10,7 +10,8 @@ from afield.arrays import Array
 from afield.errors import InputError
 from afield.numerics.matrices import softmax
 from afield.predictors.columns import Columns
-from afield.predictors.trees import MOST_LEAVES, Trees
+from afield.predictors.leaf_masks import MOST_LEAVES
+from afield.predictors.trees import Trees
 
 # Fits run side by side on a thread each. That also makes the trees the same on any number of cores.
 SETTINGS = {

@@ -1,17 +1,16 @@
 """Running independent pieces of a fit side by side."""
 
 from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager
 from contextvars import Context, copy_context
 from dataclasses import dataclass
-from functools import cache
 from typing import Any, Generic, TypeVar
 
 from joblib import Parallel, delayed
-from threadpoolctl import ThreadpoolController
+from joblib.parallel import get_active_backend
 
 from afield.learners.parameters import check_jobs
 from afield.messages import Message, gather_messages, note, warn
+from afield.numerics.threads import claimed_cores, one_blas_thread
 from afield.progress import show_progress, track
 
 Item = TypeVar("Item")
@@ -32,9 +31,12 @@ def in_parallel(
     check_jobs(n_jobs)
     if len(items) == 1:
         return [work(items[0])]
-    parallel = Parallel(n_jobs, prefer="threads", require="sharedmem" if threads_only else None, return_as="generator")
+    require = "sharedmem" if threads_only else None
+    backend, _ = get_active_backend(prefer="threads", require=require)
     job = _Job(work, copy_context())
-    with one_blas_thread():
+    with claimed_cores() as cores, one_blas_thread():
+        n_jobs = cores if n_jobs == -1 and getattr(backend, "uses_threads", False) else n_jobs
+        parallel = Parallel(n_jobs, prefer="threads", require=require, return_as="generator")
         outcomes = list(track(parallel(delayed(job)(item) for item in items), description, len(items)))
     for _, messages in outcomes:
         for message in messages:
@@ -61,14 +63,3 @@ class _Job(Generic[Item, Result]):
     def _without_bars(self, item: Item) -> Result:
         with show_progress(False):
             return self.work(item)
-
-
-def one_blas_thread() -> AbstractContextManager[object]:
-    """NumPy and SciPy each bring a pool of BLAS threads, which spin against each other in a run of small calls."""
-    return _thread_pools().limit(limits=1, user_api="blas")
-
-
-@cache
-def _thread_pools() -> ThreadpoolController:
-    """Finding the loaded libraries takes as long as a small fit."""
-    return ThreadpoolController()

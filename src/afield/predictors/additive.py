@@ -1,5 +1,6 @@
 """Scores that are a sum of one term for each column: a curve of a number, or an offset for a blank."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass
 
 import numpy as np
@@ -39,7 +40,10 @@ class BlankOffsets(Predictor):
     offsets: Array  # (columns, k) added where each is blank
 
     def score_batch(self, X: Matrix) -> Array:
-        return self.columns.are_blank(X) @ self.offsets
+        return self.score_sharing(X, {})
+
+    def score_sharing(self, X: Matrix, shared: dict[Hashable, Array]) -> Array:
+        return self.columns.are_blank(X, self.columns.shared_values(X, shared)).astype(np.float64) @ self.offsets
 
     def working_width(self) -> int:
         return len(self.offsets)

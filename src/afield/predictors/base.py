@@ -1,17 +1,20 @@
 """What every predictor does."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 
 import numpy as np
 
 from afield.arrays import Array, Matrix
 from afield.numerics.matrices import batches, is_sparse, softmax
+from afield.numerics.threads import on_threads
 
 SOURCE_ROWS = "source rows"
 TARGET_ROWS = "target rows"
 
-FEW_COLUMNS, CACHED_ENTRIES = 256, 2**17
+FEW_COLUMNS = 256
+CACHED_ENTRIES = 2**18
+FEWEST_THREADED_BATCHES = 4
 
 
 class Predictor(ABC):
@@ -20,6 +23,10 @@ class Predictor(ABC):
     @abstractmethod
     def score_batch(self, X: Matrix) -> Array:
         """(n, k) scores of a few float64 rows, dense or CSR. Each row is scored on its own."""
+
+    def score_sharing(self, X: Matrix, shared: dict[Hashable, Array]) -> Array:
+        """`score_batch` as a part of a blend, whose parts keep in `shared` what they read of these rows."""
+        return self.score_batch(X)
 
     @abstractmethod
     def working_width(self) -> int:
@@ -35,7 +42,11 @@ class Predictor(ABC):
         # With few columns the time goes on passes over the scores, which are quickest while they stay in cache.
         entries = CACHED_ENTRIES if X.shape[1] <= FEW_COLUMNS else None
         parts = list(batches(X.shape[0], width, entries)) or [slice(0, 0)]
-        return np.concatenate([self.score_batch(X[part].astype(np.float64, copy=False)) for part in parts])
+
+        def score(part: slice) -> Array:
+            return self.score_batch(X[part].astype(np.float64, copy=False))
+
+        return np.concatenate(on_threads(score, parts, len(parts) >= FEWEST_THREADED_BATCHES))
 
     def proba(self, X: Matrix) -> Array:
         return softmax(self.scores(X))

@@ -1,6 +1,6 @@
 """Predictors made from other predictors' scores."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -20,8 +20,11 @@ class Blend(Predictor):
     offset: Array  # (k,)
 
     def score_batch(self, X: Matrix) -> Array:
-        scores = np.stack([part.score_batch(X) for part in self.parts])
-        return np.tensordot(self.weights, scores, 1) + self.offset
+        return self.score_sharing(X, {})
+
+    def score_sharing(self, X: Matrix, shared: dict[Hashable, Array]) -> Array:
+        weighted = zip(self.weights, self.parts, strict=True)
+        return sum((weight * part.score_sharing(X, shared) for weight, part in weighted), self.offset)
 
     def working_width(self) -> int:
         return max(part.working_width() for part in self.parts)

@@ -1,5 +1,6 @@
 """A table's own columns, read back from its features."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
@@ -36,20 +37,28 @@ class Columns:
     def values(self, X: Matrix) -> Array:
         """(n, a + b) float32: the numbers, then each category's code from 0. NaN is blank or unknown."""
         values = np.empty((X.shape[0], len(self)), dtype=np.float32, order="F")
-        numbers, codes = np.split(values, [len(self.numbers)], axis=1)
+        numbers = values[:, : len(self.numbers)]
+        codes = values[:, len(self.numbers) :]
         with np.errstate(over="ignore"):  # past the range of single precision is past every threshold
             numbers[:] = dense(X[:, self.numbers])
         if self.flags is not None:
             numbers[numbers == 0] = np.nan  # a table's numbers are 0 only where they are blank
         if len(self.categories):
             one_hot = X[:, self.categories[0, 0] : self.categories[-1, 1]]
-            codes[:] = np.rint(one_hot @ self._code_weights) - 1
-            codes[codes < 0] = np.nan
+            found = np.rint(one_hot.astype(np.float32) @ self._code_weights)
+            codes[:] = np.where(found > 0, found - 1, np.nan)
         return values
 
-    def are_blank(self, X: Matrix) -> Array:
+    def shared_values(self, X: Matrix, shared: dict[Hashable, Array]) -> Array:
+        """`values`, read once for all the predictors that have equal columns."""
+        key = (self.numbers.tobytes(), self.categories.tobytes(), self.flags is None, self.one)
+        if key not in shared:
+            shared[key] = self.values(X)
+        return shared[key]
+
+    def are_blank(self, X: Matrix, values: Array | None = None) -> Array:
         """(n, a + b). A category that has no feature counts as blank."""
-        blank = np.isnan(self.values(X))
+        blank = np.isnan(self.values(X) if values is None else values)
         if self.flags is not None:
             flagged = np.flatnonzero(self.flags >= 0)
             blank[:, flagged] |= dense(X[:, self.flags[flagged]]) > 0

@@ -1,24 +1,16 @@
-"""Boosted trees as plain arrays, scored by bit masks (Lucchese et al. 2015, QuickScorer).
+"""Boosted trees as plain arrays."""
 
-A tree's leaves are numbered from left to right. A split that sends a row right rules out the leaves on its left, and
-the row ends in the first leaf that no split rules out. So a row needs one look-up a column, for all trees at once.
-"""
-
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
 from afield.arrays import Array, Matrix
-from afield.numerics.matrices import batches
 from afield.predictors.base import Predictor
 from afield.predictors.columns import Columns
-
-MOST_LEAVES = 32  # the bits of a mask
-ALL_LEAVES = np.uint32(2**MOST_LEAVES - 1)
-CACHED_MASKS = 2**16
+from afield.predictors.leaf_masks import ALL_LEAVES, MOST_LEAVES, LeafMasks
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,39 +49,28 @@ class Trees(Predictor):
     def score_batch(self, X: Matrix) -> Array:
         return self.score_values(self.columns.values(X))
 
+    def score_sharing(self, X: Matrix, shared: dict[Hashable, Array]) -> Array:
+        return self.score_values(self.columns.shared_values(X, shared))
+
     def score_values(self, values: Array) -> Array:
         """(n, k) scores of rows as `columns.values` gives them."""
-        scores = np.empty((len(values), self.directions.shape[1]))
-        leaf_values = self.values.astype(np.float64).ravel()
-        bins = self._bins(values)
-        for part in batches(len(values), len(self.values), CACHED_MASKS):
-            scores[part] = leaf_values.take(self._leaves(bins[:, part])) @ self.directions
-        return scores
+        return self._masks.scores(values)
 
     def leaves(self, values: Array) -> Array:
         """(n, t) each row's leaf in each tree, as a position in the flattened `self.values`."""
-        return self._leaves(self._bins(values))
+        return self._masks.leaves(values) + np.arange(len(self.values)) * MOST_LEAVES
 
     def working_width(self) -> int:
         return len(self.columns)
 
-    def _bins(self, values: Array) -> Array:
-        """(used columns, n) rows of each column's table of masks."""
-        bins = np.empty((len(self._tables), len(values)), dtype=np.intp)
-        for place, (column, edges, _) in enumerate(self._tables):
-            bins[place] = np.searchsorted(edges, values[:, column])  # NaN sorts last, past the infinite edge
-        return bins
-
-    def _leaves(self, bins: Array) -> Array:
-        possible = np.full((bins.shape[1], len(self.values)), ALL_LEAVES)
-        for rows, (_, _, masks) in zip(bins, self._tables, strict=True):
-            possible &= masks.take(rows, axis=0)
-        possible ^= possible - np.uint32(1)  # the lowest bit that is set, and all below it
-        return np.bitwise_count(possible) + (np.arange(len(self.values)) * MOST_LEAVES - 1)
+    def __getstate__(self) -> dict[str, Any]:
+        """Without the masks, which are many times the size of the trees."""
+        return {name: getattr(self, name) for name in self.__dataclass_fields__}
 
     @cached_property
-    def _tables(self) -> list[tuple[int, Array, Array]]:
-        return [(column, *self._table(column)) for column in np.unique(self.column).tolist()]
+    def _masks(self) -> LeafMasks:
+        tables = [(column, *self._table(column)) for column in np.flatnonzero(np.bincount(self.column)).tolist()]
+        return LeafMasks.of(tables, self.values, self.directions)
 
     def _table(self, column: int) -> tuple[Array, Array]:
         """The upper edges of a column's bins, and (bins + 1, t) the leaves that each leaves possible; blanks last."""

@@ -9,6 +9,7 @@ import numpy as np
 
 from afield.arrays import Array, Matrix
 from afield.numerics.matrices import batches, is_sparse
+from afield.numerics.threads import on_threads
 
 # Takes some rows and what goes with them, and returns arrays to be summed over all parts.
 Work: TypeAlias = Callable[[Matrix, Any], tuple[Array, ...]]
@@ -76,13 +77,9 @@ class ArrayRows(Rows):
 
     def _on_threads(self, work: Callable[[list[slice]], Any]) -> list[Any]:
         """`work` on runs of parts that each fit in the processor's cache. Threads, as sending rows costs more."""
-        from joblib import Parallel, delayed
-
         parts = list(batches(self.shape[0], self.stored_width, PART_ENTRIES))
         runs = [parts[run] for run in batches(len(parts), 1, -(-len(parts) // THREAD_BATCHES))]
-        if len(runs) == 1:
-            return [work(runs[0])]
-        return Parallel(-1, require="sharedmem")(map(delayed(work), runs))
+        return on_threads(work, runs)
 
 
 def as_rows(X: Matrix | Rows) -> Rows:

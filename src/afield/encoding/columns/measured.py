@@ -182,19 +182,17 @@ def usual_size(values: Array) -> float:
     return float(sizes[len(sizes) * 9 // 10]) if len(sizes) else np.inf
 
 
-def standardise(series: Sequence[Array], parts: Sequence[Part], out: Array) -> None:
-    """Write the features into `out` (rows, parts), a few rows at a time so that the work stays in cache."""
-    fill, centre, scale = np.array([(part.fill, part.centre, part.scale) for part in parts]).T[:, :, None]
-    step = max(256, 2**17 // len(parts))
-    for start in range(0, len(out), step):
-        block = np.array([values[start : start + step] for values in series], dtype=np.float64)
-        np.copyto(block, fill, where=np.isnan(block))
-        block -= centre
-        block /= scale
-        flat = block.ravel()
-        far = np.flatnonzero(np.abs(flat) > LINEAR_RANGE)
-        flat[far] = np.copysign(LINEAR_RANGE + np.log1p(np.abs(flat[far]) - LINEAR_RANGE), flat[far])
-        out[start : start + step] = block.T
+def standardised(series: Sequence[Array], scales: Array) -> Array:
+    """(parts, rows) features. `scales` has each part's fill, centre and scale."""
+    fill, centre, scale = scales.T[:, :, None]
+    block = np.array(series, dtype=np.float64)
+    np.copyto(block, fill, where=np.isnan(block))
+    block -= centre
+    block /= scale
+    flat = block.ravel()
+    far = np.flatnonzero(np.abs(flat) > LINEAR_RANGE)
+    flat[far] = np.copysign(LINEAR_RANGE + np.log1p(np.abs(flat[far]) - LINEAR_RANGE), flat[far])
+    return block
 
 
 def _fit_part(name: str, known: Array, others: Array) -> Part | None:
