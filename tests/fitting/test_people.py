@@ -6,12 +6,13 @@ import pytest
 from clinic import visits
 
 import afield
-from afield.encoding.features import ColumnOptions
+from afield.encoding.features import ColumnOptions, RowRoles, fit_encoding
 from afield.evaluation import plan
 from afield.evaluation.settings import ROWS, Trial
 from afield.evaluation.simulation import Simulation
 from afield.fitting.inputs import read_source, read_target
 from afield.fitting.preparation import prepare
+from afield.io.reading import read_table
 from afield.problem.building import build_problem
 
 SOURCE = visits()[["person", "pulse", "city", "disease"]]
@@ -94,3 +95,49 @@ def test_nobody_is_on_two_sides_of_a_fold():
 def test_bad_ids_are_refused_with_their_cause(arguments, cause):
     with pytest.raises(afield.InputError, match=cause):
         afield.compare(SOURCE, "disease", **arguments)
+
+
+def without_source(rows, y, **arguments):
+    totals = pd.crosstab(rows["state"].to_numpy(), y, rows.get("people", np.ones(len(y))), aggfunc="sum").fillna(0)
+    return {"target": rows, "group": "state", "totals": totals, **arguments}
+
+
+@pytest.mark.filterwarnings("ignore::afield.AfieldWarning")
+def test_cells_with_counts_and_no_source_give_the_model_of_their_people():
+    rng = np.random.default_rng(0)
+    axes = {"state": list("WXYZ"), "job": [f"job {letter}" for letter in "abcdefgh"], "age": [25, 45, 65]}
+    cells = pd.MultiIndex.from_product(axes.values(), names=axes).to_frame(index=False)
+    cells["region"] = np.where(cells["state"] < "Y", "north", "south")
+    cells.loc[(cells["job"] == "job a") & (cells["age"] == 25), "job"] = "student"  # in four cells only
+    counts = rng.integers(10, 40, len(cells)) * np.where(cells["age"] == 65, 3, 1)
+    rows = cells.loc[cells.index.repeat(counts)].reset_index(drop=True)
+    known = without_source(rows, rng.random(len(rows)) < rows["age"] / 100 + 0.2 * (rows["region"] == "north"))
+    by_people = afield.fit(**known)
+    by_cells = afield.fit(**known | {"target": cells.assign(people=counts)}, weight="people")
+    assert "job = student" in by_cells.encoding.feature_names()
+    np.testing.assert_allclose(by_cells.predict_proba(cells), by_people.predict_proba(cells), atol=1e-4)
+
+
+def test_with_no_source_means_follow_the_counts_unless_one_row_would_set_them():
+    x = np.linspace(0, 1, 50) ** 2
+    for counts, expected in ((np.arange(50), np.average(x, weights=np.arange(50))), (1 + 999 * (x == 1), x.mean())):
+        encoding = fit_encoding([], read_table({"x": x}), roles=RowRoles(target_weights=counts))
+        assert encoding.measured[0].parts[0].centre == pytest.approx(expected)
+
+
+@pytest.mark.filterwarnings("ignore::afield.AfieldWarning")
+@pytest.mark.parametrize("table", ["survey", "panel", "one cell"])
+def test_a_weighted_respondent_is_one_person(table):
+    rng = np.random.default_rng(0)
+    if table == "survey":
+        rows = pd.DataFrame({"state": rng.integers(2, size=200), "sex": rng.integers(2, size=200), "job": "cook"})
+        rows.loc[:2, "job"] = "spy"
+    elif table == "panel":
+        rows = pd.DataFrame({"state": np.arange(120) // 40, "wave": np.arange(120) % 4, "job": np.arange(120) // 4})
+        rows["job"] = "spy " + rows["job"].astype(str)
+    else:
+        axes = {"state": range(5), "sex": range(2), "job": ["cook", "vet", "nurse"]}
+        rows = pd.MultiIndex.from_product(axes.values(), names=axes).to_frame(index=False)
+        rows.loc[0, "job"] = "spy"
+    known = without_source(rows.assign(people=1000), rng.random(len(rows)) < 0.5, weight="people")
+    assert not [name for name in afield.fit(**known).encoding.feature_names() if "spy" in name]

@@ -92,6 +92,18 @@ def test_a_measure_with_codes_among_it_is_refused_until_they_are_declared():
     assert encode(rows, unknown={"CRP": "<5"})[0].feature_names() == ["crp", "crp (blank)"]
 
 
+def test_a_bare_number_among_per_cents_is_read_on_its_own():
+    features = encode({"share": [f"{value}%" for value in range(101)]})[1]
+    bare = [2, 0.35, 35, 0, 0.02, 0.02]
+    signed = features({"share": ["2%", "35%", "35%", "0%", "2%", "2%"]})
+    np.testing.assert_allclose(features({"share": bare}), signed)
+    np.testing.assert_allclose(np.vstack([features({"share": [value]}) for value in bare]), signed)
+    np.testing.assert_allclose(features({"share": ["0.35", "0.35%"]})[0], signed[1])
+    assert features({"share": ["0.35%"]}) < signed[0]
+    with pytest.raises(afield.InputError, match=r"row 2 of column 'share'.*fraction or a per cent"):
+        features({"share": [50, 1]})
+
+
 def test_kinds_are_settled_at_fit():
     frame = pd.DataFrame(
         {"cp": [1, 2, 3] * 5, "stage": pd.Categorical([1, 2, 2] * 5), "dose": ["1 mg", "2 mg", ""] * 5}

@@ -13,9 +13,17 @@ import numpy as np
 
 from afield.arrays import Array, Matrix
 from afield.encoding.columns.category import CategoryColumn
-from afield.encoding.columns.measured import FEWEST_TARGET_ROWS, NO_VALUES, Measured, ValueCounts, scaling_ranks
+from afield.encoding.columns.measured import (
+    FEWEST_TARGET_ROWS,
+    NO_VALUES,
+    Measured,
+    NumberColumn,
+    ValueCounts,
+    scaling_ranks,
+)
 from afield.encoding.columns.text import TextColumn
 from afield.encoding.columns.vocabulary import COMMON, MANY_ROWS_EACH, NO_TERMS, ONE_ROW_EACH, Threshold
+from afield.encoding.counted import for_means, one_row_each
 from afield.encoding.encoding import AnyColumn, Encoding, MatrixEncoding, TableEncoding, table_matrix
 from afield.encoding.kinds import KINDS, SourceColumn, column_form
 from afield.encoding.people import SourceSample
@@ -61,6 +69,8 @@ class RowRoles:
     labels: Array | None = None  # of the sources, laid end to end
     people: Array | None = None  # likewise, as codes from 0
     target_people: Array | None = None
+    target_weights: Array | None = None
+    target_groups: Sequence[Array] = ()  # each row's group, in each grouping
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,7 +95,12 @@ def fit_encoding(
     """
     roles = roles or RowRoles()
     has_source = bool(sources)
+    weights = None if has_source else roles.target_weights
     if not has_source and target is not None:
+        if weights is not None and roles.target_people is None:
+            people = one_row_each(target, weights, roles.target_groups)
+            weights = weights if people is target else None
+            target = people
         sources = [target]
         target = None
         roles = RowRoles(people=roles.target_people)
@@ -94,6 +109,10 @@ def fit_encoding(
     candidates, identifiers = _settle_kinds(sources, target, options or ColumnOptions(), roles)
     forms = [candidate.form for candidate in candidates]
     in_source = _count(forms, sources, roles.people)
+    if weights is not None:
+        numbers = [form for form in forms if isinstance(form, NumberColumn)]
+        table = sources[0].select(sources[0].require(form.name for form in numbers))
+        in_source |= _count(numbers, [for_means(table, weights)], None)
     # A column that is empty in the sources is not read in the target.
     filled = [form for form in forms if not isinstance(form, Measured) or len(in_source[form].sample)]
     in_target = {} if target is None else _count(filled, [target], roles.target_people)

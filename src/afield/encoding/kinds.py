@@ -93,9 +93,9 @@ def column_form(column: SourceColumn, kind: str | None, unknown: tuple[str, ...]
         unit = _unit(text, may_be_word=bool(kind) or len(text) > FEW_VALUES) if np.isnan(numbers).any() else ""
         kind = "number" if unit else kind or _written_kind(column, text, sizes, numbers)
         number = replace(number, unit=unit)
-        if 2 * sizes[matches(text, ".*%.*")].sum() > sizes.sum():
-            # About three times the size of these per cents as fractions.
-            number = replace(number, fractions_below=float(f"{usual_size(numbers) / 30:.0g}"))
+        is_percent = matches(text, ".*%.*")
+        if 2 * sizes[is_percent].sum() > sizes.sum():
+            number = number.with_percents(numbers[is_percent])
     if kind == "number":
         holds_fractions = not number.fractions_below and usual_size(numbers) < LARGEST_FRACTION
         return replace(number, percent=0.01) if holds_fractions else number

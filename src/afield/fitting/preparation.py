@@ -61,7 +61,11 @@ def prepare(
             findings = _changes(own_encoding(encoding), profiles, target.table.sample)
         given = GivenBase(base.name, earlier.predictor, earlier.grouped_predictor)
     else:
-        encoding = _encode(source, target, options, RowRoles(source.labels, people, target_people), base)
+        roles = RowRoles(source.labels, people, target_people)
+        if target is not None:
+            groups = [grouping.group for grouping in target.groupings or ()]
+            roles = replace(roles, target_weights=target.weights, target_groups=groups)
+        encoding = _encode(source, target, options, roles, base)
         profiles = ()
         if isinstance(encoding, TableEncoding) and encoding.columns:
             tables = source.tables or ([] if target is None else [target.table])

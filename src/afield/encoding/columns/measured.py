@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from afield.arrays import Array
-from afield.io.cells import as_text, may_hold
+from afield.io.cells import as_text, matches
 from afield.io.dates import DAY, read_dates
 from afield.io.numbers import read_numbers
 from afield.io.table import Column
@@ -118,12 +118,32 @@ class NumberColumn(Measured):
     unit: str = ""  # what follows the number in each cell, as in 63 kg
     # A spreadsheet holds 35% as 0.35, and exports it as 35%. Either is read on the scale of the source.
     percent: float = 1.0  # what 1% is worth: 0.01 where the source holds fractions
-    fractions_below: float = 0.0  # where the source has % signs, a column of bare numbers this small holds fractions
+    # Where the source has % signs, a bare number is a fraction if that could be one of the source's per cents. If it
+    # could be one as it stands too, it is refused.
+    fractions_below: float = 0.0
+    percents_from: float = np.inf
 
     def values(self, column: Column) -> Array:
         values = read_numbers(column, self.unknown, self.unit, self.percent)
-        is_bare = self.fractions_below and not may_hold(as_text(column.cells), b"%")
-        return values * 100 if is_bare and usual_size(values) < self.fractions_below else values
+        if not self.fractions_below:
+            return values
+        sizes = np.abs(values)
+        is_fraction = (sizes > 0) & (sizes <= self.fractions_below)
+        is_fraction[is_fraction] = ~matches(as_text(column.cells.filter(is_fraction)), ".*%.*")
+        column.refuse_any(
+            is_fraction & (sizes >= self.percents_from),
+            "which may be a fraction or a per cent. Write the column with % signs, as the source has it.",
+        )
+        return np.where(is_fraction, values * 100, values)
+
+    def with_percents(self, percents: Array) -> Self:
+        """The column whose source has these numbers before % signs. Their range is widened, to give no row away."""
+        sizes = np.abs(percents[np.abs(percents) > 0])
+        if not len(sizes):
+            return self
+        largest = min(3 * sizes.max(), 100) if sizes.max() <= 100 else 2 * sizes.max()
+        least = 10.0 ** np.floor(np.log10(sizes.min()))
+        return replace(self, fractions_below=float(f"{largest / 100:.0g}"), percents_from=float(least))
 
 
 @dataclass(frozen=True, eq=False)
