@@ -9,16 +9,20 @@ import pandas as pd
 
 from afield.arrays import Array, Matrix
 from afield.learners.scaling import fit_scaling
-from afield.numerics.kernels import squared_distances
-from afield.numerics.matrices import batches, column_means, dense, is_sparse, unit_rows
+from afield.numerics.matrices import batches, column_means, dense, is_sparse, squared_norms, summing_matrix, unit_rows
+from afield.numerics.threads import on_threads
 
 COMPONENTS = 20
 SAMPLE_ROWS = 20_000
+PROJECTED_ROWS = 4096
+DIRECTION_ROWS = 500  # at least so many show a large part's widest direction
 POWER_STEPS = 8
+CUT_POWER_STEPS = 4
 ROUNDS = 6
 
 # Rows move between groups only within blocks of about this many groups, which keeps the time nearly linear.
 BLOCK_GROUPS = 150
+JOB_BLOCKS = 8  # which are cut in the same calls
 
 # A cut leaves at least this share of the rows on each side, which bounds the depth by a multiple of log(rows).
 LEAST_SIDE = 0.15
@@ -27,19 +31,28 @@ LEAST_SIDE = 0.15
 def similar_groups(X: Matrix, size: int, rng: np.random.Generator) -> Array:
     """(n,) group numbers from 0. Each group holds similar rows: from 0.7 to 1.4 times `size`, barring duplicates."""
     firsts, inverse, copies = _distinct_rows(X)
-    distinct = X[firsts]
-    points = _leading_components(fit_scaling(distinct, unit_length=X.shape[1] > COMPONENTS).apply(distinct), rng)
+    points = _leading_components(X, firsts, rng)
     least = _least_rows(size)
-    blocks = _cut_repeatedly(points, copies, [np.arange(len(points))], BLOCK_GROUPS * least, rng)
-    parts = [rows[part] for rows in blocks for part in _clusters(points[rows], copies[rows], least, rng)]
-    return _numbered(parts)[inverse]
+    blocks = _cut_repeatedly(points, copies, _together(points), BLOCK_GROUPS * least, rng)
+    jobs = _members(blocks // JOB_BLOCKS)
+
+    def cluster(job: tuple[Array, np.random.Generator]) -> Array:
+        rows, own_rng = job
+        return _clusters(points[rows], copies[rows], blocks[rows] % JOB_BLOCKS, least, own_rng)
+
+    groups = np.empty(len(points), dtype=np.intp)
+    count = 0
+    for rows, own in zip(jobs, on_threads(cluster, list(zip(jobs, rng.spawn(len(jobs)), strict=True))), strict=True):
+        groups[rows] = count + own
+        count += own.max() + 1
+    return groups[inverse]
 
 
 def random_groups(X: Matrix, size: int, rng: np.random.Generator) -> Array:
     """(n,) group numbers from 0, drawn at random, in sizes like those of `similar_groups`."""
     _, inverse, copies = _distinct_rows(X)
     places = rng.random((len(copies), 1))
-    return _numbered(_cut_repeatedly(places, copies, [np.arange(len(copies))], _least_rows(size), rng))[inverse]
+    return _cut_repeatedly(places, copies, _together(places), _least_rows(size), rng)[inverse]
 
 
 def _distinct_rows(X: Matrix) -> tuple[Array, Array, Array]:
@@ -51,18 +64,23 @@ def _distinct_rows(X: Matrix) -> tuple[Array, Array, Array]:
     return np.unique(keys, return_index=True, return_inverse=True, return_counts=True)[1:]
 
 
-def _leading_components(X: Matrix, rng: np.random.Generator) -> Array:
-    """The rows along their leading principal directions, found on a sample by subspace iteration."""
+def _leading_components(X: Matrix, rows: Array, rng: np.random.Generator) -> Array:
+    """These rows, scaled, along their leading principal directions, which subspace iteration finds on a sample."""
+    sample = X[rows[:: -(-len(rows) // SAMPLE_ROWS)]]
+    scaling = fit_scaling(sample, unit_length=X.shape[1] > COMPONENTS)
     if X.shape[1] <= COMPONENTS:
-        return dense(X).astype(np.float64)
-    sample = X[:: -(-X.shape[0] // SAMPLE_ROWS)]
+        return dense(scaling.apply(X[rows])).astype(np.float64)
+    sample = scaling.apply(sample)
     centre = column_means(sample)
     directions = rng.standard_normal((X.shape[1], COMPONENTS))
     for _ in range(POWER_STEPS):
         directions = np.linalg.qr(sample.T @ (sample @ directions - centre @ directions))[0]
-    points = np.concatenate([X[part] @ directions for part in batches(X.shape[0], 1 if is_sparse(X) else X.shape[1])])
-    # In many dimensions a row's direction says more about it than its length.
-    return unit_rows(points - centre @ directions)
+
+    def project(part: slice) -> Array:
+        # In many dimensions a row's direction says more about it than its length.
+        return unit_rows(scaling.apply(X[rows[part]]) @ directions - centre @ directions)
+
+    return np.concatenate(on_threads(project, list(batches(len(rows), 1, PROJECTED_ROWS))))
 
 
 def _least_rows(size: int) -> int:
@@ -70,62 +88,100 @@ def _least_rows(size: int) -> int:
     return max(1, round(0.7 * size))
 
 
-def _clusters(points: Array, copies: Array, least: int, rng: np.random.Generator) -> list[Array]:
-    """k-means with bounded sizes: each round moves rows to their nearest centre, then cuts the large groups."""
-    parts = _cut_repeatedly(points, copies, [np.arange(len(points))], least, rng)
+def _clusters(points: Array, copies: Array, blocks: Array, least: int, rng: np.random.Generator) -> Array:
+    """k-means with bounded sizes: each round moves rows to their block's nearest centre, then cuts the large groups."""
+    members = _members(blocks)
+    # With a column of ones, one product gives each squared distance, less the row's own squared length.
+    padded = [np.insert(points[rows] - points[rows].mean(axis=0), 0, 1, axis=1).astype(np.float32) for rows in members]
+    groups = _cut_repeatedly(points, copies, blocks, least, rng)
     for _ in range(ROUNDS):
-        centres = np.array([copies[rows] @ points[rows] / copies[rows].sum() for rows in parts])
-        distances = squared_distances(points, centres)
-        nearest = distances.argmin(axis=1)
-        sizes = np.bincount(nearest, copies, len(parts))
-        # Small groups are dissolved one at a time, as the rows of one may save the next.
-        for group in np.argsort(sizes, kind="stable")[:-1]:
-            if sizes[group] < least:
-                rows = np.flatnonzero(nearest == group)
-                distances[:, group] = np.inf
-                nearest[rows] = distances[rows].argmin(axis=1)
-                np.add.at(sizes, nearest[rows], copies[rows])
-        parts = [np.flatnonzero(nearest == group) for group in np.unique(nearest)]
-        parts = _cut_repeatedly(points, copies, parts, least, rng)
-    return parts
-
-
-def _cut_repeatedly(
-    points: Array, copies: Array, parts: list[Array], least: int, rng: np.random.Generator
-) -> list[Array]:
-    """The parts, each a list of rows, cut until none can give two of `least` rows."""
-    pending, finished = list(parts), []
-    while pending:
-        rows = pending.pop()
-        if sides := _cut(points[rows], copies[rows], least, rng):
-            pending += [rows[side] for side in sides]
-        else:
-            finished.append(rows)
-    return finished
-
-
-def _numbered(parts: list[Array]) -> Array:
-    groups = np.empty(sum(map(len, parts)), dtype=np.intp)
-    for number, rows in enumerate(parts):
-        groups[rows] = number
+        count = 0
+        for rows, own in zip(members, padded, strict=True):
+            nearest = _nearest_centres(own, copies[rows], _renumbered(groups[rows]), least)
+            groups[rows] = count + nearest
+            count += nearest.max() + 1
+        groups = _cut_repeatedly(points, copies, groups, least, rng)
     return groups
 
 
-def _cut(points: Array, copies: Array, least: int, rng: np.random.Generator) -> list[Array]:
-    """The two sides of the cut across the widest direction that leaves least variance; none if rows are too few."""
-    total = copies.sum()
-    if total < 2 * least or len(points) < 2:
-        return []
-    centred = points - copies @ points / total
-    along = centred @ rng.standard_normal(points.shape[1])
-    for _ in range(POWER_STEPS):
-        along = centred @ ((along * copies) @ centred)
-        along /= np.abs(along).max() or 1
-    order = np.argsort(along, kind="stable")
-    left = np.cumsum(copies[order])[:-1]
+def _nearest_centres(padded: Array, copies: Array, groups: Array, least: int) -> Array:
+    """Each row's new group, of which none has fewer than `least` rows."""
+    sizes = np.bincount(groups, copies)
+    centres = summing_matrix(groups, len(sizes), (copies / sizes[groups]).astype(np.float32)) @ padded
+    centres[:, 0] = -squared_norms(centres[:, 1:]) / 2
+    closeness = padded @ centres.T
+    nearest = closeness.argmax(axis=1)
+    sizes = np.bincount(nearest, copies, len(sizes))
+    barred = np.zeros(len(sizes))
+    # Small groups are dissolved one at a time, as the rows of one may save the next.
+    for group in np.argsort(sizes, kind="stable")[: min(len(sizes) - 1, np.count_nonzero(sizes < least))]:
+        if sizes[group] < least:
+            rows = np.flatnonzero(nearest == group)
+            barred[group] = np.inf
+            nearest[rows] = (closeness[rows] - barred).argmax(axis=1)
+            np.add.at(sizes, nearest[rows], copies[rows])
+    return nearest
+
+
+def _cut_repeatedly(points: Array, copies: Array, parts: Array, least: int, rng: np.random.Generator) -> Array:
+    """Each row's part from 0, once these parts are cut until none can give two of `least` rows."""
+    parts = parts.copy()
+    rows = np.argsort(parts, kind="stable")
+    while len(rows := rows[np.bincount(parts, copies)[parts[rows]] >= 2 * least]):
+        own = np.cumsum(np.diff(parts[rows], prepend=parts[rows[0]]) != 0)
+        along = _along_widest(points.take(rows, axis=0), copies[rows], own, rng)
+        order = np.argsort(own + along / (3 * np.abs(along).max() or 1))
+        rows = rows[order]
+        is_cut, is_right = _best_cuts(along[order], copies[rows], own, least)
+        parts[rows[is_right]] = parts.max() + 1 + own[is_right]
+        rows = rows[is_cut]
+    return _renumbered(parts)
+
+
+def _along_widest(points: Array, copies: Array, parts: Array, rng: np.random.Generator) -> Array:
+    """Each row's place along its part's widest direction, from the part's mean. `parts` ascend."""
+    sizes = np.bincount(parts)
+    step = max(1, sizes.min() // DIRECTION_ROWS)
+    own = parts[::step]
+    weights = copies[::step] / np.bincount(own, copies[::step])[own]
+    summing = summing_matrix(own, len(sizes), weights)  # whose entries are in the rows' order, as the parts ascend
+    centred = points[::step] - (summing @ points[::step]).take(own, axis=0)
+    directions = rng.standard_normal((len(sizes), points.shape[1]))
+    for _ in range(CUT_POWER_STEPS):
+        summing.data = weights * np.einsum("ij,ij->i", centred, directions.take(own, axis=0))
+        directions = unit_rows(summing @ centred)
+    along = np.einsum("ij,ij->i", points, directions.take(parts, axis=0))
+    return along - (np.bincount(parts, copies * along) / np.bincount(parts, copies))[parts]
+
+
+def _best_cuts(along: Array, copies: Array, parts: Array, least: int) -> tuple[Array, Array]:
+    """Whether each row's part can be cut, and whether the row is past the cut that leaves least variance.
+
+    The rows are in order of their parts, and then of `along`, which sums to 0 in each part.
+    """
+    starts = np.flatnonzero(np.diff(parts, prepend=-1))
+    total = np.add.reduceat(copies, starts)[parts]
+    before = np.cumsum(copies) - copies
+    left = before - before[starts][parts]  # of a cut just before each row
     smaller = np.minimum(left, total - left)
-    if smaller.max() < least:
-        return []
-    separation = np.cumsum((along * copies)[order])[:-1] ** 2 / (left * (total - left))
-    is_allowed = smaller >= max(least, min(LEAST_SIDE * total, smaller.max()))
-    return np.split(order, [np.argmax(np.where(is_allowed, separation, -1)) + 1])
+    evenest = np.maximum.reduceat(smaller, starts)[parts]
+    is_allowed = smaller >= np.maximum(least, np.minimum(LEAST_SIDE * total, evenest))
+    moments = along * copies
+    separation = np.where(is_allowed, (np.cumsum(moments) - moments) ** 2 / np.maximum(left * (total - left), 1), -1)
+    is_best = is_allowed & (separation == np.maximum.reduceat(separation, starts)[parts])
+    places = np.arange(len(parts))
+    cuts = np.minimum.reduceat(np.where(is_best, places, len(parts)), starts)[parts]
+    return cuts < len(parts), places >= cuts
+
+
+def _together(points: Array) -> Array:
+    return np.zeros(len(points), dtype=np.intp)
+
+
+def _renumbered(parts: Array) -> Array:
+    """From 0, with no gaps."""
+    return (np.cumsum(np.bincount(parts) > 0) - 1)[parts]
+
+
+def _members(parts: Array) -> list[Array]:
+    return np.split(np.argsort(parts, kind="stable"), np.cumsum(np.bincount(parts))[:-1])
