@@ -19,6 +19,8 @@ import pandas as pd
 
 import afield
 
+SETTINGS = ("rows", "crossed", "base", "alone", "alone-random")
+
 
 def timed(work):
     started = time.process_time()
@@ -50,7 +52,7 @@ def coverage(tasks, arguments):
     found = []
     for task in tasks.values():
         y = task.y[task.seen]
-        for setting in ("rows", "crossed", "base", "alone", "alone-random"):
+        for setting in SETTINGS:
             told = arguments(task, setting)
             model, rows = afield.fit(**told), told["target"]
             known = {name: told[name] for name in ("group", "totals") if name in told}

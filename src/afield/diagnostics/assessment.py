@@ -7,7 +7,7 @@ import numpy as np
 
 from afield.arrays import Array, Matrix
 from afield.diagnostics.deviations import Deviations, DomainDifferences, deviations, domain_differences
-from afield.diagnostics.expected_scores import default_positive, expected_scores
+from afield.diagnostics.expected_scores import default_positive, expected_scores, with_fitted_slope
 from afield.diagnostics.misfit import GroupEffects, measure_misfit
 from afield.diagnostics.population import Population, sample_rows, totals_of_rows
 from afield.diagnostics.records import Assessment, Subgroups
@@ -89,9 +89,9 @@ def assess(
         # Labels from either model alone would favour it.
         judge = replace(population, logits=(population.logits + candidates[1]) / 2)
     judged = misfits if judge is population else [measure_misfit(judge.logits, each) for each in judge.groupings]
-    found = [
-        expected_scores(softmax(own), own.argmax(axis=1), positive, judge, judged, doubt, SCORES) for own in candidates
-    ]
+    judge, slope_deviation = with_fitted_slope(judge, judged, doubt.slope)
+    fitted = replace(doubt, slope=slope_deviation)
+    found = [expected_scores(softmax(own), own.argmax(axis=1), positive, judge, fitted, SCORES) for own in candidates]
     kept = tuple(name for name in SCORES if all(name in own for own in found))
     part = len(rows) / count
     scores = []

@@ -20,7 +20,7 @@ SUBGROUP_PRIOR = 0.08
 EFFECT_SHARE = 0.35  # of the deviation of real groups' effects, that subgroups' have
 TYPICAL_EFFECT = 0.4  # that deviation, where there are no real groups to show it
 SHIFT_PRIOR = 0.4
-UNTAUGHT = 0.3  # added to the subgroups' deviation, where the model learnt from totals alone
+UNTAUGHT = 0.3  # added to the subgroups' deviation, where totals alone taught the model; twice, for real groups
 CONTEXT = 1.0  # the deviation of what real groups add to the slope between them, but not within them
 FEW_CELL_ROWS = 25  # a cell with this much information counts a quarter as much as a large one
 
@@ -48,10 +48,11 @@ def deviations(
     `was_shifted`: did the fit meet some totals? `is_taught`: had it a source or a base?
     """
     shown = max((each.deviation**2 for each in effects), default=0.0)
-    unseen = min((each.randomness for each in effects), default=1.0) * TYPICAL_EFFECT**2
+    randomness = min((each.randomness for each in effects), default=1.0)
+    unseen = randomness * TYPICAL_EFFECT**2
     subgroup = np.hypot(SUBGROUP_PRIOR, max(domains.subgroup, EFFECT_SHARE * np.sqrt(shown + unseen)))
     if not is_taught:
-        subgroup = np.hypot(subgroup, UNTAUGHT)
+        subgroup = np.hypot(subgroup, UNTAUGHT * (2 - randomness))
     shift = subgroup if was_shifted else np.hypot(SHIFT_PRIOR, domains.shift)
     return Deviations(float(subgroup), float(shift), float(subgroup))
 

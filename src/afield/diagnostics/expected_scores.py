@@ -38,15 +38,13 @@ def expected_scores(
     predicted: Array,
     positive: int | None,
     population: Population,
-    misfits: Sequence[Misfit],
     deviations: Deviations,
     names: Sequence[str] | None = None,
 ) -> dict[str, Estimate]:
-    """The scores of (n, k) `proba` and (n,) `predicted`, by name. `misfits` has one for each grouping.
+    """The scores of (n, k) `proba` and (n,) `predicted`, by name. The slope is as `with_fitted_slope` left it.
 
     A score is left out if it has no meaning here, as for the recall of a class that the totals rule out.
     """
-    population, slope_deviation = with_fitted_slope(population, misfits, deviations.slope)
     counts = population.weights[:, None] * population.proba
     present = np.flatnonzero(counts.sum(axis=0) > 1e-3)
     judged = present if positive is None else present[present == positive]
@@ -54,14 +52,16 @@ def expected_scores(
 
     rows = sample_rows(len(counts), population.groupings, INTERVAL_ROWS)
     sample = population.of_rows(rows)
+    # The finest grouping alone gives an interval that is a little wide, at a small part of the cost of them all.
+    sample = replace(sample, groupings=tuple(sorted(sample.groupings, key=lambda groups: len(groups.counts))[-1:]))
     matcher = Matcher(sample.groupings)
 
     def on_sample(factor: float) -> dict[str, Score]:
         own = sample.weights[:, None] * matcher.match(factor * sample.logits)
         return _scores(proba[rows], predicted[rows], own, present, judged)
 
-    flatter = on_sample(1 - Z * slope_deviation)
-    steeper = on_sample(1 + Z * slope_deviation)
+    flatter = on_sample(1 - Z * deviations.slope)
+    steeper = on_sample(1 + Z * deviations.slope)
     middle = on_sample(1)
     variance = _variance_of(sample, matcher, deviations.shift, sample.weights.sum() / counts.sum())
     found = {}

@@ -7,7 +7,7 @@ import numpy as np
 
 from afield.arrays import Array
 from afield.diagnostics.cautions import find_problems
-from afield.diagnostics.expected_scores import expected_scores
+from afield.diagnostics.expected_scores import expected_scores, with_fitted_slope
 from afield.diagnostics.misfit import Misfit, measure_misfit
 from afield.encoding.labels import read_labels
 from afield.errors import InputError
@@ -107,7 +107,9 @@ def _without_labels(subject: Subject, positive: Any, threshold: float | None) ->
     misfits = subject.misfits
     shares = misfits[0].released if misfits else population.weights @ proba
     chosen = positive_class(subject.classes, shares, positive)
-    scores = expected_scores(proba, decision.choose(proba), chosen, population, misfits, subject.deviations)
+    judge, slope_deviation = with_fitted_slope(population, misfits, subject.deviations.slope)
+    deviations = replace(subject.deviations, slope=slope_deviation)
+    scores = expected_scores(proba, decision.choose(proba), chosen, judge, deviations)
     drift = subject.drift()
     return EstimatedEvaluation(
         rows=len(proba),
