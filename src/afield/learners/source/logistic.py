@@ -14,6 +14,7 @@ from scipy.optimize import minimize
 from afield.arrays import Array, Matrix
 from afield.messages import warn
 from afield.numerics.cholesky import factor, invert_factor
+from afield.numerics.lbfgs import Point, minimise
 from afield.numerics.matrices import is_sparse, log_softmax, scale_rows, softmax
 from afield.predictors.linear import Linear
 from afield.predictors.scaled import Scaling
@@ -23,6 +24,8 @@ from afield.problem.partitions import Rows
 INTERCEPT_VARIANCE = 1e4
 MOST_STEPS = 500
 WHITENED_COLUMNS = 1100
+LEAST_CURVATURE = 0.01  # of a row, however sure the model is of it
+PASS_TOLERANCE = 2e-4  # another pass over all rows must promise this share of the loss
 
 
 def fit_logistic(
@@ -42,8 +45,49 @@ def refit_on_all_rows(
     def beside(positions: Array) -> tuple[Array, Array]:
         return labels[positions], weights[positions]
 
-    whitening = _Whitening(sample, np.full(sample.shape[0], weights.sum() / sample.shape[0]), C, start)
-    return _minimise(lambda at: rows.total(partial(_loss, at, scaling), beside), start, whitening, C, 1e-5)
+    precondition = _inverse_curvature(sample, weights.sum() / sample.shape[0], C, start)
+    precisions = _precisions(len(start), C)
+
+    def objective(parameters: Array) -> Point:
+        value, gradient = rows.total(partial(_loss, parameters, scaling), beside)
+        pull = precisions * parameters
+        return Point(float(value + np.vdot(pull, parameters) / 2), gradient + pull, precondition)
+
+    return minimise(objective, start, PASS_TOLERANCE, MOST_STEPS).argument
+
+
+def _inverse_curvature(X: Matrix, weight: float, C: float, parameters: Array) -> Callable[[Array], Array]:
+    """About the inverse Hessian, so that a few passes are enough. Each of these rows stands for `weight` rows.
+
+    It takes the curvature among the classes to have one shape in all rows, which makes it a Kronecker product.
+    """
+    proba = softmax(X @ parameters[:-1].astype(X.dtype) + parameters[-1])
+    traces = (proba * (1 - proba)).sum(axis=1) + LEAST_CURVATURE
+    among_classes = np.diag(proba.sum(axis=0) + LEAST_CURVATURE * proba.mean(axis=0)) - proba.T @ proba
+    class_values, class_axes = np.linalg.eigh(among_classes / np.trace(among_classes))
+    weighted = scale_rows(X, np.sqrt(weight * traces))
+    axes = None
+    if _has_full_curvature(X):
+        weighted = np.column_stack([weighted, np.sqrt(weight * traces)])
+        values, axes = np.linalg.eigh(weighted.T @ weighted)
+    else:
+        values = np.append((weighted * weighted).sum(axis=0), weight * traces.sum())
+    curvatures = np.outer(values, class_values).clip(0) + 1 / C
+
+    def precondition(gradient: Array) -> Array:
+        if axes is None:
+            return (gradient @ class_axes / curvatures) @ class_axes.T
+        return axes @ (axes.T @ gradient @ class_axes / curvatures) @ class_axes.T
+
+    return precondition
+
+
+def _has_full_curvature(X: Matrix) -> bool:
+    return not is_sparse(X) and X.shape[1] <= min(WHITENED_COLUMNS, X.shape[0] // 2)
+
+
+def _precisions(rows: int, C: float) -> Array:
+    return np.append(np.full(rows - 1, 1 / C), 1 / INTERCEPT_VARIANCE)[:, None]
 
 
 def as_predictor(parameters: Array) -> Linear:
@@ -67,10 +111,10 @@ class _Whitening:
 
     def __init__(self, X: Matrix, weights: Array, C: float, start: Array) -> None:
         proba = softmax(X @ start[:-1].astype(X.dtype) + start[-1])
-        curvatures = weights * ((proba * (1 - proba)).sum(axis=1) + 0.01) / (start.shape[1] - 1)
+        curvatures = weights * ((proba * (1 - proba)).sum(axis=1) + LEAST_CURVATURE) / (start.shape[1] - 1)
         weighted = scale_rows(X, np.sqrt(curvatures))
         self._intercept = curvatures.sum() ** -0.5
-        self._is_full = not is_sparse(X) and X.shape[1] <= min(WHITENED_COLUMNS, X.shape[0] // 2)
+        self._is_full = _has_full_curvature(X)
         if self._is_full:
             self._factors = invert_factor(factor(weighted.T @ weighted, 1 / C))
         else:
@@ -87,7 +131,7 @@ class _Whitening:
 def _minimise(
     loss: Callable[[Array], tuple[Array, ...]], start: Array, whitening: _Whitening, C: float, tol: float
 ) -> Array:
-    precisions = np.append(np.full(len(start) - 1, 1 / C), 1 / INTERCEPT_VARIANCE)[:, None]
+    precisions = _precisions(len(start), C)
 
     def parameters_at(u: Array) -> Array:
         return start + whitening.apply(u.reshape(start.shape), transposed=False)
