@@ -1,8 +1,10 @@
 """Boosted trees from LightGBM, copied into afield's own arrays."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 from types import ModuleType
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -27,6 +29,9 @@ PATIENCE = 10
 LEAF_ROWS = 20
 LEAF_PEOPLE = 10
 
+# From (n, k) logits to a loss's first and second derivatives in each.
+Derivatives: TypeAlias = Callable[[Array], tuple[Array, Array]]
+
 
 @dataclass(frozen=True, eq=False)
 class TreeRows:
@@ -41,15 +46,23 @@ class TreeRows:
         return TreeRows(self.values[rows], self.labels[rows], self.weights[rows], self.start[rows])
 
 
-def boost(columns: Columns, rows: TreeRows, settings: dict[str, Any], held_out: TreeRows | None = None) -> Trees:
-    """Trees that lower the log loss of `rows`. With `held_out`, they stop when its loss no longer falls.
+def boost(
+    columns: Columns,
+    rows: TreeRows,
+    settings: dict[str, Any],
+    held_out: TreeRows | None = None,
+    derivatives: Derivatives | None = None,
+) -> Trees:
+    """Trees that lower the log loss of `rows`, or the loss with these `derivatives`.
 
-    `settings` has the most `rounds`, and any of LightGBM's parameters.
+    With `held_out`, they stop when its loss no longer falls. `settings` has the most `rounds`, and any of LightGBM's
+    parameters.
     """
     lightgbm = _lightgbm()
     classes = rows.start.shape[1]
+    objective = _objective(rows, derivatives)
     rows = _with_top_row(rows, columns)
-    settings = SETTINGS | _objective(rows) | settings
+    settings = SETTINGS | objective | settings
     rounds = settings.pop("rounds")
     taught = _dataset(columns, rows, settings)
     stopping: dict[str, Any] = {}
@@ -131,20 +144,28 @@ def _with_top_row(rows: TreeRows, columns: Columns) -> TreeRows:
     return rows
 
 
-def _objective(rows: TreeRows) -> dict[str, Any]:
+def _objective(rows: TreeRows, derivatives: Derivatives | None) -> dict[str, Any]:
     classes = rows.start.shape[1]
-    if classes == 2:
+    if derivatives is None and classes == 2:
         return {"objective": "binary" if rows.labels.ndim == 1 else "cross_entropy"}
-    if rows.labels.ndim == 1:
+    if derivatives is None and rows.labels.ndim == 1:
         return {"objective": "multiclass", "num_class": classes}
+    own = derivatives or partial(_soft_label_derivatives, rows)
 
-    # LightGBM has no loss for soft labels of several classes. The curvature is scaled as in its own.
-    def derivatives(logits: Array, _: Any) -> tuple[Array, Array]:
-        proba = softmax(logits)
-        weights = rows.weights[:, None]
-        return weights * (proba - rows.labels), weights * proba * (1 - proba) * classes / (classes - 1)
+    def objective(scores: Array, _: Any) -> tuple[Array, ...]:
+        logits = np.outer(scores[:-1], [-0.5, 0.5]) if classes == 2 else scores[:-1]
+        padded = (np.pad(values, ((0, 1), (0, 0))) for values in own(logits))  # for the top row
+        return tuple(values[:, 1] if classes == 2 else values for values in padded)
 
-    return {"objective": derivatives, "num_class": classes}
+    return {"objective": objective, "num_class": 1 if classes == 2 else classes}
+
+
+def _soft_label_derivatives(rows: TreeRows, logits: Array) -> tuple[Array, Array]:
+    """LightGBM has no loss for soft labels of several classes. The curvature is scaled as in its own."""
+    proba = softmax(logits)
+    weights = rows.weights[:, None]
+    classes = logits.shape[1]
+    return weights * (proba - rows.labels), weights * proba * (1 - proba) * classes / (classes - 1)
 
 
 def _dataset(columns: Columns, rows: TreeRows, settings: dict[str, Any]) -> Any:

@@ -57,8 +57,6 @@ CHANCE_SHARE = (0.7, 0.9)  # of the spread of the groups' features; past it, the
 CORRECTION_DEVIATION = 0.1
 CORRECTION_GROWTH = 0.45  # added to that, times the base's squared spread
 BASE_SLOPE_DEVIATION = 0.1
-FLAT_DEVIATION = 0.7  # of the whole model, where there is no base
-FLAT_TRUST = 0.6  # and then, the part of it that real groups are trusted for
 GROUP_EFFECT = 0.2  # the deviation that even groups as good as random are allowed
 SCALE_PULL = 2.0  # how firmly the correction's deviations resist the marginal likelihood
 EFFECT_PULL = 0.3  # and the groups'
@@ -71,6 +69,24 @@ LEAF_TREES: dict[str, Any] = {
     "feature_fraction_bynode": 0.7,
 }
 DIRECTION_POWER = 0.5  # how closely the prior among the classes follows the base's variance
+
+# The same, with no source and no base.
+FLAT_DEVIATION = 0.7
+FLAT_KNOTS = 13
+RELEVANCE_STEPS = 2
+LEAST_RELEVANCE = 0.1  # of a column, where the mean is 1
+FLAT_TRUST = 0.4  # the regression's weight on real groups; trees on their totals have the rest
+TOTALS_TREES: dict[str, Any] = {
+    "rounds": 60,
+    "learning_rate": 0.1,
+    "num_leaves": 6,
+    "lambda_l2": 100,
+    "min_sum_hessian_in_leaf": 0,
+    "extra_trees": True,
+    "feature_fraction_bynode": 0.5,
+}
+TOTALS_TREES_EFFECT = 0.4  # the deviation of the groups' own effects that they allow for
+TOTALS_TREES_CURVATURE = 3.0
 
 # Self-training.
 BASE_ROWS = 30  # the base is worth this many target rows of each class

@@ -10,7 +10,6 @@ from scipy import linalg, sparse
 from sklearn.utils.extmath import randomized_svd
 
 from afield.arrays import Array, Matrix
-from afield.learners import constants
 from afield.numerics.cholesky import factor
 from afield.numerics.kernels import draw_frequencies, inner_products, random_features, rbf
 from afield.numerics.matrices import is_sparse
@@ -32,14 +31,14 @@ BASIS_ROWS = 3000
 KNOT_ROWS = 5000
 
 
-def fit_ramps(X: Matrix, columns: Columns) -> Ramps:
-    """Ramps between the quantiles of each number that takes several values. They have no weights yet."""
+def fit_ramps(X: Matrix, columns: Columns, count: int) -> Ramps:
+    """Ramps between `count` quantiles of each number that takes several values. They have no weights yet."""
     values = columns.values(X[:: -(-X.shape[0] // KNOT_ROWS)])
     ramps = []
     for feature, column in zip(columns.numbers, values.T, strict=False):
         known = column[~np.isnan(column)].astype(np.float64)
         # The outer knots stop short of the extremes, which are single rows' values.
-        knots = np.unique(np.quantile(known, np.linspace(0.01, 0.99, constants.KNOTS))) if len(known) else known
+        knots = np.unique(np.quantile(known, np.linspace(0.01, 0.99, count))) if len(known) else known
         if len(knots) > 2:
             ramps += [(feature, low, high) for low, high in pairwise(knots)]
     features, low, high = np.array(ramps).reshape(-1, 3).T

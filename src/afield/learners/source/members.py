@@ -61,7 +61,7 @@ def logistic(sample: Problem, scaling: Scaling, X: Matrix, C: float) -> Member:
 
 def additive(sample: Problem, columns: Columns, scaling: Scaling, X: Matrix, C: float) -> Member:
     """Logistic regression in which each number is a line plus ramps."""
-    ramps = fit_ramps(sample.source, columns)
+    ramps = fit_ramps(sample.source, columns, constants.KNOTS)
     size = constants.RAMP_SIZE * len(columns) ** -0.5  # that of a scaled number
     features = side_by_side(X, size * ramps.ramps(sample.source))
 

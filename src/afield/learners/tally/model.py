@@ -9,7 +9,7 @@ is an exact group of one. Rows with no totals at all are one group, whose total 
 
 1. Take the base from the source, from the user's model, or flat (`start`), and shift it to the class shares (`labels`).
 2. Check the scale of a user's scores (`weighing`).
-3. Regress the labels, and the totals of groups that are as good as random, on their features (`regression`).
+3. Regress the labels, and the totals of groups that are as good as random, on their features (`correction`).
 4. Where the labels are many, stack that with a model of them alone (`weighing`).
 5. Where the classes are clear, repeat the label step and the model step, and stack that too (`rounds`).
 6. A new row has no known u, so add what the features predict of it, by one more label and model step (`effects`).
@@ -26,8 +26,8 @@ from afield.learners.base import Learned
 from afield.learners.calibration import ramp
 from afield.learners.sampling import FEWEST_TARGET_ROWS
 from afield.learners.source.blend import Base
+from afield.learners.tally.correction import corrected
 from afield.learners.tally.effects import effect_variance, offset_beyond_groups, with_predicted_effects
-from afield.learners.tally.regression import regressed
 from afield.learners.tally.rounds import self_trained
 from afield.learners.tally.sample import Estimate, Options, Sample, chance_share, draw_sample
 from afield.learners.tally.start import starting_base
@@ -67,7 +67,7 @@ def learn_tally(problem: Problem, options: Options, rng: np.random.Generator) ->
     current = steps["recalibration"] = recalibrated(sample, base, randomness)
     sample = replace(sample, start=current)
     if options.estimator is None or base.is_flat:
-        current = steps["regression"] = regressed(sample, base, randomness, for_regression)
+        current = steps["regression"] = corrected(sample, base, randomness, for_regression)
         current = steps["labels"] = supervised(current, sample, base, problem, for_labels)
     within, effects = self_trained(current, sample, base, problem, options, randomness, for_rounds)
     overall = with_predicted_effects(within, effects, sample, base, options)

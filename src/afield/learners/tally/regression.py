@@ -7,37 +7,21 @@ Each block has a Gaussian prior, whose scale the marginal likelihood moves (MacK
 mode. Classes are turned into directions in which the counts are nearly independent, each a regression of its own.
 """
 
-from dataclasses import dataclass, replace
-from functools import partial
-from itertools import compress
+from dataclasses import dataclass
 
 import numpy as np
-from scipy import linalg, sparse
+from scipy import linalg
 
 from afield.arrays import Array, Matrix
 from afield.learners import constants
-from afield.learners.boosting import TreeRows, boost
 from afield.learners.calibration import spread
-from afield.learners.features import fit_ramps, side_by_side
-from afield.learners.parallel import in_parallel
-from afield.learners.sampling import FEWEST_TARGET_ROWS
-from afield.learners.source.blend import Base
-from afield.learners.tally.labels import Labeller
-from afield.learners.tally.sample import Estimate, Sample
 from afield.numerics.cholesky import factor, invert_factor
 from afield.numerics.kernels import inner_products
 from afield.numerics.matrices import column_means, dense, group_sums, is_sparse, softmax, squared_norms, summing_matrix
-from afield.predictors.base import Predictor
-from afield.predictors.blend import blended
-from afield.predictors.columns import Columns
-from afield.predictors.linear import Linear
-from afield.predictors.scaled import scaled
-from afield.predictors.trees import Trees
 from afield.totals.groups import Groups
 
 STEPS = 5
 DAMPING = 0.7  # full steps go back and forth, as the counts' variance follows the logits
-LEAF_ROWS = 5000
 MOST_OPERATIONS = 2e9  # in one step's products; past it, groups are left out
 LEAST_INFORMATION = 0.05  # so that a group which the model is sure of cannot count without limit
 MOST_STEP = 1.0  # the spread of one step's change in the logits
@@ -73,96 +57,6 @@ class Correction:
     def scores(self, blocks: list[Matrix], base: Array) -> Array:
         terms = [block @ weights.astype(np.float32) for block, weights in zip(blocks, self.weights, strict=True)]
         return self.slope * base + self.intercept + sum(terms)
-
-
-def regressed(sample: Sample, base: Base, randomness: list[float], rng: np.random.Generator) -> Estimate:
-    """The start, plus the correction that the labels and totals call for, as far as the groupings are random."""
-    start = sample.start
-    evidence = sample.evidence
-    labelled = evidence.labelled
-    if not base.is_flat and len(np.unique(sample.people[labelled[0]])) < FEWEST_TARGET_ROWS:
-        labelled = labelled[0][:0], labelled[1].of_rows(labelled[0][:0])[0]  # its weights would be their copies
-    # With no base, real groups are all that there is to go by.
-    trusts = [max(random, constants.FLAT_TRUST * base.is_flat) for random in randomness]
-    weight = max([*trusts, float(len(labelled[0]) > 0)])
-    if not weight:
-        return start
-    used = [*compress(evidence.totals, [trust >= weight / 2 for trust in trusts]), labelled]
-    prior = Prior.of(start.logits, base.is_flat, evidence.freedom is not None)
-
-    def fit(blocks: list[Matrix], taught: Array) -> Correction:
-        rows, groups = _observations(used, taught)
-        return regress(blocks, start.logits, groups, rows, prior)
-
-    terms = Terms(sample, base.columns)
-    if base.columns is not None:
-        labels = softmax(start.logits)
-        if base.is_flat:  # a first fit shows the trees where to cut
-            first = fit(terms.blocks, sample.taught[0])
-            labels = Labeller(evidence)(start.logits + first.scores(terms.blocks, start.logits))
-        terms.add_leaves(labels, int(rng.integers(2**30)))
-    corrections = in_parallel(partial(fit, terms.blocks), sample.taught, "Regression on the totals", n_jobs=-1)
-    whole, *by_fold = (start.logits + weight * each.scores(terms.blocks, start.logits) for each in corrections)
-    parts = [start.predictor, terms.predictor(corrections[0])]
-    predictor = blended(parts, [1 + weight * corrections[0].slope, weight], np.zeros(whole.shape[1]))
-    return Estimate(predictor, whole, tuple(by_fold)).shifted(evidence.shift(whole))
-
-
-def _observations(groupings: list[tuple[Array, Groups]], taught: Array) -> tuple[Array, Groups]:
-    """Several groupings of the taught rows as one, in which a row comes once for each."""
-    rows = []
-    parts = []
-    for covered, groups in groupings:
-        places = np.flatnonzero(np.isin(covered, taught))
-        rows.append(covered[places])
-        parts.append(groups.of_rows(places)[0])
-    firsts = np.cumsum([0, *(len(part.counts) for part in parts)])
-    index = np.concatenate([first + part.index for first, part in zip(firsts, parts, strict=False)])
-    counts = np.concatenate([part.counts for part in parts])
-    return np.concatenate(rows), Groups((), index, counts, np.concatenate([part.variance for part in parts]))
-
-
-class Terms:
-    """The blocks of features: the scaled rows or, for a table, its additive terms and the leaves of a few trees."""
-
-    def __init__(self, sample: Sample, columns: Columns | None) -> None:
-        self._sample = sample
-        self._scaling = sample.scaling
-        self._columns = columns
-        self.blocks = [sample.scaled]
-        if columns is None:
-            return
-        self._ramps = fit_ramps(sample.X, columns)
-        self._ramp_size = constants.CORRECTION_RAMP_SIZE * len(columns) ** -0.5
-        self.blocks[0] = side_by_side(sample.scaled, self._ramp_size * self._ramps.ramps(sample.X))
-
-    def add_leaves(self, labels: Array, seed: int) -> None:
-        assert self._columns is not None
-        values = self._columns.values(self._sample.X)
-        self._trees = _partitions(self._columns, values, labels, seed, 2 * self._sample.leaf_rows)
-        leaves = self._trees.leaves(values)
-        is_reached = np.bincount(leaves.ravel()) > 0
-        self._leaves = np.flatnonzero(is_reached)
-        self.blocks.append(_one_hot(np.cumsum(is_reached, dtype=np.int32)[leaves] - 1))
-
-    def predictor(self, correction: Correction) -> Predictor:
-        """What scores as the correction does, but for its slope."""
-        width = len(self._scaling.factors)
-        weights = correction.weights[0]
-        parts = [scaled(self._scaling, Linear(weights[:width], correction.intercept))]
-        if self._columns is not None:
-            parts.append(replace(self._ramps, weights=self._ramp_size * weights[width:]))
-            parts += self._leaf_trees(correction.weights[1])
-        return blended(parts, np.ones(len(parts)), 0 * correction.intercept)
-
-    def _leaf_trees(self, weights: Array) -> list[Trees]:
-        """A copy of the trees for each class but the first, against which the others are measured."""
-        copies = []
-        for label, direction in enumerate(np.eye(weights.shape[1])[1:] - 1 / weights.shape[1], 1):
-            values = np.zeros(self._trees.values.shape, dtype=np.float32)
-            values.flat[self._leaves] = weights[:, label] - weights[:, 0]
-            copies.append(replace(self._trees, values=values, directions=np.tile(direction, (len(values), 1))))
-        return copies
 
 
 def regress(blocks: list[Matrix], base: Array, groups: Groups, rows: Array, prior: Prior) -> Correction:
@@ -343,19 +237,3 @@ def _between(start: Correction, end: Correction, length: float) -> Correction:
     weights = [old + length * (new - old) for old, new in zip(start.weights, end.weights, strict=True)]
     slope = start.slope + length * (end.slope - start.slope)
     return Correction(slope, weights, start.intercept + length * (end.intercept - start.intercept))
-
-
-def _partitions(columns: Columns, values: Array, labels: Array, seed: int, leaf_rows: int) -> Trees:
-    """Random trees that cut the rows where their soft labels differ."""
-    step = -(-len(values) // LEAF_ROWS)
-    labels = labels[::step]
-    start = np.tile(np.log(labels.mean(axis=0) + 1e-9), (len(labels), 1))
-    settings = constants.LEAF_TREES
-    rounds = -(-settings["rounds"] // (1 if labels.shape[1] == 2 else labels.shape[1]))
-    rows = TreeRows(values[::step], labels, np.ones(len(labels)), start)
-    return boost(columns, rows, settings | {"rounds": rounds, "seed": seed, "min_data_in_leaf": leaf_rows})
-
-
-def _one_hot(index: Array) -> Matrix:
-    starts = np.arange(len(index) + 1, dtype=np.int32) * index.shape[1]
-    return sparse.csr_array((np.ones(index.size, dtype=np.float32), index.ravel(), starts))

@@ -113,7 +113,10 @@ def _stacked(start: Estimate, own: Estimate, share: float, sample: Sample) -> Es
 
 def _trust(start: Estimate, sample: Sample, base: Base, options: Options, correlation: float) -> float:
     """0 to 1: are the classes clear? The source says so or, where it was wrong, the regression on the totals."""
-    by_totals = ramp(implied_skill(softmax(start.logits)), constants.TARGET_SKILL)
+    # With no base, the regression's skill must be what a source's would have to be.
+    by_totals = ramp(
+        implied_skill(softmax(start.logits)), constants.TABLE_SKILL if base.is_flat else constants.TARGET_SKILL
+    )
     by_totals *= 1 - ramp(correlation, constants.WRONG_BASE)
     is_asked_for = sample.evidence.freedom is None and (options.kernel != "auto" or options.exact_kernel)
     # Whoever passes an estimator wants it to learn from its own labels too.
