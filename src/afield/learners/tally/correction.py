@@ -14,6 +14,8 @@ from afield.learners.features import fit_ramps, side_by_side
 from afield.learners.parallel import in_parallel
 from afield.learners.sampling import FEWEST_TARGET_ROWS
 from afield.learners.source.blend import Base
+from afield.learners.tally.effects import effect_variance
+from afield.learners.tally.labels import FIRST_SWEEPS, Evidence
 from afield.learners.tally.regression import LEAST_INFORMATION, Correction, Prior, regress
 from afield.learners.tally.sample import Estimate, Sample
 from afield.numerics.counts import share_offset
@@ -25,6 +27,7 @@ from afield.predictors.linear import Linear
 from afield.predictors.scaled import Scaling, scaled
 from afield.predictors.trees import Trees
 from afield.totals.groups import Groups
+from afield.totals.matching import Matcher
 
 # Limits on cost.
 LEAF_ROWS = 5000
@@ -46,9 +49,11 @@ def corrected(sample: Sample, base: Base, randomness: list[float], rng: np.rando
     weight = max(trusts, default=0)
     if not weight:
         return start
-    observed = list(compress(groupings, [trust >= weight / 2 for trust in trusts]))
+    is_observed = [trust >= weight / 2 for trust in trusts]
+    observed = list(compress(groupings, is_observed))
+    effects = _effects_of_others(start.logits, evidence, is_observed)
     seed = int(rng.integers(2**30))
-    parts = [start, _regressed(sample, base, observed, max(randomness), seed)]
+    parts = [start, _regressed(sample, base, observed, effects, max(randomness), seed)]
     weights = [1, weight]
     if base.is_flat and base.columns is not None and weight < 1:
         parts.append(_boosted(sample, base.columns, observed, seed))
@@ -57,8 +62,19 @@ def corrected(sample: Sample, base: Base, randomness: list[float], rng: np.rando
     return both.shifted(evidence.shift(both.logits))
 
 
+def _effects_of_others(logits: Array, evidence: Evidence, is_observed: list[bool]) -> Array:
+    """(n, k): each row's group effects in the groupings that are not regressed on, where they would pass for noise."""
+    others = tuple(groups for groups, is_own in zip(evidence.groupings, is_observed, strict=False) if not is_own)
+    if not others or not evidence.totals:
+        return np.zeros(logits.shape)
+    evidence = replace(evidence, groupings=others)
+    variances = [effect_variance(logits[rows], groups) + 1e-6 for rows, groups in evidence.totals]
+    matched = Matcher(evidence.with_group_effects(variances, logits).groupings).match(logits, FIRST_SWEEPS)
+    return np.log(matched + 1e-12) - np.log(softmax(logits) + 1e-12)
+
+
 def _regressed(
-    sample: Sample, base: Base, observed: list[tuple[Array, Groups]], randomness: float, seed: int
+    sample: Sample, base: Base, observed: list[tuple[Array, Groups]], effects: Array, randomness: float, seed: int
 ) -> Estimate:
     """What to add to the start."""
     start = sample.start
@@ -67,7 +83,7 @@ def _regressed(
 
     def fit(taught: Array) -> Correction:
         rows, groups = _observations(observed, taught)
-        return regress(terms.blocks, start.logits, groups, rows, prior)
+        return regress(terms.blocks, start.logits, groups, rows, prior, effects)
 
     if base.columns is not None:
         logits = start.logits

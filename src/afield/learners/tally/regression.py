@@ -59,8 +59,13 @@ class Correction:
         return self.slope * base + self.intercept + sum(terms)
 
 
-def regress(blocks: list[Matrix], base: Array, groups: Groups, rows: Array, prior: Prior) -> Correction:
-    """The correction that the totals of these rows call for. `base` is all rows' logits, at their class shares."""
+def regress(
+    blocks: list[Matrix], base: Array, groups: Groups, rows: Array, prior: Prior, offset: Array | None = None
+) -> Correction:
+    """The correction that the totals of these rows call for. `base` is all rows' logits, at their class shares.
+
+    `offset` is added to them, and has no part in the slope.
+    """
     if not len(rows):
         return Correction.none(blocks, base.shape[1])
     directions, relative = _directions(base)
@@ -69,9 +74,10 @@ def regress(blocks: list[Matrix], base: Array, groups: Groups, rows: Array, prio
     if not np.array_equal(rows, np.arange(len(base))):
         blocks = [block[rows] for block in blocks]
     base = base[rows]
+    start = base if offset is None else base + offset[rows]
     centre = base.mean(axis=0)
     means = [column_means(block) for block in blocks]
-    model = _Model(blocks, means, base, groups.of_rows(kept)[0], directions, relative, prior.intercept**2)
+    model = _Model(blocks, means, base, start, groups.of_rows(kept)[0], directions, relative, prior.intercept**2)
 
     sizes = [squared_norms(block).mean() - mean @ mean + 1e-9 for block, mean in zip(blocks, means, strict=True)]
     usual = np.append(prior.deviation**2 / np.array(sizes), constants.BASE_SLOPE_DEVIATION**2)
@@ -101,6 +107,7 @@ class _Model:
     blocks: list[Matrix]
     means: list[Array]
     base: Array
+    start: Array  # the base, with any offset
     groups: Groups
     directions: Array  # (k, k - 1)
     relative: Array  # each one's share of the prior
@@ -110,7 +117,7 @@ class _Model:
         """For each direction, the counts as a linear function of the weights, near this change in the logits."""
         groups = self.groups
         count = len(groups.counts)
-        proba = softmax(self.base + change)
+        proba = softmax(self.start + change)
         curvature = np.maximum(proba @ self.directions**2 - (proba @ self.directions) ** 2, 0)
         information = group_sums(curvature, groups.index, count)
         # Two classes share one draw of noise.
