@@ -1,13 +1,12 @@
 """A fit to a Parquet folder several times as large as the workers' memory, against the same fit in memory.
 
-python benchmarks/out_of_core.py [--gigabytes 3.2] [--worker-megabytes 500] [--scatter-groups]
+python benchmarks/out_of_core.py [auto] [source] [--gigabytes 3.2] [--worker-megabytes 500]
 """
 
 import argparse
 import tempfile
 from pathlib import Path
 
-import dask
 import numpy as np
 import pandas as pd
 from distributed import Client, LocalCluster
@@ -28,10 +27,9 @@ def draw(rows, shift, seed):
     return pd.DataFrame(centres[labels] + rng.normal(size=(rows, COLUMNS))).add_prefix("x"), labels
 
 
-def write_folder(folder, files, scatter_groups):
+def write_folder(folder, files):
     """Rows with labels and groups, which serve one fit as its source and the other as its target; and their totals."""
     groups = np.arange(files * FILE_ROWS) // GROUP_ROWS
-    groups = np.random.default_rng(0).permutation(groups) if scatter_groups else groups
     counts = np.zeros((groups.max() + 1, CLASSES), dtype=int)
     for number, group in enumerate(np.split(groups, files)):
         rows, labels = draw(FILE_ROWS, SHIFT, number + 3)
@@ -49,20 +47,19 @@ def compare(work, fit, folder, new_rows, new_labels):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("fits", nargs="*", default=["auto", "source"])
     parser.add_argument("--gigabytes", type=float, default=3.2)
     parser.add_argument("--worker-megabytes", type=int, default=500)
-    parser.add_argument("--scatter-groups", action="store_true", help="spread each group over files; skip `source`")
     options = parser.parse_args()
     files, limit = int(np.ceil(options.gigabytes * 1e9 / (FILE_ROWS * COLUMNS * 8))), options.worker_megabytes * 10**6
     local = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "scheduler_kwargs": {"dashboard": False}}
     with (
-        dask.config.set({"distributed.p2p.comm.buffer": "8 MiB", "distributed.p2p.storage.buffer": "8 MiB"}),
         tempfile.TemporaryDirectory() as name,
         LocalCluster(n_workers=WORKERS, threads_per_worker=1, memory_limit=limit, **local) as cluster,
         Client(cluster) as client,
     ):
         folder, workers = Path(name), set(client.nthreads())
-        totals = write_folder(folder, files, options.scatter_groups)
+        totals = write_folder(folder, files)
         size = sum(file.stat().st_size for file in folder.iterdir())
         print(
             f"{files * FILE_ROWS:,} x {COLUMNS}, {size / 1e9:.1f} GB: {size / (WORKERS * limit):.1f}x the memory of "
@@ -78,8 +75,9 @@ def main():
         def fit_source(rows):
             return afield.fit(rows, "label", ignore="group", method="source")
 
-        compare("auto with totals", fit_auto, folder, *draw(20_000, SHIFT, 2))
-        if not options.scatter_groups:
+        if "auto" in options.fits:
+            compare("auto with totals", fit_auto, folder, *draw(20_000, SHIFT, 2))
+        if "source" in options.fits:
             compare("source", fit_source, folder, *draw(20_000, 0, 2))
         print(f"Workers restarted: {len(workers - set(client.nthreads()))}")
 

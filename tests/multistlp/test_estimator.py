@@ -200,6 +200,14 @@ def test_past_the_limit_the_kernel_matrix_is_refused_and_the_default_avoids_it(m
         fitted(sample, solver="smo")
 
 
+def test_a_thousand_classes_on_many_rows_are_refused_at_once():
+    y = np.arange(12_000) % 1000
+    group = np.arange(12_000) // 1000
+    X = np.random.default_rng(0).normal(size=(12_000, 2))
+    with pytest.raises(InputError, match="1,000 classes"):
+        afield.fit(X, y, target=X, group=group, totals=pd.crosstab(group, y), method="multistlp")
+
+
 def test_running_out_of_iterations_is_told(monkeypatch):
     monkeypatch.setattr(smo, "MOST_STEPS", 2)
     with pytest.warns(AfieldWarning, match="limit of iterations"):

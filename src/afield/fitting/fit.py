@@ -21,6 +21,7 @@ from afield.model.model import Contents, Model
 from afield.problem.known import as_several
 from afield.problem.problem import Problem
 from afield.problem.roles import column_names_in, copied_column
+from afield.progress import stage
 from afield.totals.groupings import as_tables
 from afield.totals.totals import TotalsTable
 
@@ -90,7 +91,12 @@ def fit(
     files = tuple(Path(path).resolve() for path in (*inputs, *_totals_files(totals)) if is_path(path))
     given = read_base(base)
     earlier = None if given is None else given.contents
-    with engine_for(inputs, scheduler, name, estimator) as engine, gather_messages() as messages, _within_memory(name):
+    with (
+        engine_for(inputs, scheduler, name, estimator) as engine,
+        gather_messages() as messages,
+        _within_memory(name),
+        stage("Fitting"),
+    ):
         label, domain, id, group, weight, target_labels = map(
             engine.values, (label, domain, id, group, weight, target_labels)
         )
@@ -132,11 +138,12 @@ def fit(
             raise InputError(f"There is no column {weight!r} in the source, and no target that could have it.")
         if group is not None and totals is None:
             note("The groups have no totals, so they are not used.")
-        prepared = prepare(labelled, unlabelled, options, engine, given)
+        with stage("Encoding"):
+            prepared = prepare(labelled, unlabelled, options, engine, given)
         encoding = prepared.encoding
         problem = prepared.problem
         _warn_of_few_groups(problem)
-        with engine.learning(problem):
+        with engine.learning(problem), stage("Learning"):
             fitted = learn(estimator, problem)
         say_held_rows(fitted.predictor)
         diagnostics = diagnose(

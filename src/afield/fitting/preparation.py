@@ -24,7 +24,7 @@ from afield.fitting.inputs import Source, Target
 from afield.io.table import Table
 from afield.messages import note
 from afield.names import name_text
-from afield.problem.building import build_problem, person_codes
+from afield.problem.building import build_problem, check_size, person_codes
 from afield.problem.classes import settle_classes
 from afield.problem.given_base import scores_as_base
 from afield.problem.problem import GivenBase, Problem
@@ -51,6 +51,7 @@ def prepare(
     engine = engine or Engine()
     people, target_people = person_codes(source.people, None if target is None else target.people)
     classes = _classes(source, target, base)
+    check_size(0 if target is None else len(target.table), len(classes))
     encoding: AnyEncoding
     findings: list[ColumnFinding] = []
     given = None

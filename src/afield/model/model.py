@@ -27,6 +27,7 @@ from afield.model.decisions import Decision, class_position
 from afield.model.rows import Roles, ScoredRows, scan_rows
 from afield.model.summary import summary_rows
 from afield.numerics.matrices import softmax, stack_rows
+from afield.numerics.memory import check_rows_by_classes
 from afield.outputs import check_outputs
 from afield.predictors.base import SOURCE_ROWS, TARGET_ROWS, Predictor
 from afield.predictors.foreign import Foreign
@@ -110,6 +111,8 @@ class Model:
 
         `group`, `totals` and `weight` are as in `afield.fit`. The weight is by default the fit's, if the rows have it.
         """
+        if isinstance(rows, pd.DataFrame | np.ndarray) and rows.ndim == 2:
+            check_rows_by_classes(len(rows), len(self.classes_), 2, "Predict fewer at a time, or use afield predict.")
         if group is None and totals is None:
             return np.concatenate([softmax(self.logits(table)) for table in self.checked(self.batches(rows, reading))])
         scored = self.score_rows(rows, Roles.of(rows, group, totals, weight), reading)

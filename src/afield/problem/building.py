@@ -8,6 +8,7 @@ import pandas as pd
 
 from afield.arrays import Array, Matrix
 from afield.errors import InputError
+from afield.numerics.memory import check_rows_by_classes
 from afield.problem.classes import class_codes, settle_classes
 from afield.problem.problem import GivenBase, Problem
 from afield.problem.rows import checked_rows, stored_as, suits_sparse, without_wild_cells
@@ -69,6 +70,7 @@ def build_problem(
         groupings = pair_totals(columns_of(group, target_rows, "group"), totals)
     if classes is None:
         classes = settle_classes(labels, groupings, target_weights, target_labels=target_labels)
+    check_size(0 if target is None else target_rows, len(classes))
     known = None if target_labels is None else class_codes(target_labels, classes, "target_labels")
     known = None if known is None or (known < 0).all() else known
     matched = match_groupings(groupings, classes, target_weights, known)
@@ -95,6 +97,11 @@ def build_problem(
         target_labels=known,
         base=base,
     )
+
+
+def check_size(target_rows: int, classes: int) -> None:
+    """Learners sample the source, but the target's logits and their matching to totals take four arrays."""
+    check_rows_by_classes(target_rows, classes, 4, "Fit on a sample of the target, or merge some classes.")
 
 
 def columns_of(values: Any, rows: int, name: str) -> dict[Any, Array]:

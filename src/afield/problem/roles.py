@@ -15,7 +15,8 @@ from afield.io.table import Cells, Column, Table
 from afield.messages import warn
 from afield.names import join_names, name_text
 
-MOST_NAME_COLUMNS = 8
+FEW_NAME_COLUMNS = 8
+MOST_NAME_COLUMNS = 100
 GLANCE_ROWS = 20
 
 
@@ -24,7 +25,9 @@ def column_names_in(role: Any) -> list[Any]:
     if isinstance(role, str | int):
         return [role]
     is_short_list = isinstance(role, list | tuple) and len(role) <= MOST_NAME_COLUMNS
-    return list(role) if is_short_list and all(isinstance(name, str) for name in role) else []
+    if not is_short_list or not all(isinstance(name, str) for name in role):
+        return []
+    return list(role) if len(role) <= max(FEW_NAME_COLUMNS, len(set(role))) else []  # values repeat, and names do not
 
 
 def named_columns(role: Any, table: Table) -> list[Any]:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from afield.arrays import Array
+from afield.errors import InputError
 from afield.learners.approximation import FITTED_ROWS, distil
 from afield.learners.base import Learned
 from afield.learners.multistlp import layout
@@ -31,6 +32,8 @@ from afield.totals.groups import Groups
 
 # Logits are about this many times an SVM's scores, until held-out rows say otherwise.
 SLOPE_GUESS = 3.0
+MANY_CLASSES = 100
+MOST_ROWS_BY_CLASSES = 10**7  # with many classes: under a minute on one core
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,6 +69,7 @@ def fit_transfer(
     By default the target's loss is that of inverse calibration on the groups' totals.
     """
     assert problem.target is not None
+    _check_work(problem.source.shape[0] + problem.target.shape[0], len(problem.classes))
     rng = generator(settings.random_state)
     grouped = slice(None) if (groups.index >= 0).all() else np.flatnonzero(groups.index >= 0)
     scaling = layout.choose_scaling(problem.source, problem.target, settings, rng)
@@ -101,6 +105,15 @@ def fit_transfer(
     slope = _slope(machines, gamma, held, np.column_stack([machine.held_out_weights for machine in fitted]))
     offset = matched_offset(slope * scores[grouped], shares, settings.intercept)
     return Transfer(scaling, svm, slope, offset, scores, width, gamma)
+
+
+def _check_work(rows: int, classes: int) -> None:
+    if classes > MANY_CLASSES and rows * classes > MOST_ROWS_BY_CLASSES:
+        raise InputError(
+            f"This method fits several SVMs for each class, which would take too long with {classes:,} classes and "
+            f"{rows:,} rows. Give at most {MOST_ROWS_BY_CLASSES // classes:,} rows, of source and target together, "
+            f"or merge the classes into {MANY_CLASSES}."
+        )
 
 
 def _matched(space: Space, sources: Sequence[Source], groups: Groups, settings: Settings) -> list[Array]:
