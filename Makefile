@@ -21,7 +21,7 @@ test-wheel: $(VENV)/.test
 	env/bin/python -m pip install -q ./*.whl; \
 	test -f env/lib/python*/site-packages/afield/py.typed; \
 	env/bin/afield demo; \
-	env/bin/afield fit afield-demo/source.csv --label digit --quiet -o digits.afield --report digits.html
+	env/bin/afield fit afield-demo/source.csv --label disease --quiet -o disease.afield --report disease.html
 
 # Large, so `make test` does without it, and then skips the tests of pretrained models.
 with-torch: | $(BIN)/python

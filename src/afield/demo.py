@@ -1,19 +1,25 @@
-"""A small real shift that needs no download: upright handwritten digits as the sources, slanted ones as the target."""
+"""A tour that needs no download, on invented patients: three hospitals as the source, and a fourth as the target."""
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.datasets import load_digits
+from scipy.special import expit
+from sklearn.ensemble import HistGradientBoostingClassifier
 
 from afield.arrays import Array
 from afield.errors import InputError
 from afield.fitting.fit import fit
 from afield.io.writing import write_table
+from afield.numerics.counts import share_offset
+from afield.numerics.matrices import softmax
 from afield.progress import track
 
-GROUP_SIZE = 10
+ROWS = 3000
+WARDS = 60
+REFERRALS = np.array(["doctor", "emergency", "self"])
 
 
 @dataclass(frozen=True)
@@ -21,60 +27,76 @@ class Demo:
     source_rows: int
     target_rows: int
     held_out_rows: int
-    accuracies: dict[str, float]  # on the held-out rows, by what was known of the target
+    groups: int
+    # On the held-out rows, by what was known of the target.
+    accuracies: dict[str, float]
+    skills: dict[str, float]
 
 
 def run_demo(folder: Path) -> Demo:
     """Write the demo's CSV files to the folder, and fit on those files knowing more and more of the target."""
-    source, seen, held_out = slanted_digits()
-    batch = pd.Series(np.arange(len(seen)) // GROUP_SIZE + 1, name="batch")
-    tables = {
-        "source": source,
-        "target": seen.drop(columns="digit").assign(batch=batch),
-        "totals": pd.crosstab(batch, seen["digit"]).rename(columns=str).reset_index(),
-        "held_out": held_out,
-    }
+    rng = np.random.default_rng(0)
+    source = invented_patients(rng, is_new=False).drop(columns="ward")
+    source["hospital"] = rng.choice(["north", "south", "west"], ROWS)
+    seen = invented_patients(rng, is_new=True)
+    held_out = invented_patients(rng, is_new=True).drop(columns="ward")
+    totals = pd.crosstab(seen["ward"], seen["disease"]).reset_index()
+    tables = {"source": source, "target": seen.drop(columns="disease"), "totals": totals, "held_out": held_out}
     paths = _write(folder, tables)
-    labelled = pd.concat([source, seen.assign(slant="slanted")])
-    settings: dict[str, tuple[object, dict]] = {
-        "source only": (paths["source"], {"method": "source"}),
-        "nothing": (paths["source"], {}),
-        "rows": (paths["source"], {"target": paths["target"]}),
-        "totals": (paths["source"], {"target": paths["target"], "group": "batch", "totals": paths["totals"]}),
-        "labels": (labelled, {}),
+    settings: dict[str, dict[str, Any]] = {
+        "nothing": {},
+        "totals": {"target": paths["target"], "group": "ward", "totals": paths["totals"]},
+        "labels": {"target": seen.drop(columns="ward"), "target_labels": "disease"},
     }
-    accuracies = {}
-    for name, (rows, known) in track(settings.items(), "Fitting"):
-        predicted = fit(rows, "digit", domain="slant", **known).predict(paths["held_out"])
-        accuracies[name] = float(np.mean(predicted == held_out["digit"]))
-    return Demo(len(source), len(seen), len(held_out), accuracies)
+    risks = {"trees": _shifted_trees(source, seen, held_out)}
+    for name, known in track(settings.items(), "Fitting"):
+        model = fit(paths["source"], "disease", domain="hospital", **known)
+        risks[name] = model.predict_proba(paths["held_out"])[:, 0]
+    is_ill = (held_out["disease"] == "ill").to_numpy()
+    accuracies = {name: float(np.mean((risk >= 0.5) == is_ill)) for name, risk in risks.items()}
+    skills = {name: float(1 - np.mean((risk - is_ill) ** 2) / is_ill.var()) for name, risk in risks.items()}
+    return Demo(len(source), len(seen), len(held_out), len(totals), accuracies, skills)
 
 
-def slanted_digits() -> tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame]:
-    """Each digit's least slanted third, in two domains; and its most slanted third, in two random halves."""
-    digits = load_digits()
-    table = pd.DataFrame(digits.data.astype(int), columns=digits.feature_names).assign(digit=digits.target)
-    rank = pd.Series(np.abs(_slants(digits.images))).groupby(digits.target).rank(pct=True)
-    source = table.assign(slant=np.where(rank <= 1 / 6, "upright", "nearly upright"))[rank <= 1 / 3]
-    target = table[rank > 2 / 3].sample(frac=1, random_state=0)
-    half = len(target) // 2
-    return source, target[:half].reset_index(drop=True), target[half:].reset_index(drop=True)
+def invented_patients(rng: np.random.Generator, is_new: bool) -> pd.DataFrame:
+    """Wards differ in whom they take. At the new hospital, emergencies and the old are ill more often."""
+    ward = rng.integers(WARDS, size=ROWS)
+    age = np.clip(rng.normal(40 + 35 * ward / WARDS, 8), 18, 95).round().astype(int)
+    referral = REFERRALS[np.where(rng.random(ROWS) < 0.7, ward % 3, rng.integers(3, size=ROWS))]
+    is_smoker = rng.random(ROWS) < 0.3
+    pressure = rng.normal(130, 15, ROWS).round()
+    log_odds = (age - 60) / 30 + 1.2 * is_smoker + np.maximum(pressure - 135, 0) / 8 - 1.5
+    if is_new:
+        log_odds += 1.5 * (referral == "emergency") + 1.2 * (age > 65) - 0.3
+    return pd.DataFrame(
+        {
+            "age": age,
+            "smoker": np.where(is_smoker, "yes", "no"),
+            "pressure": np.where(rng.random(ROWS) < 0.05, np.nan, pressure),
+            "referral": referral,
+            "ward": ward + 1,
+            "disease": np.where(rng.random(ROWS) < expit(log_odds), "ill", "well"),
+        }
+    )
 
 
-def _slants(images: Array) -> Array:
-    """How far each image's ink moves sideways for each row down."""
-    ink = images / images.sum(axis=(1, 2), keepdims=True)
-    down, across = (axis - (ink * axis).sum(axis=(1, 2), keepdims=True) for axis in np.indices(images.shape[1:]))
-    return (ink * down * across).sum(axis=(1, 2)) / (ink * down**2).sum(axis=(1, 2))
+def _shifted_trees(source: pd.DataFrame, seen: pd.DataFrame, held_out: pd.DataFrame) -> Array:
+    """The held-out rows' risks from the usual remedy: boosted trees, with a logit shift to the overall total."""
+    columns = held_out.columns.drop("disease")
+    taught, known, scored = (pd.get_dummies(rows[columns]) for rows in (source, seen, held_out))
+    trees = HistGradientBoostingClassifier(max_leaf_nodes=8, early_stopping=True, random_state=0)
+    trees.fit(taught, source["disease"])
+    shares = seen["disease"].value_counts(normalize=True).sort_index().to_numpy()
+    offset = share_offset(np.log(trees.predict_proba(known)), shares)
+    return softmax(np.log(trees.predict_proba(scored)) + offset)[:, 0]
 
 
 def _write(folder: Path, tables: dict[str, pd.DataFrame]) -> dict[str, Path]:
     """The files' names are common ones, so a file that is not the demo's own is never replaced."""
     paths = {name: folder / f"{name}.csv" for name in tables}
     for name, path in paths.items():
-        if path.is_file() and path.read_bytes().replace(b'"', b"").splitlines()[:1] != [
-            ",".join(tables[name]).encode()
-        ]:
+        header = ",".join(tables[name]).encode()
+        if path.is_file() and path.read_bytes().replace(b'"', b"").splitlines()[:1] != [header]:
             raise InputError(f"{path} is not the demo's own file. Give another folder.")
     try:
         folder.mkdir(parents=True, exist_ok=True)

@@ -8,10 +8,9 @@ import typer
 from afield.cli.console import AsJson, Quiet, print_result, talking
 
 LINES = {
-    "source only": "Tuned logistic regression on the sources",
+    "trees": "Boosted trees, shifted to the overall total",
     "nothing": "afield, knowing nothing of the target",
-    "rows": "afield, knowing its unlabelled rows",
-    "totals": "afield, knowing totals for groups of 10",
+    "totals": "afield, knowing each ward's totals",
     "labels": "afield, knowing its labels",
 }
 
@@ -21,7 +20,7 @@ def run(
     quiet: Quiet = False,
     as_json: AsJson = False,
 ) -> None:
-    """See what knowing more of a target buys, on handwritten digits. Needs no download.
+    """See what knowing more of a target buys, on a table of invented patients. Needs no download.
 
     Example: afield demo
     """
@@ -30,19 +29,23 @@ def run(
         from afield.demo import run_demo
 
         demo = run_demo(folder)
-        score = {name: f"{100 * accuracy:.1f}%" for name, accuracy in demo.accuracies.items()}
         text = [
-            f"Group totals, with no labels, took accuracy from {score['source only']} to {score['totals']}.",
+            f"Source: {demo.source_rows:,} invented patients of three hospitals, with their diagnoses.",
+            f"Target: {demo.target_rows:,} at a fourth, which only counts the ill in each of {demo.groups} wards.",
             "",
-            f"Sources: {demo.source_rows} upright digits. Target: {demo.target_rows} slanted ones.",
-            f"Accuracy on {demo.held_out_rows} other slanted digits:",
-            *(f"  {line:<44}{score[name]:>6}" for name, line in LINES.items()),
+            f"{f'On {demo.held_out_rows:,} later patients there':<46}{'accuracy':>9}{'skill':>7}",
+            *(
+                f"  {line:<44}{demo.accuracies[name]:>9.1%}{100 * demo.skills[name]:>7.1f}"
+                for name, line in LINES.items()
+            ),
+            "Skill is the percentage by which the Brier score beats that of the true class shares.",
             "",
             "To repeat it:",
             f"  cd {shlex.quote(str(folder))}",
-            "  afield fit source.csv --label digit --domain slant --target target.csv \\",
-            "      --group batch --totals totals.csv -o digits.afield --report digits.html",
-            "  afield predict digits.afield held_out.csv -o predictions.csv",
-            "  afield evaluate digits.afield held_out.csv --label digit",
+            "  afield fit source.csv --label disease --domain hospital --target target.csv \\",
+            "      --group ward --totals totals.csv -o disease.afield --report disease.html",
+            "  afield predict disease.afield held_out.csv --reasons 2 -o predictions.csv",
+            "  afield estimate disease.afield target.csv --by smoker --group ward --totals totals.csv",
+            "  afield evaluate disease.afield held_out.csv --label disease",
         ]
         print_result("\n".join(text), {"folder": folder, **asdict(demo)}, as_json)
