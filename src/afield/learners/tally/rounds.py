@@ -67,9 +67,12 @@ def self_trained(
     if neighbours is not None and not has_totals:  # with nothing to correct them, they must agree from the start
         neighbours.say *= ramp(neighbours.agreement(start.logits), constants.START_AGREEMENT)
 
+    # With no base, the first labels are so noisy that neighbours would only spread them.
+    first_vote = step.rounds // 2 if base.is_flat else 0
+
     def run(job: tuple[Array, Array]) -> tuple[Array, Array]:
         taught, logits = job
-        return _run_rounds(step, neighbours, taught, sample.evidence.of_rows(taught), logits)
+        return _run_rounds(step, neighbours, taught, sample.evidence.of_rows(taught), logits, first_vote)
 
     # Each fold is refitted from the start, or its totals would have shaped the others' labels.
     jobs = list(zip(sample.taught, sample.runs(start), strict=True))
@@ -99,7 +102,7 @@ def _stacked(start: Estimate, own: Estimate, share: float, sample: Sample) -> Es
     expected_size = np.sqrt(constants.SHARPNESS * np.clip(size, 0.5, constants.SHARPNESS))
     weights = np.array([1 - share, share]) * size ** (1 - share) * expected_size**share
     runs = zip(sample.runs(start)[1:], own.by_fold, strict=True)
-    by_fold = [np.stack([scores / spread(scores) for scores in pair]) for pair in runs]
+    by_fold = [np.stack([doubly_centred(scores) / spread(scores) for scores in pair]) for pair in runs]
     if by_fold:
         held_out = np.stack([sample.held_out(side) for side in zip(*by_fold, strict=True)])
         evidence = sample.evidence.of_rows(sample.held)
@@ -130,15 +133,15 @@ def _correlation(first: Array, second: Array) -> float:
 
 
 def _run_rounds(
-    step: ModelStep, neighbours: "Neighbours | None", taught: Array, evidence: Evidence, start: Array
+    step: ModelStep, neighbours: "Neighbours | None", taught: Array, evidence: Evidence, start: Array, first_vote: int
 ) -> tuple[Array, Array]:
     """The taught rows' soft labels, and all rows' scores. `evidence` is of the former, and `start` of the latter."""
     label = Labeller(evidence, constants.NOISE_DISCOUNT)
     smooth = step.smoother(taught)
     labels = label(_sharpened(start[taught]))
-    for _ in range(step.rounds):
+    for number in range(step.rounds):
         scores = smooth(labels)[taught]
-        if neighbours is not None:
+        if neighbours is not None and number >= first_vote:
             scores = neighbours.mixed_in(scores, labels, taught)
         labels += ROUND_STEP * (label(_sharpened(scores)) - labels)
     return labels, smooth(labels)
