@@ -7,6 +7,7 @@ from afield.learners.approximation import Landmarks
 from afield.numerics import matrices
 from afield.numerics.gram import gram
 from afield.numerics.kernels import draw_frequencies, inner_products, random_features, rbf, spread_width
+from afield.predictors.linear import RandomFeatures
 
 
 def rows_with_common_and_rare_columns(count, seed):
@@ -36,3 +37,13 @@ def test_landmark_and_random_features_approximate_the_kernel():
     X = rng.normal(size=(300, 3))
     for features in (Landmarks.of(X[:150], 6).features(X), random_features(X, draw_frequencies(3, 4000, 6, rng))):
         assert np.abs(features @ features.T - np.exp(-cdist(X, X, "sqeuclidean") / 6)).mean() < 0.01
+
+
+def test_two_classes_score_by_one_cosine_as_by_a_cosine_and_a_sine():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(700, 3))
+    frequencies = rng.normal(size=(3, 50))
+    waves = np.hstack([np.cos(X @ frequencies), np.sin(X @ frequencies)]) / np.sqrt(50)
+    for weights in (np.outer(rng.normal(size=100), [-1, 1]), rng.normal(size=(100, 2))):
+        scores = RandomFeatures(frequencies, weights, np.ones(2)).scores(X)
+        np.testing.assert_allclose(scores, waves @ weights + 1, atol=1e-5)

@@ -36,26 +36,22 @@ def find_bins(columns: Array, starts: Array, edges: Array) -> Array:
     return bins
 
 
-@compiled(fastmath={"reassoc"})
+@compiled()
 def direction_sums(bins: Array, masks: Array, values: Array, first_blocks: Array) -> Array:
     """(n, d) the sum of each direction's leaves. All the rows pass through one block while it is in cache."""
     sums = np.zeros((len(bins), len(first_blocks) - 1))
     for direction in range(len(first_blocks) - 1):
         for block in range(first_blocks[direction], first_blocks[direction + 1]):
             own_masks = masks[block]
-            own_values = values[block].ravel()
+            own_values = values[block]
             for row in range(len(bins)):
-                leaves: Any = _first_leaves(own_masks, bins, row)  # type: ignore[call-arg]
-                total = 0.0
-                for tree in range(BLOCK_TREES):
-                    total += own_values[np.uint64(tree * MOST_LEAVES + leaves[tree])]
-                sums[row, direction] += total
+                sums[row, direction] += _sum_of_leaves(own_masks, own_values, bins, row)  # type: ignore[call-arg]
     return sums
 
 
 @intrinsic
-def _first_leaves(typing_context: Any, masks: Any, bins: Any, row: Any) -> Any:
-    """For each tree, the lowest bit set in all of `masks[bins[row]]`. Both arrays are in C order.
+def _sum_of_leaves(typing_context: Any, masks: Any, values: Any, bins: Any, row: Any) -> Any:
+    """The sum over a block's trees of the value at the lowest bit that is set in all of `masks[bins[row]]`.
 
     It is written with LLVM's vectors, as Numba does not vectorise so short a loop, and takes five times as long.
     """
@@ -64,19 +60,25 @@ def _first_leaves(typing_context: Any, masks: Any, bins: Any, row: Any) -> Any:
 
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         mask_array = context.make_array(masks)(context, builder, arguments[0])
-        bin_array = context.make_array(bins)(context, builder, arguments[1])
+        value_array = context.make_array(values)(context, builder, arguments[1])
+        bin_array = context.make_array(bins)(context, builder, arguments[2])
         vectors = builder.bitcast(mask_array.data, vector.as_pointer())
         width = builder.extract_value(bin_array.shape, 1)
-        own_bins = builder.gep(bin_array.data, [builder.mul(arguments[2], width)])
+        own_bins = builder.gep(bin_array.data, [builder.mul(arguments[3], width)])
         possible = cgutils.alloca_once_value(builder, vector([-1] * BLOCK_TREES))
         with cgutils.for_range(builder, width) as loop:
             found = builder.load(builder.gep(own_bins, [loop.index]))
             mask = builder.load(builder.gep(vectors, [found]), align=4)
             builder.store(builder.and_(builder.load(possible), mask), possible)
-        lanes = [builder.extract_element(builder.load(possible), word(tree)) for tree in range(BLOCK_TREES)]
-        leaves = [builder.cttz(lane, cgutils.true_bit) for lane in lanes]  # some leaf is always left
-        return context.make_tuple(builder, signature.return_type, leaves)
+        terms = []
+        for tree in range(BLOCK_TREES):
+            lane = builder.extract_element(builder.load(possible), word(tree))
+            leaf = builder.cttz(lane, cgutils.true_bit)  # some leaf is always left
+            terms.append(builder.load(builder.gep(builder.gep(value_array.data, [word(tree * MOST_LEAVES)]), [leaf])))
+        while len(terms) > 1:  # in pairs, so that no addition waits for all before it
+            terms = list(map(builder.fadd, terms[::2], terms[1::2]))
+        return terms[0]
 
-    if masks.layout != "C" or bins.layout != "C":
+    if any(array.layout != "C" for array in (masks, values, bins)):
         return None
-    return types.UniTuple(types.uint32, BLOCK_TREES)(masks, bins, row), build
+    return types.float64(masks, values, bins, row), build

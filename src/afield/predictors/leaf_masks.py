@@ -19,7 +19,7 @@ MOST_LEAVES = 32  # the bits of a mask
 ALL_LEAVES = np.uint32(2**MOST_LEAVES - 1)
 BLOCK_TREES = 16  # whose masks fill a cache line
 CACHED_MASKS = 2**16
-LOOK_UPS_BEFORE_COMPILING = 10**9  # about half a second of NumPy
+LOOK_UPS_BEFORE_COMPILING = 2 * 10**9  # about a second of NumPy
 
 
 @dataclass(frozen=True, eq=False)
