@@ -75,6 +75,7 @@ def main():
         def fit_source(rows):
             return afield.fit(rows, "label", ignore="group", method="source")
 
+        fit_source(source.assign(group=0))  # so that neither side pays for the imports
         if "auto" in options.fits:
             compare("auto with totals", fit_auto, folder, *draw(20_000, SHIFT, 2))
         if "source" in options.fits:

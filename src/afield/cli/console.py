@@ -2,6 +2,7 @@
 
 import json
 import logging
+import sys
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -17,9 +18,13 @@ Quiet = Annotated[bool, typer.Option("--quiet", "-q", help="Show no notes and no
 AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 
 
+def _tell(text: str) -> None:
+    typer.echo(text, sys.stderr)  # by name, as a progress bar puts its own stream there, to print above itself
+
+
 class _NotePrinter(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        typer.echo(f"Note: {record.getMessage()}", err=True)
+        _tell(f"Note: {record.getMessage()}")
 
 
 @contextmanager
@@ -30,7 +35,7 @@ def talking(quiet: bool, notes: bool = True) -> Iterator[None]:
     LOGGER.setLevel(logging.INFO if notes and not quiet else logging.WARNING)
     try:
         with warnings.catch_warnings(), show_progress(not quiet):
-            warnings.showwarning = lambda message, *_, **__: typer.echo(f"Warning: {message}", err=True)
+            warnings.showwarning = lambda message, *_, **__: _tell(f"Warning: {message}")
             yield
     except BrokenPipeError:  # as after `| head`, which Typer ends quietly
         raise

@@ -10,6 +10,7 @@ from functools import partial
 
 import numpy as np
 from scipy.optimize import minimize
+from scipy.special import entr
 
 from afield.arrays import Array, Matrix
 from afield.messages import warn
@@ -25,7 +26,7 @@ INTERCEPT_VARIANCE = 1e4
 MOST_STEPS = 500
 WHITENED_COLUMNS = 1100
 LEAST_CURVATURE = 0.01  # of a row, however sure the model is of it
-PASS_TOLERANCE = 2e-4  # another pass over all rows must promise this share of the loss
+LOOSEST_TOLERANCE = 2e-3
 
 
 def fit_logistic(
@@ -45,7 +46,11 @@ def refit_on_all_rows(
     def beside(positions: Array) -> tuple[Array, Array]:
         return labels[positions], weights[positions]
 
-    precondition = _inverse_curvature(sample, weights.sum() / sample.shape[0], C, start)
+    proba = softmax(sample @ start[:-1].astype(sample.dtype) + start[-1])
+    weight = weights.sum() / sample.shape[0]
+    precondition, freedom = _inverse_curvature(sample, proba, weight, C)
+    # Chance alone leaves the optimum freedom / 2 from the truth in loss. A pass must promise a fair share of that.
+    tol = min(freedom / 2 / (weight * entr(proba).sum() + 1), LOOSEST_TOLERANCE)
     precisions = _precisions(len(start), C)
 
     def objective(parameters: Array) -> Point:
@@ -53,15 +58,14 @@ def refit_on_all_rows(
         pull = precisions * parameters
         return Point(float(value + np.vdot(pull, parameters) / 2), gradient + pull, precondition)
 
-    return minimise(objective, start, PASS_TOLERANCE, MOST_STEPS).argument
+    return minimise(objective, start, tol, MOST_STEPS).argument
 
 
-def _inverse_curvature(X: Matrix, weight: float, C: float, parameters: Array) -> Callable[[Array], Array]:
-    """About the inverse Hessian, so that a few passes are enough. Each of these rows stands for `weight` rows.
+def _inverse_curvature(X: Matrix, proba: Array, weight: float, C: float) -> tuple[Callable[[Array], Array], float]:
+    """About the inverse Hessian, and the degrees of freedom. Each of these rows stands for `weight` rows.
 
     It takes the curvature among the classes to have one shape in all rows, which makes it a Kronecker product.
     """
-    proba = softmax(X @ parameters[:-1].astype(X.dtype) + parameters[-1])
     traces = (proba * (1 - proba)).sum(axis=1) + LEAST_CURVATURE
     among_classes = np.diag(proba.sum(axis=0) + LEAST_CURVATURE * proba.mean(axis=0)) - proba.T @ proba
     class_values, class_axes = np.linalg.eigh(among_classes / np.trace(among_classes))
@@ -79,7 +83,7 @@ def _inverse_curvature(X: Matrix, weight: float, C: float, parameters: Array) ->
             return (gradient @ class_axes / curvatures) @ class_axes.T
         return axes @ (axes.T @ gradient @ class_axes / curvatures) @ class_axes.T
 
-    return precondition
+    return precondition, float(np.sum(1 - 1 / (C * curvatures)))
 
 
 def _has_full_curvature(X: Matrix) -> bool:
