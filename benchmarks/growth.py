@@ -14,7 +14,7 @@ from timing import peak_megabytes
 
 import afield
 
-SMALL = {"rows": 50_000, "groups": 500, "groupings": 1, "classes": 4}
+SMALL = {"rows": 20_000, "groups": 200, "groupings": 1, "classes": 2}
 
 
 def posed(task, rows, groups, groupings, classes):
