@@ -48,6 +48,16 @@ def fresh_tasks(tasks):
     }
 
 
+def without_source(task, seed):
+    """The accuracy from totals for random groups of 10 alone."""
+    right = []
+    for seen, scored in task.halves(seed):
+        group, totals = task.groups(seen, "groups")
+        model = afield.fit(target=task.rows(seen), group=group, totals=totals)
+        right.extend(model.predict(task.rows(scored)) == task.y[scored])
+    return 100 * np.mean(right)
+
+
 def draw(means, path):
     figure = Figure(figsize=(7, 2.9), layout="constrained")
     ax = figure.subplots()
@@ -79,6 +89,7 @@ def main():
         seconds += [score["seconds"] for score in scores.values()]
         known = references.get(name) or {"source only": run.score(task, "nothing", "source", 0)["afield"]}
         rows[name] = {key: scores[key]["afield"] if key in scores else known.get(key) for key in BARS}
+        rows[name]["groups, no source"] = without_source(task, options.seed)
     table = pd.DataFrame(rows).T.dropna(axis=1).astype(float)
     table.loc["**mean**"] = table.mean()
     print(f"| Task | {' | '.join(table.columns)} |\n|{'---|' * (table.shape[1] + 1)}")

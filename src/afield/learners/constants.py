@@ -96,6 +96,7 @@ ROUNDS = 22  # fewer as the base is worth more, since a small target drifts
 SHARPNESS = 2.5  # the spread of the logits that become labels
 NOISE_DISCOUNT = 4.0  # sharpened logits are too sure, so noisy counts get more say than their variance gives
 RIDGE = (0.1, 0.5)  # on dense rows, and on words
+NO_SOURCE_RIDGE = 3.0  # a factor on that, as every label is then a noisy one
 ANCHOR = (0.4, 1.0)  # the base's weight in a small target's model, likewise
 SOURCE_WEIGHT = 0.3  # of a source row beside a target row
 NEIGHBOURS = 8
