@@ -98,7 +98,7 @@ TALLY_CHANGES = {
         "AGREEMENT": ALWAYS,
         "START_AGREEMENT": ALWAYS,
     },
-    "alone groups": {"NO_SOURCE_RIDGE": 1.0},
+    "alone groups": {"NO_SOURCE_RIDGE": 0.5},
     "skewed rows": {"MISFIT": NEVER},
     "noisy groups": {"NOISE_DISCOUNT": 1.0},
 }

@@ -100,7 +100,7 @@ class RidgeStep(ModelStep):
         self._source_targets = scale_rows(centred_labels(np.eye(classes)[source.labels] - source_prior)[kept], roots)
         features = scale_rows(features, np.append(np.ones(len(self._prior)), roots))
         copies = np.append(sample.copies, sample.copies.max() + 1 + np.arange(len(roots)))
-        ridge = constants.RIDGE[is_words] * (1 if len(problem.labels) else constants.NO_SOURCE_RIDGE)
+        ridge = constants.NO_SOURCE_RIDGE if is_words and not len(problem.labels) else constants.RIDGE[is_words]
         self._ridge = choose_ridge(features, ridge, copies)
 
     def smoother(self, taught: Array) -> Smoother:
