@@ -193,16 +193,19 @@ def test_a_killed_worker_changes_nothing(client, tmp_path, monkeypatch, fatal_pa
     np.testing.assert_array_equal(model.predict_proba(NEW), expected.predict_proba(NEW))
 
 
-@pytest.mark.filterwarnings("ignore:All that the model knows")
-@pytest.mark.parametrize("base", [None, {"ill": "risk"}])
-def test_no_source_with_two_groupings_weights_and_labels(client, base):
+@pytest.mark.parametrize("has_source", [False, True])
+def test_a_base_with_two_groupings_weights_and_labels(client, has_source):
+    base = {"ill": "risk"}
+    source = SOURCE[["age", "disease"]][:200]
     rows = np.arange(300)
     truth = patients(300, seed=1, text=False).assign(ward=rows // 10, month=rows % 3, people=1 + rows % 2)
     target = truth.assign(risk=truth["age"] / 100, disease=truth["disease"].where(rows < 30))
     totals = [pd.crosstab(truth[key], truth["disease"], truth["people"], aggfunc="sum") for key in ("ward", "month")]
     known = {"base": base, "group": ["ward", "month"], "totals": totals, "weight": "people", "target_labels": "disease"}
     parts = [dd.from_pandas(target[:100], 1), dd.from_pandas(target[100:], 2)]
-    model = afield.fit(target=parts, scheduler=client, **known)
-    in_memory = afield.fit(target=target, **known)
+    model = afield.fit(
+        dd.from_pandas(source, 2) if has_source else None, "disease", target=parts, scheduler=client, **known
+    )
+    in_memory = afield.fit(source if has_source else None, "disease", target=target, **known)
     assert_same_model(model, in_memory, target)
     np.testing.assert_allclose(model.target_proba_, in_memory.target_proba_, atol=1e-4)

@@ -186,12 +186,37 @@ def test_totals_count_people_and_a_sources_weights_are_relative():
     np.testing.assert_allclose(problem.weights, np.resize([0.5, 1, 1.5], 90))
     np.testing.assert_array_equal(problem.target_weights, rows["people"])
     np.testing.assert_allclose(problem.groups.counts, totals[1:])
-    assert problem.source.shape[1] == posed(SOURCE, "disease", **TOTALS).source.shape[1]
+    assert problem.source.shape[1] == posed(SOURCE, "disease", **TOTALS, ignore="people").source.shape[1]
 
 
 def test_the_column_that_the_totals_count_is_no_feature():
     rows = TRUTH[["age", "ward", "disease"]].assign(partner=SOURCE["disease"])
     assert posed(**TOTALS | {"target": rows}).target.shape[1] == 3  # the age, and the partner's two categories
+
+
+@pytest.mark.parametrize("source", [(), (SOURCE, "disease")])
+def test_a_column_of_labels_that_is_not_named_changes_nothing(source):
+    rows = ROWS.assign(checked=TRUTH["disease"].where(TRUTH.index < 60))
+    np.testing.assert_array_equal(posed(*source, **TOTALS | {"target": rows}).target, posed(*source, **TOTALS).target)
+
+
+def test_a_flag_that_only_the_target_has_is_used_if_the_totals_show_that_it_is_not_the_label():
+    is_ill = TRUTH["disease"] == "ill"
+    known = {"group": "ward", "totals": pd.crosstab(ROWS["ward"], is_ill)}
+    for flag, width in ((ROWS["smoker"], 2), (is_ill, 1)):
+        rows = ROWS[["age", "ward"]].assign(flag=flag)
+        assert posed(SOURCE[["age"]], SOURCE["disease"] == "ill", target=rows, **known).target.shape[1] == width
+
+
+def test_a_column_that_only_the_target_has_is_used_where_something_can_teach_it():
+    def width(**known):
+        return posed(SOURCE[["age", "disease"]], "disease", target=ROWS[["age", "ward", "risk"]], **known).target.shape[
+            1
+        ]
+
+    assert width() == 1
+    assert width(group="ward", totals=BY_WARD) == 2
+    assert width(group="ward", totals=BY_WARD, ignore="risk") == 1
 
 
 def test_target_labels_alone_name_the_classes_and_are_no_feature():

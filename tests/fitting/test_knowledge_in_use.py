@@ -93,3 +93,16 @@ def test_an_estimator_keeps_its_base_through_clone():
     model = clone(afield.AutoClassifier(base=base)).fit(X, **known)
     assert_meets_the_totals(model.target_proba_[:, 0])
     assert model.score(X, TRUTH["disease"]) > base.score(X, TRUTH["disease"]) - 0.05
+
+
+def test_totals_teach_a_column_that_only_the_target_has_and_new_rows_may_lack_it():
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame({"age": rng.normal(size=1500), "party": rng.choice(["left", "right"], 1500)})
+    vote = rows["age"] + 4 * (rows["party"] == "left") + rng.logistic(size=1500) > 2
+    group = np.arange(1200) // 4
+    known = {"target": rows[300:], "group": group, "totals": pd.crosstab(group, vote[300:].to_numpy())}
+    afield.fit(rows[["age"]][:300], vote[:300], **known).save("m.afield")
+    model = afield.load("m.afield")
+    assert np.mean(model.predict(rows[:300]) == vote[:300]) > 0.75
+    with pytest.warns(afield.AfieldWarning, match="'party'"):
+        assert abs(model.predict_proba(rows[["age"]])[:, 1].mean() - vote.mean()) < 0.1

@@ -96,6 +96,15 @@ def with_scores(path):
     return json.loads(rows.head(8).to_json(orient="records"))
 
 
+def with_target_column(path):
+    """A column that only the target has."""
+    rows, labels = invented(0)
+    group = np.arange(ROWS) // 3
+    known = {"target": rows[["age", "smoker"]], "group": group, "totals": pd.crosstab(group, labels)}
+    afield.fit(rows[["age"]], labels, **known).save(path)
+    return json.loads(rows[["age", "smoker"]].head(8).to_json(orient="records"))
+
+
 def prototypes(draw):
     return Prototypes(draw(5, 3), (np.array([0, 1, 2]), np.array([3, 4]), np.array([], dtype=int)), 2, ())
 
@@ -141,6 +150,7 @@ RECIPES = {
     "rare-words": with_rare_words,
     "trees": with_trees,
     "scores": with_scores,
+    "target-column": with_target_column,
     "prototypes": partial(on_array, predictor=prototypes),
     "linear": partial(on_array, predictor=linear),
     "random-features": partial(on_array, predictor=random_features),

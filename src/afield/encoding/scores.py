@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from afield.arrays import Array, Matrix
 from afield.encoding.encoding import Encoding
+from afield.encoding.target_columns import WiderEncoding
 from afield.errors import InputError
 from afield.io.cells import UNKNOWN, as_text, is_among
 from afield.io.numbers import read_numbers
@@ -119,7 +120,9 @@ def own_encoding(encoding: AnyEncoding) -> Encoding:
 
 
 def for_source(encoding: AnyEncoding) -> AnyEncoding:
-    return replace(encoding, is_scored=False) if isinstance(encoding, ScoredEncoding) else encoding
+    if isinstance(encoding, ScoredEncoding):
+        return replace(encoding, own=own_encoding(for_source(encoding.own)), is_scored=False)
+    return replace(encoding, is_for_source=True) if isinstance(encoding, WiderEncoding) else encoding
 
 
 def score_floor(proba: Array) -> float:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -115,6 +116,7 @@ def fit(
                 options=options,
                 reading=reading,
                 read=engine.reader(label, domain, id, weight),
+                has_target=target is not None,
             )
         unlabelled = None
         if target is not None:
@@ -132,6 +134,8 @@ def fit(
                 reading=reading,
                 read=engine.reader(group, id, weight, target_labels),
             )
+            if not getattr(estimator, "takes_all_knowledge", False):
+                unlabelled = replace(unlabelled, own_columns=())
             for role in (group, weight, target_labels):
                 labelled = labelled.without(copied_column(role, unlabelled.table))
         elif weight is not None and labelled.weights is None:

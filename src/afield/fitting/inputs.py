@@ -13,19 +13,19 @@ from afield.encoding.labels import read_labels
 from afield.encoding.scores import with_frame
 from afield.errors import InputError
 from afield.fitting.bases import Base
-from afield.io.cells import distinct_values, is_unknown_name
+from afield.fitting.label_columns import counted_columns, may_be_label
+from afield.io.cells import is_unknown_name
 from afield.io.frames import column_cells
 from afield.io.options import Reading
 from afield.io.reading import read_table
 from afield.io.table import Column, Table, match_columns
 from afield.messages import note, warn
-from afield.names import distinct_names, match_names, name_key, name_text
+from afield.names import distinct_names, name_key, name_text
 from afield.problem.classes import named_by_user, typed_names, with_opposite
 from afield.problem.known import as_several, group_columns, has_column, read_stacked, read_weights
 from afield.problem.roles import (
     column_holding,
     column_names_in,
-    column_values,
     copied_column,
     given_values,
     named_columns,
@@ -48,6 +48,7 @@ class Source:
     label: str | None  # the label column's name, if it has one
     people: Array | None = None  # each row's id, or None where it is blank
     weights: Array | None = None  # all positive, with a mean of 1
+    columns: Sequence[str] = ()  # all that it came with
 
     def without(self, column: str | None) -> "Source":
         return replace(self, tables=tuple(table.without([column]) for table in self.tables))
@@ -61,6 +62,7 @@ class Target:
     labels: Array | None = None  # only where the user asked for some to be read; None where unknown
     people: Array | None = None
     not_features: Sequence[Any] = ()  # its columns that have another role
+    own_columns: Sequence[str] = ()  # those that the source lacks, and that may be learnt from
 
 
 def as_sources(source: Any) -> list[Any]:
@@ -83,6 +85,7 @@ def read_source(
     options: ColumnOptions | None = None,
     reading: Reading | None = None,
     read: Reader = read_table,
+    has_target: bool = False,
 ) -> Source:
     """Read one source or several, each then a domain. Columns in `ignore` must exist; those in `not_features` may."""
     options, given = options or ColumnOptions(), as_sources(source)
@@ -90,7 +93,9 @@ def read_source(
     names += column_names_in(weight)
     titles = ["the source"] if len(given) == 1 else [f"source {place + 1}" for place in range(len(given))]
     tables = [read(rows, title, names=names, reading=reading) for rows, title in zip(given, titles, strict=True)]
-    _check_named([*ignore, *options.kinds, *options.unknown], tables)
+    own = [name for table in tables for name in table.names]
+    if not has_target:  # whose own columns the options may name
+        _check_named([*ignore, *options.kinds, *options.unknown], tables[0], own)
 
     columns = _label_columns(label, tables)
     label_name = columns[0].name if isinstance(label, str | int) else _label_origin(label, columns[0], tables[0])
@@ -112,7 +117,8 @@ def read_source(
     people = None if id is None else _ids(id, tables)[labelled]
     kept = np.split(labelled, np.cumsum([len(table) for table in tables])[:-1])
     features = [table.without(roles).where(rows) for table, rows in zip(tables, kept, strict=True) if rows.any()]
-    return Source(tuple(features), labels, None if domains is None else domains[labelled], label_name, people, weights)
+    domains = None if domains is None else domains[labelled]
+    return Source(tuple(features), labels, domains, label_name, people, weights, own)
 
 
 def read_target(
@@ -139,8 +145,7 @@ def read_target(
     table = read(target, "the target", names=names, unread=unread, reading=reading)
     if base is not None and base.classifier is not None:
         table = with_frame(table, as_several(target))
-    if not source.tables:
-        _check_named([*ignore, *options.kinds, *options.unknown], [table])
+    _check_named([*ignore, *options.kinds, *options.unknown], table, [*source.columns, *table.names])
     not_features = [*ignore, *(base.scores.values() if base else ())]
     for what, role in roles.items():
         if what != "target_labels" and (match_columns(named_columns(role, table), unread) >= 0).any():
@@ -168,37 +173,22 @@ def read_target(
     if base is not None and base.classes is not None:
         classes = base.classes.tolist()
     groupings = read_groupings(columns, totals, classes, source.label, reading, weights)
-    if groupings and not source.tables and not (base and base.contents):
-        not_features += _counted_columns(table.without(not_features), groupings[0], weights)
+    not_features = [name for name in not_features if name is not None]
+    own_columns = []
+    if base is None or base.contents is None:
+        rest = table.without([*not_features, *source.columns])
+        if source.tables and (groupings or known is not None):
+            names = rest.without(rest.ignored).names
+            own_columns = [name for name in names if not may_be_label(rest, name, classes, groupings, weights)]
+        elif groupings:
+            not_features += counted_columns(rest, groupings[0], weights)
     has_ids = has_column(id, table) or (id is not None and not source.tables)
     if isinstance(id, list | tuple) and column_names_in(id):
         has_ids |= all(has_column(name, table) for name in id)
     if id is not None and not has_ids:
         note("The target has no id column, so afield cannot tell which of its rows are one person's.")
     people = _ids(id, [table]) if has_ids else None
-    return Target(table, groupings, weights, known, people, [name for name in not_features if name is not None])
-
-
-def _counted_columns(table: Table, grouping: Grouping, weights: Array | None) -> list[str]:
-    """The columns that the totals count. With no source to name the label, it would else be all the model."""
-    totals = grouping.totals
-    sample = table.sample
-    found = []
-    for name in dict.fromkeys(table.names):
-        values = [value for value in distinct_values(sample.column(name).cells)[1] if name_text(value)]
-        if len(values) < 2 or (match_names(values, totals.classes) < 0).any():
-            continue
-        cells = (
-            match_names(grouping.group, totals.groups),
-            match_names(column_values(table.column(name)), totals.classes),
-        )
-        counts = np.zeros(np.add(totals.counts.shape, 1))  # the last row and column are for what matches nothing
-        np.add.at(counts, cells, 1 if weights is None else weights)
-        is_seen = counts[:-1, :-1] > 0
-        if is_seen.any() and np.allclose(counts[:-1, :-1][is_seen], totals.counts[is_seen]):
-            found.append(name)
-            note(f"The totals count the column {name!r} of the target, so it is the label, and is no feature.")
-    return found
+    return Target(table, groupings, weights, known, people, not_features, own_columns)
 
 
 def _source_weights(weight: Any, tables: Sequence[Table], labelled: Array) -> Array | None:
@@ -218,10 +208,9 @@ def _source_weights(weight: Any, tables: Sequence[Table], labelled: Array) -> Ar
     return weights
 
 
-def _check_named(names: Sequence[Any], tables: Sequence[Table]) -> None:
-    """Refuse an option for a column that no source has: it is probably misspelt."""
-    found = np.any([match_columns(names, table.names) >= 0 for table in tables], axis=0)
-    tables[0].require([name for name, is_found in zip(names, found, strict=True) if not is_found])
+def _check_named(names: Sequence[Any], table: Table, columns: Sequence[str]) -> None:
+    """Refuse an option for a column that no table has: it is probably misspelt."""
+    table.require([name for name in names if match_columns([name], columns)[0] < 0])
 
 
 def _label_columns(label: Any, tables: Sequence[Table]) -> list[Column]:

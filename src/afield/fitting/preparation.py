@@ -17,6 +17,7 @@ from afield.encoding.features import ColumnOptions, RowRoles, fit_encoding
 from afield.encoding.kinds import SourceColumn
 from afield.encoding.people import SourceSample
 from afield.encoding.scores import AnyEncoding, ScoredEncoding, for_source, own_encoding
+from afield.encoding.target_columns import with_target_columns
 from afield.errors import InputError, listing
 from afield.fitting.bases import Base
 from afield.fitting.engine import Engine
@@ -73,6 +74,7 @@ def prepare(
             profiles = profile_columns(encoding, [table.sample for table in tables])
             if source.tables and target is not None:
                 encoding, findings = _without_recoded(encoding, _changes(encoding, profiles, target.table.sample))
+                encoding = with_target_columns(encoding, target.table, target.own_columns, options, target_people)
         if base is not None:
             tables = source.tables or ([] if target is None else [target.table.without(target.not_features)])
             scorer = base.scorer(classes, tables[0].names if tables else ())

@@ -9,6 +9,7 @@ FORMS = {
     "model": "model.model.Contents",
     "table-encoding": "encoding.encoding.TableEncoding",
     "matrix-encoding": "encoding.encoding.MatrixEncoding",
+    "wider-encoding": "encoding.target_columns.WiderEncoding",
     "scored-encoding": "encoding.scores.ScoredEncoding",
     "score-columns": "encoding.scores.ScoreColumns",
     "number-column": "encoding.columns.measured.NumberColumn",
