@@ -27,6 +27,7 @@ UNGROUPED_ROWS = 3000
 CURVED_ROWS = 10_000
 MOST_ROWS = 100_000
 MOST_ENTRIES = 10**7
+MOST_LOGITS = 250_000
 FEWEST_SAMPLED_GROUPS = 500  # large groups are cut short, so as to keep about this many
 FOLDS = 5
 ENOUGH_HELD_OUT_ROWS = 800
@@ -189,7 +190,9 @@ def _most_rows(target: Rows, base: Base, options: Options) -> int:
         return MOST_DUAL_ROWS
     if options.estimator is not None or options.kernel == "rbf" or (base.is_curved and base.columns is None):
         return CURVED_ROWS
-    return int(np.clip(MOST_ENTRIES // target.stored_width, CURVED_ROWS, MOST_ROWS))
+    return int(
+        np.clip(min(MOST_ENTRIES // target.stored_width, MOST_LOGITS // len(base.shares)), CURVED_ROWS, MOST_ROWS)
+    )
 
 
 def sample_groups(groupings: Sequence[Groups], weights: Array, most: int, rng: np.random.Generator) -> Array:
