@@ -126,12 +126,14 @@ def _reconciled(groupings: list[Groups]) -> list[Groups]:
         index = np.where(is_exact[groups.index[rows]], groups.index[rows], -1)
         exact.append(Groups((), index, groups.counts * is_exact[:-1, None], 0 * groups.variance, people))
     logits = np.zeros((len(rows), groupings[0].counts.shape[1]))
-    cycle = [Matcher(exact[last:] + exact[:last]).match(logits) for last in range(len(exact))]
-    expected = people[:, None] * np.mean(cycle, axis=0)
-    met = [group_sums(expected, groups.index + 1, len(groups.counts) + 1)[1:] for groups in exact]
-    gap = sum(np.abs(counts - groups.counts).sum() for counts, groups in zip(met, exact, strict=True)) / 2
-    if gap < min(0.5, ROUNDING * people.sum()):
-        return groupings
+    cycle = []
+    for last in range(len(exact)):
+        cycle.append(Matcher(exact[last:] + exact[:last]).match(logits))
+        expected = people[:, None] * np.mean(cycle, axis=0)
+        met = [group_sums(expected, groups.index + 1, len(groups.counts) + 1)[1:] for groups in exact]
+        gap = sum(np.abs(counts - groups.counts).sum() for counts, groups in zip(met, exact, strict=True)) / 2
+        if gap < min(0.5, ROUNDING * people.sum()):
+            return groupings
     (warn if gap > ROUNDING * people.sum() else note)(
         f"The tables of totals disagree: they put about {gap:,.0f} of {people.sum():,.0f} people in different classes. "
         "Each is moved part of the way to the others. Check that they count the same people."

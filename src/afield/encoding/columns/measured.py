@@ -51,7 +51,7 @@ class ValueCounts:
         blanks = len(values) - int(np.count_nonzero(is_known))
         kept = np.flatnonzero(is_known & (ranks < 1))
         varies = len(kept) and np.ptp(values[kept]) > 0
-        extremes = values[:0] if varies else _ends(values[is_known])
+        extremes = np.empty(0) if varies else _ends(values[is_known])  # a view would keep all the values alive
         if len(kept) < min(FEWEST_SCALING_VALUES, len(values) - blanks):
             kept = np.flatnonzero(is_known)[np.argsort(ranks[is_known])[:FEWEST_SCALING_VALUES]]
         return cls(len(values), blanks, values[kept].astype(np.float64), ranks[kept], extremes)
