@@ -24,9 +24,8 @@ def test_logistic_regression_equals_scikit_learns(store):
     np.testing.assert_allclose(softmax(ours, axis=1), theirs, atol=1e-4)
 
 
-@pytest.mark.parametrize("features", [100, 300])
-def test_sums_over_all_rows_give_the_model_of_one_pass_in_memory(features, monkeypatch):
-    X, y = shifted_blobs(classes=3, features=features, rows=4000).source
+def test_sums_over_all_rows_give_the_model_of_one_pass_in_memory(monkeypatch):
+    X, y = shifted_blobs(classes=3, features=300, rows=4000).source
     X += 8 * np.random.default_rng(0).normal(size=X.shape)
     whole = SourceOnlyClassifier(C=10).fit(X, y).predict_proba(X)
     monkeypatch.setattr(estimator, "TUNING_ROWS", 2000)

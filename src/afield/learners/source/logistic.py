@@ -25,7 +25,6 @@ from afield.problem.partitions import Rows
 INTERCEPT_VARIANCE = 1e4
 MOST_STEPS = 500
 WHITENED_COLUMNS = 1100
-EXACT_PARAMETERS = 600  # up to so many, the exact Hessian is cheap, and may halve the passes
 LEAST_CURVATURE = 0.01  # of a row, however sure the model is of it
 LOOSEST_TOLERANCE = 2e-3
 
@@ -49,8 +48,7 @@ def refit_on_all_rows(
 
     proba = softmax(sample @ start[:-1].astype(sample.dtype) + start[-1])
     weight = weights.sum() / sample.shape[0]
-    is_small = _has_full_curvature(sample) and start.size <= EXACT_PARAMETERS
-    precondition, freedom = (_inverse_hessian if is_small else _inverse_curvature)(sample, proba, weight, C)
+    precondition, freedom = _inverse_curvature(sample, proba, weight, C)
     # Chance alone leaves the optimum freedom / 2 from the truth in loss. A pass must promise a fair share of that.
     tol = min(freedom / 2 / (weight * entr(proba).sum() + 1), LOOSEST_TOLERANCE)
     precisions = _precisions(len(start), C)
@@ -63,21 +61,8 @@ def refit_on_all_rows(
     return minimise(objective, start, tol, MOST_STEPS).argument
 
 
-def _inverse_hessian(X: Array, proba: Array, weight: float, C: float) -> tuple[Callable[[Array], Array], float]:
-    """The sample's own, and the degrees of freedom. Each of these rows stands for `weight` rows."""
-    classes = proba.shape[1]
-    rows = np.column_stack([X, np.ones(len(X))])
-    by_class = (rows[:, :, None] * proba[:, None, :]).reshape(len(rows), -1)
-    hessian = -(by_class.T @ by_class)
-    for label in range(classes):
-        hessian[label::classes, label::classes] += (rows.T * (proba[:, label] + LEAST_CURVATURE**2)) @ rows
-    inverse = np.linalg.inv(weight * hessian + np.eye(len(hessian)) / C)
-    freedom = (len(inverse) - np.trace(inverse) / C) * (classes - 1) / classes  # one class's weights are redundant
-    return lambda gradient: (inverse @ gradient.ravel()).reshape(gradient.shape), float(freedom)
-
-
 def _inverse_curvature(X: Matrix, proba: Array, weight: float, C: float) -> tuple[Callable[[Array], Array], float]:
-    """About what `_inverse_hessian` gives, for any number of parameters.
+    """About the inverse Hessian, and the degrees of freedom. Each of these rows stands for `weight` rows.
 
     It takes the curvature among the classes to have one shape in all rows, which makes it a Kronecker product.
     """
