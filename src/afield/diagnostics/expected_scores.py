@@ -21,6 +21,7 @@ from afield.totals.matching import Matcher
 LEAST_PROBABILITY = 1e-15  # or one sure mistake would make the log loss infinite
 INTERVAL_ROWS = 30_000
 SLOPE_STEPS = 6
+SWEEPS = 25  # of each matching, which starts from the last one's shifts
 NUDGE = 0.02  # of the logits, in a finite difference
 
 Score = tuple[float, Array]  # a value, and its (n, k) gradient with respect to the expected counts
@@ -57,7 +58,7 @@ def expected_scores(
     matcher = Matcher(sample.groupings)
 
     def on_sample(factor: float) -> dict[str, Score]:
-        own = sample.weights[:, None] * matcher.match(factor * sample.logits)
+        own = sample.weights[:, None] * matcher.match(factor * sample.logits, SWEEPS)
         return _scores(proba[rows], predicted[rows], own, present, judged)
 
     flatter = on_sample(1 - Z * deviations.slope)
@@ -154,7 +155,7 @@ def _variance_of(sample: Population, matcher: Matcher, shift: float, part: float
         centred = gradient - row_sums(proba * gradient)
         step = NUDGE / (np.abs(centred).max() + 1e-300)
         # The matching's derivative is symmetric, so this is also the score's gradient with respect to the logits.
-        response = sample.weights[:, None] * (matcher.match(sample.logits + step * centred) - proba) / step
+        response = sample.weights[:, None] * (matcher.match(sample.logits + step * centred, SWEEPS) - proba) / step
         luck = part * abs(np.sum(response * centred))
         shifts = shift * response[is_uncounted].sum(axis=0)
         return float(luck + shifts @ shifts * (classes - 1) / classes)
