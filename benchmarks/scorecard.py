@@ -1,6 +1,6 @@
-"""`auto` in each of the scorecard's five settings, as one Markdown table.
+"""`auto` in each of the scorecard's five settings, and with no source, as one Markdown table.
 
-    python benchmarks/scorecard.py SCORECARD [--fresh] [--seed 1] [--picture docs/images/scorecard.png]
+    python benchmarks/scorecard.py SCORECARD [--fresh] [--seed 1]
 
 SCORECARD is the folder that holds run.py and tasks.py. `--fresh` takes other targets from the same data sets, which
 played no part in choosing the defaults. They have no recorded references, so `method="source"` is the opponent.
@@ -15,19 +15,10 @@ from importlib import import_module
 
 import numpy as np
 import pandas as pd
-from matplotlib.figure import Figure
 
 import afield
 
-BARS = {
-    "source only": "Best model of the sources alone",
-    "nothing": "afield, knowing nothing of the target",
-    "rows": "its unlabelled rows",
-    "coarse": "totals for large groups",
-    "clusters": "totals for clusters of 25",
-    "groups": "totals for groups of 10",
-    "labelled": "Best model given the true labels",
-}
+COLUMNS = ("source only", "nothing", "rows", "coarse", "clusters", "groups", "labelled")
 
 
 def fresh_tasks(tasks):
@@ -58,25 +49,11 @@ def without_source(task, seed):
     return 100 * np.mean(right)
 
 
-def draw(means, path):
-    figure = Figure(figsize=(7, 2.9), layout="constrained")
-    ax = figure.subplots()
-    colours = ["#8a8f98", *["#2563a8"] * 5, "#8a8f98"]
-    bars = ax.barh(list(BARS.values()), means[list(BARS)], color=colours, height=0.65)
-    ax.bar_label(bars, fmt="%.1f", padding=3)
-    ax.set(xlim=(0, 100), xlabel="Mean accuracy (%) on unseen target rows, 19 tasks")
-    ax.invert_yaxis()
-    ax.spines[["top", "right"]].set_visible(False)
-    ax.tick_params(left=False)
-    figure.savefig(path, dpi=130)
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("scorecard")
     parser.add_argument("--fresh", action="store_true")
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--picture")
     options = parser.parse_args()
     sys.path.insert(0, options.scorecard)
     run, tasks = import_module("run"), import_module("tasks")
@@ -88,7 +65,7 @@ def main():
         scores = {setting: run.score(task, setting, "auto", options.seed) for setting in tasks.SETTINGS}
         seconds += [score["seconds"] for score in scores.values()]
         known = references.get(name) or {"source only": run.score(task, "nothing", "source", 0)["afield"]}
-        rows[name] = {key: scores[key]["afield"] if key in scores else known.get(key) for key in BARS}
+        rows[name] = {key: scores[key]["afield"] if key in scores else known.get(key) for key in COLUMNS}
         rows[name]["groups, no source"] = without_source(task, options.seed)
     table = pd.DataFrame(rows).T.dropna(axis=1).astype(float)
     table.loc["**mean**"] = table.mean()
@@ -96,8 +73,6 @@ def main():
     for name, row in table.iterrows():
         print(f"| {name} | {' | '.join(f'{value:.1f}' for value in row)} |")
     print(f"\nSeconds a fit: median {np.median(seconds):.1f}, slowest {max(seconds):.1f}")
-    if options.picture:
-        draw(table.loc["**mean**"], options.picture)
 
 
 if __name__ == "__main__":

@@ -1,8 +1,9 @@
-"""`auto` on real tables with natural groups: its skill beside the recorded peers', and its time beside LightGBM's.
+"""`auto` on real tables with natural groups: its skill beside the recorded peers', and its time beside boosted trees'.
 
-    python benchmarks/tables.py SCORECARD [--setting nothing natural] [--seed 1] [--speed]
+    python benchmarks/tables.py SCORECARD [--setting nothing natural] [--task pisa] [--seed 1] [--speed | --million]
 
-SCORECARD is the folder that holds tables.py and table_tasks.py. The peers were measured at seed 0.
+SCORECARD is the folder that holds tables.py and table_tasks.py. The peers were measured at seed 0. `--speed` also
+times CatBoost, if it is installed. `--million` resamples each target to a million rows.
 """
 
 import argparse
@@ -11,34 +12,72 @@ import sys
 import warnings
 from functools import partial
 from importlib import import_module
+from importlib.util import find_spec
 
 import lightgbm
+import numpy as np
 import pandas as pd
 from timing import best_time
 
 import afield
 
 
-def early_stopped_lightgbm(task, threads):
-    """What an analyst would fit: LightGBM's defaults, stopped on a fifth of the source."""
-    X = task.rows(task.source)
-    X = X.astype(dict.fromkeys(X.select_dtypes(exclude=["number", "bool"]), "category"))
+def with_categories(rows):
+    return rows.astype(dict.fromkeys(rows.select_dtypes(exclude=["number", "bool"]), "category"))
+
+
+def early_stopped_lightgbm(task, rate, patience, threads):
+    """Stopped on a fifth of the source."""
+    X = with_categories(task.rows(task.source))
     y = task.y[task.source]
     cut = len(y) // 5
-    model = lightgbm.LGBMClassifier(n_estimators=1000, learning_rate=0.05, n_jobs=threads, verbose=-1)
-    stopping = lightgbm.early_stopping(30, verbose=False)
+    model = lightgbm.LGBMClassifier(n_estimators=1000, learning_rate=rate, n_jobs=threads, verbose=-1)
+    stopping = lightgbm.early_stopping(patience, verbose=False)
     return model.fit(X[cut:], y[cut:], eval_set=[(X[:cut], y[:cut])], callbacks=[stopping])
 
 
+def default_catboost(task):
+    X = task.rows(task.source)
+    categories = list(X.select_dtypes(exclude=["number", "bool"]))
+    model = import_module("catboost").CatBoostClassifier(verbose=0, allow_writing_files=False)
+    return model.fit(X.assign(**{name: X[name].map(str) for name in categories}), task.y[task.source], categories)
+
+
 def print_speed(scorecard, tasks, settings):
+    peers = {"LightGBM, rate 0.1": (0.1, 20), "LightGBM, rate 0.05": (0.05, 30)}
     times = {}
     for name, task in tasks.items():
-        peer = min(best_time(partial(early_stopped_lightgbm, task, threads), 2)[0] for threads in (1, 2))
-        fits = {setting: partial(afield.fit, **scorecard.arguments(task, setting)) for setting in settings}
-        times[name] = {"LightGBM": peer} | {setting: best_time(fit, 2)[0] for setting, fit in fits.items()}
+        times[name] = {
+            peer: min(best_time(partial(early_stopped_lightgbm, task, *own, threads), 1)[0] for threads in (1, 2))
+            for peer, own in peers.items()
+        }
+        if find_spec("catboost"):
+            times[name]["CatBoost"] = best_time(partial(default_catboost, task), 1)[0]
+        for setting in settings:
+            times[name][setting] = best_time(partial(afield.fit, **scorecard.arguments(task, setting)), 1)[0]
     seconds = pd.DataFrame(times).T
-    ratios = seconds.div(seconds["LightGBM"], axis=0)
-    print(markdown(pd.DataFrame({"median seconds": seconds.median(), "median ratio": ratios.median()}).T, 2))
+    medians = {"median seconds": seconds.median()}
+    for peer in seconds.columns.difference(settings):
+        medians[f"median ratio to {peer}"] = seconds[settings].div(seconds[peer], axis=0).median()
+    print(markdown(pd.DataFrame(medians).T[seconds.columns], 2))
+
+
+def print_million(scorecard, tasks, settings):
+    """With totals, against 150 trees that are given the million rows' labels."""
+    for name, task in tasks.items():
+        picked = np.random.default_rng(0).integers(len(task.seen), size=10**6)
+        rows = with_categories(task.rows(np.concatenate([task.seen[picked], task.scored])))
+        target, scored = rows[: 10**6], rows[10**6 :]
+        y = task.y[task.seen[picked]]
+        trees = lightgbm.LGBMClassifier(n_estimators=150, verbose=-1)
+        fits = {"LightGBM with labels": partial(trees.fit, target, y)}
+        for setting, group in {"natural": task.group("first")[picked], "random": np.arange(10**6) // 30}.items():
+            known = {"target": target, "group": group, "totals": pd.crosstab(group, y)}
+            fits[f"afield, {setting} groups"] = partial(afield.fit, **scorecard.arguments(task, "nothing"), **known)
+        for side, fit in fits.items():
+            seconds, model = best_time(fit, 1)
+            skill = task.scores(model.predict_proba(scored), task.scored)["skill"]
+            print(f"{name}: {side}: {seconds:.1f} s, skill {skill:.1f}", flush=True)
 
 
 def print_skill(scorecard, tasks, settings):
@@ -62,13 +101,15 @@ def main():
     parser.add_argument("scorecard")
     parser.add_argument("--setting", nargs="+")
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--speed", action="store_true")
+    parser.add_argument("--task", nargs="+", default=[""])
+    parser.add_argument("--speed", dest="work", action="store_const", const=print_speed, default=print_skill)
+    parser.add_argument("--million", dest="work", action="store_const", const=print_million)
     options = parser.parse_args()
     sys.path.insert(0, options.scorecard)
     scorecard = import_module("tables")
     warnings.simplefilter("ignore")
-    tasks = scorecard.load_tasks(seed=options.seed)
-    (print_speed if options.speed else print_skill)(scorecard, tasks, options.setting or list(scorecard.SETTINGS))
+    tasks = scorecard.load_tasks(starts=tuple(options.task), seed=options.seed)
+    options.work(scorecard, tasks, options.setting or list(scorecard.SETTINGS))
 
 
 if __name__ == "__main__":
