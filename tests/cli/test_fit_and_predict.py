@@ -127,7 +127,7 @@ def test_a_dash_is_standard_output_and_a_workbook_holds_the_same():
     run(FIT)
     printed = read(io.StringIO(run("predict model.afield source.csv -o -").stdout))
     assert run("predict model.afield source.csv -o scored.xlsx").exit_code == 0
-    book = pd.read_excel("scored.xlsx")
+    book = pd.read_excel("scored.xlsx", engine="openpyxl")
     assert book["prediction"].tolist() == printed["prediction"].tolist()
     np.testing.assert_allclose(book[["age", "weight", "p_ill"]], printed[["age", "weight", "p_ill"]])
 

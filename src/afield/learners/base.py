@@ -118,7 +118,7 @@ class Learner(ClassifierMixin, BaseEstimator, ABC):
             group={name: values[target] for name, values in columns.items()} or None,
             totals=totals,
             # skada's reweighting gives every target row a weight of 0, which says nothing of them.
-            target_weights=weights[target] if weights[target].any() else None,
+            target_weights=weights[target] if self.takes_all_knowledge and weights[target].any() else None,
             target_labels=target_labels,
             base=given_base,
             classes=classes,
