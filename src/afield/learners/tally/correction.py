@@ -14,7 +14,7 @@ from afield.learners.features import fit_ramps, side_by_side
 from afield.learners.parallel import in_parallel
 from afield.learners.sampling import FEWEST_TARGET_ROWS
 from afield.learners.source.blend import Base
-from afield.learners.tally.effects import effect_variance
+from afield.learners.tally.effects import effect_variances
 from afield.learners.tally.labels import FIRST_SWEEPS, Evidence
 from afield.learners.tally.regression import LEAST_INFORMATION, Correction, Prior, regress
 from afield.learners.tally.sample import Estimate, Sample
@@ -58,8 +58,7 @@ def corrected(sample: Sample, base: Base, randomness: list[float], rng: np.rando
     if base.is_flat and base.columns is not None and weight < 1:
         parts.append(_boosted(sample, base.columns, observed, seed))
         weights.append(1 - weight)
-    both = Estimate.blended(parts, weights)
-    return both.shifted(evidence.shift(both.logits))
+    return Estimate.blended(parts, weights).shifted_to(evidence)
 
 
 def _effects_of_others(logits: Array, evidence: Evidence, is_observed: list[bool]) -> Array:
@@ -68,7 +67,7 @@ def _effects_of_others(logits: Array, evidence: Evidence, is_observed: list[bool
     if not others or not evidence.totals:
         return np.zeros(logits.shape)
     evidence = replace(evidence, groupings=others)
-    variances = [effect_variance(logits[rows], groups) + 1e-6 for rows, groups in evidence.totals]
+    variances = [variance + 1e-6 for variance in effect_variances(logits, evidence)]
     matched = Matcher(evidence.with_group_effects(variances, logits).groupings).match(logits, FIRST_SWEEPS)
     return np.log(matched + 1e-12) - np.log(softmax(logits) + 1e-12)
 

@@ -7,7 +7,7 @@ from afield.learners import constants
 from afield.learners.boosting import TreeRows, boost
 from afield.learners.calibration import spread
 from afield.learners.source.blend import Base
-from afield.learners.tally.labels import Labeller, change_of_shares, likeliest_shares
+from afield.learners.tally.labels import Evidence, Labeller, change_of_shares, likeliest_shares
 from afield.learners.tally.sample import Estimate, Options, Sample
 from afield.numerics.matrices import group_sums, log_softmax, softmax
 from afield.predictors.blend import Blend
@@ -30,7 +30,7 @@ def with_predicted_effects(
         logits = within.logits if effects is None else within.logits + effects.logits
         # The totals are believed as far as they show groups to differ, or have shown the base to be wrong.
         by_correction = constants.CORRECTION_GAIN * spread(within.logits - sample.start.logits) ** 2 + 1e-6
-        by_effects = [effect_variance(logits[rows], groups) for rows, groups in evidence.totals]
+        by_effects = effect_variances(logits, evidence)
         variances = [constants.EFFECT_GAIN * variance + by_correction for variance in by_effects]
         labels = Labeller(evidence.with_group_effects(variances, logits))(logits)
         values = base.columns.values(sample.X)
@@ -82,6 +82,11 @@ def auc_within_groups(logits: Array, labels: Array, group: Array) -> float:
         ranked += inside @ (below - below[np.searchsorted(own, own)])
         pairs += np.bincount(own, inside) @ np.bincount(own, outside) - inside @ outside
     return ranked / max(pairs, 1.0)
+
+
+def effect_variances(logits: Array, evidence: Evidence) -> list[float]:
+    """One for each grouping that has totals."""
+    return [effect_variance(logits[rows], groups) for rows, groups in evidence.totals]
 
 
 def effect_variance(logits: Array, groups: Groups) -> float:

@@ -116,6 +116,7 @@ class Labeller:
             for groups in evidence.groupings
         ]
         self._matcher = Matcher(self._groupings)
+        self._labelled = evidence.labelled
         self._sweeps = FIRST_SWEEPS
 
     def __call__(self, logits: Array) -> Array:
@@ -127,7 +128,7 @@ class Labeller:
             logits = logits + evidence.shift(logits)
         labels = self._matcher.match(logits, self._sweeps)
         self._sweeps = LATER_SWEEPS
-        rows, known = evidence.labelled
+        rows, known = self._labelled
         labels[rows] = known.counts
         return labels
 

@@ -92,7 +92,7 @@ def self_trained(
     if not doubt:
         return stacked, None
     within = Estimate.blended([start, stacked], [doubt, 1 - doubt])
-    within = replace(within, by_fold=stacked.by_fold).shifted(sample.evidence.shift(within.logits))
+    within = replace(within, by_fold=stacked.by_fold).shifted_to(sample.evidence)
     return within, Estimate.blended([start, stacked], [-doubt, doubt])
 
 
@@ -111,7 +111,7 @@ def _stacked(start: Estimate, own: Estimate, share: float, sample: Sample) -> Es
     fold_logits = [np.tensordot(weights, scores, 1) for scores in by_fold]
     both = Estimate.blended([start, own], weights / [size, spread(own.logits)])
     both = replace(both, by_fold=tuple(logits + sample.evidence.shift(logits) for logits in fold_logits))
-    return both.shifted(sample.evidence.shift(both.logits))
+    return both.shifted_to(sample.evidence)
 
 
 def _trust(start: Estimate, sample: Sample, base: Base, options: Options, correlation: float) -> float:

@@ -66,6 +66,10 @@ class Estimate:
     def shifted(self, offset: Array) -> "Estimate":
         return Estimate(blended([self.predictor], [1], offset), self.logits + offset, self.by_fold)
 
+    def shifted_to(self, evidence: Evidence) -> "Estimate":
+        """At the class shares that the evidence shows."""
+        return self.shifted(evidence.shift(self.logits))
+
 
 @dataclass(frozen=True, eq=False)
 class Sample:
@@ -139,7 +143,8 @@ def draw_sample(
     if len(np.unique(people)) < FEWEST_TARGET_ROWS:
         return None
     given = _taken(target, positions)
-    if not find_copies(given).any():
+    copies = find_copies(given)
+    if not copies.any():
         return None
     X = without_scores(given, problem)
     logits = base.predictor.scores(given)
@@ -155,7 +160,7 @@ def draw_sample(
         X=X,
         scaling=scaling,
         scaled=scaling.apply(X).astype(np.float32, copy=False),
-        copies=find_copies(X),
+        copies=copies if X is given else find_copies(X),
         people=people,
         evidence=evidence,
         folds=fold_evidence(evidence, FOLDS if options.estimator is None else 1, rng),

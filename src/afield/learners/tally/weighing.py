@@ -11,7 +11,7 @@ from afield.learners import constants
 from afield.learners.sampling import FEWEST_TARGET_ROWS
 from afield.learners.source.blend import Base, fit_source_blend
 from afield.learners.stacking import stack
-from afield.learners.tally.effects import effect_variance
+from afield.learners.tally.effects import effect_variances
 from afield.learners.tally.labels import Evidence
 from afield.learners.tally.sample import Estimate, Sample
 from afield.numerics.counts import share_offset
@@ -38,8 +38,7 @@ def recalibrated(sample: Sample, base: Base, randomness: list[float]) -> Estimat
         deviations = _effect_deviations(sample.start.logits, evidence)
         likelihood = partial(evidence.log_likelihood, effect_deviations=deviations)
         weights = stack(np.stack([part.logits for part in parts]), likelihood, weights, sureness=0)
-    both = Estimate.blended(parts, weights)
-    return both.shifted(evidence.shift(both.logits))
+    return Estimate.blended(parts, weights).shifted_to(evidence)
 
 
 def _slope(logits: Array, shares: Array, evidence: Evidence, randomness: list[float]) -> float:
@@ -65,7 +64,7 @@ def _slope(logits: Array, shares: Array, evidence: Evidence, randomness: list[fl
 
 
 def _effect_deviations(logits: Array, evidence: Evidence) -> list[float]:
-    return [(effect_variance(logits[rows], groups) + LEAST_EFFECT**2) ** 0.5 for rows, groups in evidence.totals]
+    return [(variance + LEAST_EFFECT**2) ** 0.5 for variance in effect_variances(logits, evidence)]
 
 
 def _at_shares(estimate: Estimate, shares: Array) -> Estimate:
@@ -108,7 +107,7 @@ def supervised(start: Estimate, sample: Sample, base: Base, problem: Problem, rn
     likelihood = partial(_log_likelihood, held_labels)
     prior = np.array([equal - fewest, people - fewest]) / (equal + people - 2 * fewest)
     both = Estimate.blended([start, own], stack(held_out, likelihood, prior, constants.TABLE_SURENESS))
-    return both.shifted(sample.evidence.shift(both.logits))
+    return both.shifted_to(sample.evidence)
 
 
 def _log_likelihood(labels: Array, logits: Array) -> float:
