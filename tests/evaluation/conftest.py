@@ -5,7 +5,7 @@ from polls import voters
 from scipy import sparse
 
 import afield
-from afield.evaluation.papers import data
+from afield.papers import data
 
 
 @pytest.fixture(scope="session")

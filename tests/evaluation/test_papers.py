@@ -9,9 +9,9 @@ from sklearn.svm import SVC
 from typer.testing import CliRunner
 
 from afield.cli import app
-from afield.evaluation.papers import data, multistlp, protocol
-from afield.evaluation.papers.rerun import rerun
 from afield.learners.multistlp.estimator import MultiSourceTransferSVM
+from afield.papers import data, multistlp, protocol
+from afield.papers.rerun import rerun
 
 
 def papers(*arguments):

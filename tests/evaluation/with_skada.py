@@ -9,8 +9,8 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.preprocessing import StandardScaler
 
 import afield
-from afield.evaluation.papers.rerun import rerun
 from afield.model_selection import search_on_totals
+from afield.papers.rerun import rerun
 
 SAMPLE = shifted_blobs(rows=40, target_rows=100)
 DOMAIN = np.where(SAMPLE.domain < 0, -2, SAMPLE.domain + 1)

@@ -24,8 +24,8 @@ def run(
     Example: afield papers data/ --table 10 --task "r vs s"
     """
     with talking(quiet):
-        from afield.evaluation.papers.rerun import rerun
         from afield.messages import warn
+        from afield.papers.rerun import rerun
 
         finished = []
         for result in rerun(data, paper=paper, tables=table or (), tasks=task or (), plots=plots, quick=quick):

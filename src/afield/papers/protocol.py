@@ -10,9 +10,9 @@ from sklearn.model_selection import RepeatedKFold
 
 from afield.arrays import Array
 from afield.evaluation.folds import Fold
-from afield.evaluation.papers.data import Task, load_task
 from afield.evaluation.settings import Setting, Trial, usable
 from afield.evaluation.trials import Bench, Outcome
+from afield.papers.data import Task, load_task
 
 FOLDS, REPEATS = 5, 2
 GROUPED_SHARE = 0.05

@@ -8,12 +8,12 @@ import matplotlib.style
 import pandas as pd
 from matplotlib.figure import Figure
 
-from afield.evaluation.papers.data import Task
-from afield.evaluation.papers.protocol import FOLDS, run_task
-from afield.evaluation.papers.search import PARAMETERS
-from afield.evaluation.papers.tables import PaperTable, scores_of
 from afield.learners.multistlp.estimator import MultiSourceTransferSVM
 from afield.outputs import written_whole
+from afield.papers.data import Task
+from afield.papers.protocol import FOLDS, run_task
+from afield.papers.search import PARAMETERS
+from afield.papers.tables import PaperTable, scores_of
 from afield.progress import track
 from afield.report.style import FAINT, GREY, legend_above, tidy
 

@@ -10,12 +10,12 @@ from scipy.stats import wilcoxon
 from sklearn.svm import LinearSVC
 
 from afield.baselines import ARTL, GroupTransferNB, GroupTransferSVM, InverseCalibrationSVM, SelectiveTransferSVM
-from afield.evaluation.papers.data import NEWS, REVIEWS, SPAM, Task
-from afield.evaluation.papers.protocol import FOLDS, REPEATS, run_task
-from afield.evaluation.papers.search import SearchedTransferSVM
-from afield.evaluation.papers.tables import PaperTable, published, scores_of
 from afield.learners.auto.estimator import AutoClassifier
 from afield.learners.multistlp.estimator import MultiSourceTransferSVM
+from afield.papers.data import NEWS, REVIEWS, SPAM, Task
+from afield.papers.protocol import FOLDS, REPEATS, run_task
+from afield.papers.search import SearchedTransferSVM
+from afield.papers.tables import PaperTable, published, scores_of
 from afield.progress import track
 from afield.report.text import number
 

@@ -37,7 +37,7 @@ class PaperTable:
 
 def published(name: str, index: list[str]) -> pd.DataFrame:
     """A paper's figures, as text."""
-    with files("afield.evaluation.papers").joinpath(name).open() as file:
+    with files("afield.papers").joinpath(name).open() as file:
         return pd.read_csv(file, dtype=str).set_index(index)
 
 

@@ -14,14 +14,14 @@ from sklearn.svm import SVC
 from afield.arrays import Array
 from afield.baselines import LatentDomainSVM, SubcategorySVM, UndoBiasSVM
 from afield.evaluation.folds import Fold
-from afield.evaluation.papers.data import OFFICE, Task, load_task
-from afield.evaluation.papers.tables import PaperTable, published, scores_of
 from afield.evaluation.settings import NOTHING, ROWS, Setting, Trial
 from afield.evaluation.trials import Bench
 from afield.learners.dam.estimator import DomainAdaptationMachine
 from afield.learners.exemplars.estimator import LowRankExemplarClassifier
 from afield.messages import note
 from afield.numerics.kernels import spread_width
+from afield.papers.data import OFFICE, Task, load_task
+from afield.papers.tables import PaperTable, published, scores_of
 from afield.progress import track
 from afield.report.text import number
 
