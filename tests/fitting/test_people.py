@@ -72,7 +72,7 @@ def test_nobody_is_on_two_sides_of_a_fold():
     rng = np.random.default_rng(0)
     site = (SOURCE["person"] + (rng.random(600) < 0.05)) % 3  # some people visit two
     rows = read_source(SOURCE, "disease", domain=site.to_numpy(), id="person")
-    folds = plan.domain_folds(rows, plan.held_out_domains(rows.domains, None), [Trial("auto", ROWS)], None, None, 0)
+    folds = plan.held_out_folds(rows, plan.held_out_domains(rows.domains, None), [Trial("auto", ROWS)], None, None, 0)
     told = [fold for fold in folds if fold.seen is not None]
     assert len(told) == 6
     for fold in told:

@@ -3,10 +3,10 @@ import pytest
 from scipy import sparse
 from scipy.spatial.distance import cdist
 
-from afield.learners.approximation import Landmarks
 from afield.numerics import matrices
 from afield.numerics.gram import gram
 from afield.numerics.kernels import draw_frequencies, inner_products, random_features, rbf, spread_width
+from afield.numerics.nystroem import Nystroem
 from afield.predictors.linear import RandomFeatures
 
 
@@ -35,7 +35,7 @@ def test_rows_that_are_all_alike_have_a_width_of_one():
 def test_landmark_and_random_features_approximate_the_kernel():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(300, 3))
-    for features in (Landmarks.of(X[:150], 6).features(X), random_features(X, draw_frequencies(3, 4000, 6, rng))):
+    for features in (Nystroem(X[:150], 6, 1e-5).features(X), random_features(X, draw_frequencies(3, 4000, 6, rng))):
         assert np.abs(features @ features.T - np.exp(-cdist(X, X, "sqeuclidean") / 6)).mean() < 0.01
 
 

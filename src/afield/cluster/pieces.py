@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 import pyarrow as pa
 from dask.delayed import Delayed
@@ -17,6 +16,7 @@ from afield.io.frames import is_path, memory_table
 from afield.io.options import Reading
 from afield.io.parquet import ParquetPart, parquet_parts
 from afield.io.table import Table, column_names
+from afield.numerics.sampling import spaced_positions
 
 PIECE_CELLS = 2**22
 STAMPED_ROWS = 64
@@ -71,7 +71,7 @@ def joined(parts: Sequence[pa.Table], title: str) -> pa.Table:
 
 
 def _read_partition(frame: pd.DataFrame, names: Collection[str] | None, title: str) -> tuple[pd.DataFrame, Stamp]:
-    spread = frame.iloc[np.linspace(0, len(frame) - 1, min(len(frame), STAMPED_ROWS)).astype(np.intp)]
+    spread = frame.iloc[spaced_positions(len(frame), STAMPED_ROWS)]
     stamp = (len(frame), zlib.crc32(repr(spread.to_numpy().tolist()).encode()))  # pandas cannot hash a list
     places, own = _chosen(list(frame.columns), names, title)
     return frame.iloc[:, places].set_axis(own, axis=1), stamp

@@ -9,13 +9,14 @@ from afield.arrays import Array, Matrix
 from afield.diagnostics.deviations import Deviations, DomainDifferences, deviations, domain_differences
 from afield.diagnostics.expected_scores import default_positive, expected_scores, with_fitted_slope
 from afield.diagnostics.misfit import GroupEffects, measure_misfit
-from afield.diagnostics.population import Population, sample_rows, totals_of_rows
+from afield.diagnostics.population import Population, sample_by_groups, totals_of_rows
 from afield.diagnostics.records import Assessment, Subgroups
-from afield.diagnostics.sampling import affordable_rows, spread_out, take
+from afield.diagnostics.sampling import affordable_rows, take
 from afield.diagnostics.subgroups import subgroup_shares
 from afield.numerics.counts import CountMatcher
 from afield.numerics.intervals import Z
 from afield.numerics.matrices import softmax
+from afield.numerics.sampling import sample_positions
 from afield.predictors.base import Predictor
 from afield.predictors.paired import paired_scorer
 from afield.problem.problem import Problem
@@ -34,7 +35,7 @@ def source_differences(problem: Problem, predictor: Predictor) -> DomainDifferen
     """Subgroups are the levels or quarters of the first columns; without columns, the quarters of a score."""
     if len(problem.domain_names) < 2:
         return DomainDifferences()
-    rows = spread_out(len(problem.labels), _most_rows(problem, problem.source))
+    rows = sample_positions(len(problem.labels), _most_rows(problem, problem.source))
     X = take(problem.source, rows)
     logits = predictor.scores(X)
     if problem.columns is None or not len(problem.columns):
@@ -44,7 +45,7 @@ def source_differences(problem: Problem, predictor: Predictor) -> DomainDifferen
         numbers = len(problem.columns.numbers)
         cells = [
             _quarters(values[:, at]) if at < numbers else np.unique(values[:, at], return_inverse=True)[1] % 50
-            for at in spread_out(values.shape[1], COMPARED_COLUMNS)
+            for at in sample_positions(values.shape[1], COMPARED_COLUMNS)
         ]
     return domain_differences(logits, problem.labels[rows], problem.domains[rows] % 200, cells)
 
@@ -65,7 +66,7 @@ def assess(
     """
     assert problem.target is not None
     count = problem.target.shape[0]
-    rows = sample_rows(count, problem.groupings, _most_rows(problem, problem.target))
+    rows = sample_by_groups(count, problem.groupings, _most_rows(problem, problem.target))
     weights = None if problem.target_weights is None else problem.target_weights[rows]
     people = rows if problem.target_people is None else problem.target_people[rows]
     people = people if weights is None else np.where(weights > 0, people, -1)

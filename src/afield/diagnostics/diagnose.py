@@ -15,10 +15,11 @@ from afield.diagnostics.latent import latent_maps
 from afield.diagnostics.misfit import GroupEffects
 from afield.diagnostics.records import MIN_ROWS, ClassShares, Diagnostics, Sources
 from afield.diagnostics.reference import Reference, feature_moments
-from afield.diagnostics.sampling import Moments, affordable_rows, moments, spread_out, take, without_rare_values
+from afield.diagnostics.sampling import Moments, affordable_rows, moments, take, without_rare_values
 from afield.messages import Message
 from afield.names import name_text
 from afield.numerics.matrices import softmax
+from afield.numerics.sampling import sample_positions
 from afield.predictors.base import Predictor
 from afield.problem.findings import Findings
 from afield.problem.problem import Problem
@@ -143,4 +144,4 @@ def _without_scores(stats: Moments, problem: Problem) -> Moments:
 
 
 def _sample(X: Matrix, most: int) -> Array:
-    return spread_out(X.shape[0], affordable_rows(X, most))
+    return sample_positions(X.shape[0], affordable_rows(X, most))

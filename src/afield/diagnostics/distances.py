@@ -7,8 +7,9 @@ import numpy as np
 
 from afield.arrays import Array
 from afield.diagnostics.records import Shifts, Sources
-from afield.diagnostics.sampling import Moments, affordable_rows, leading, moments, ratio, spread_out, take
+from afield.diagnostics.sampling import Moments, affordable_rows, leading, moments, ratio, take
 from afield.numerics.matrices import is_sparse
+from afield.numerics.sampling import sample_positions
 from afield.problem.problem import Problem
 
 MOST_SOURCES = 60
@@ -23,7 +24,7 @@ def describe_sources(problem: Problem, pooled: Moments, target: Moments | None, 
     shown = np.sort(np.argsort(-sizes, kind="stable")[:MOST_SOURCES])
     rows_each = max(20, affordable_rows(problem.source, SAMPLE_ROWS) // len(shown))
     members = (np.flatnonzero(problem.domains == domain) for domain in shown)
-    sampled = [rows[spread_out(len(rows), rows_each)] for rows in members]
+    sampled = [rows[sample_positions(len(rows), rows_each)] for rows in members]
     sample = take(problem.source, np.concatenate(sampled))  # at once, as rows on a cluster cost a pass each time
     variance = pooled.variance if target is None else _shared_variance(pooled, target)
     if is_sparse(sample):

@@ -13,7 +13,7 @@ import numpy as np
 from afield.arrays import Array
 from afield.diagnostics.deviations import Deviations, posterior_slope
 from afield.diagnostics.misfit import Misfit, measure_misfit
-from afield.diagnostics.population import Population, sample_rows
+from afield.diagnostics.population import Population, sample_by_groups
 from afield.numerics.intervals import Estimate, Z, bounded
 from afield.numerics.matrices import row_sums
 from afield.totals.matching import Matcher
@@ -51,7 +51,7 @@ def expected_scores(
     judged = present if positive is None else present[present == positive]
     scores = _scores(proba, predicted, counts, present, judged)
 
-    rows = sample_rows(len(counts), population.groupings, INTERVAL_ROWS)
+    rows = sample_by_groups(len(counts), population.groupings, INTERVAL_ROWS)
     sample = population.of_rows(rows)
     # The finest grouping alone gives an interval that is a little wide, at a small part of the cost of them all.
     sample = replace(sample, groupings=tuple(sorted(sample.groupings, key=lambda groups: len(groups.counts))[-1:]))

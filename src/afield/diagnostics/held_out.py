@@ -4,8 +4,8 @@ import numpy as np
 
 from afield.arrays import Array
 from afield.diagnostics.records import MIN_ROWS, HeldOutTotals
-from afield.diagnostics.sampling import spread_out
 from afield.numerics.matrices import group_sums
+from afield.numerics.sampling import sample_positions
 from afield.totals.groups import Groups
 
 MOST_POOLS = 300
@@ -31,7 +31,7 @@ def compare_totals(groups: Groups, held_out_counts: Array) -> HeldOutTotals | No
     def error(shares: Array) -> float:
         return round(float(np.average(np.abs(shares - released).sum(axis=1) / 2, weights=rows)), 4)
 
-    shown = spread_out(pools, min(MOST_POOLS, max(1, MOST_POINTS // predicted.shape[1])))
+    shown = sample_positions(pools, min(MOST_POOLS, max(1, MOST_POINTS // predicted.shape[1])))
     return HeldOutTotals(
         pools=pools,
         rows=np.bincount(pool, members)[shown].astype(np.int64),

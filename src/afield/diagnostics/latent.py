@@ -6,8 +6,9 @@ import numpy as np
 
 from afield.arrays import Array, Matrix
 from afield.diagnostics.records import LatentMap
-from afield.diagnostics.sampling import affordable_rows, leading, moments, ratio, spread_out, take
+from afield.diagnostics.sampling import affordable_rows, leading, moments, ratio, take
 from afield.names import name_text
+from afield.numerics.sampling import sample_positions
 from afield.problem.findings import LatentDomains
 from afield.problem.problem import Problem
 
@@ -30,7 +31,7 @@ def _latent_map(problem: Problem, latent: LatentDomains, names: Sequence[str], c
     _, blocks, sizes = np.unique(latent.domains, return_inverse=True, return_counts=True)
     known = problem.domains[latent.rows]
     order = np.lexsort((known, blocks))
-    order = order[spread_out(len(order), affordable_rows(problem.source, SAMPLE_ROWS))]
+    order = order[sample_positions(len(order), affordable_rows(problem.source, SAMPLE_ROWS))]
 
     explained = _explained_beyond_chance(take(problem.source, latent.rows[order]), blocks[order])
     memberships = (known[order, None] == np.unique(known[order])).astype(np.float64)

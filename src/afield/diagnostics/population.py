@@ -59,7 +59,7 @@ class Population:
         return Population(self.logits[kept], tuple(groupings), weights)
 
 
-def sample_rows(count: int, groupings: Sequence[Groups], most: int) -> Array:
+def sample_by_groups(count: int, groupings: Sequence[Groups], most: int) -> Array:
     """About `most` positions in range(count), each as likely. Small groups of the finest grouping stay whole."""
     rate = most / count
     if rate >= 1:

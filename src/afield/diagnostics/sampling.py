@@ -6,20 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from afield.arrays import Array, Matrix
-from afield.numerics.matrices import column_means, is_sparse
+from afield.numerics.matrices import column_means, filled_rows, is_sparse
 from afield.problem.partitions import as_rows
 
 SAMPLE_ENTRIES = 2**20
 FEWEST_SAMPLED = 50
 # A feature's value in the target counts only if this many rows reach it.
 MIN_SUPPORT = 5
-
-
-def spread_out(count: int, most: int) -> Array:
-    """At most `most` positions in range(count), ascending. Random, as a stride can fall in step with a file."""
-    if count <= most:
-        return np.arange(count)
-    return np.sort(np.random.default_rng(0).choice(count, most, replace=False))
 
 
 def affordable_rows(X: Matrix, most: int) -> int:
@@ -34,7 +27,7 @@ def take(X: Matrix, rows: Array) -> Matrix:
 def without_rare_values(X: Matrix) -> Matrix:
     """`X` with no column that hangs on a few rows: dense ones lose their extremes, and rare sparse ones are emptied."""
     if is_sparse(X):
-        support = np.bincount(X.indices[X.data != 0], minlength=X.shape[1])
+        support = filled_rows(X, MIN_SUPPORT)
         common = X.copy()
         common.data *= support[X.indices] >= MIN_SUPPORT
         return common

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from afield.arrays import Array, Matrix
+from afield.arrays import Array
 from afield.encoding.columns.category import CategoryColumn
 from afield.encoding.columns.measured import (
     FEWEST_TARGET_ROWS,
@@ -32,7 +32,7 @@ from afield.io.cells import distinct_values
 from afield.io.table import Column, Table
 from afield.messages import note
 from afield.names import name_key, name_text
-from afield.numerics.matrices import batches, is_sparse
+from afield.numerics.matrices import filled_rows
 from afield.problem.rows import HISTOGRAM_COLUMNS, is_histogram, is_wide_and_sparse
 
 LARGE_ENTRIES = 2**23  # past this, features are single precision
@@ -249,28 +249,15 @@ def _fit_matrix(sources: Sequence[Table], target: Table | None) -> MatrixEncodin
     width = max(table.matrix.shape[1] for table in sized if table.matrix is not None)
     used = np.zeros(width, dtype=bool)
     for table in sources:
-        used |= _filled_rows(table_matrix(table, width), 1) > 0
+        used |= filled_rows(table_matrix(table, width), 1) > 0
     if used.all() or not used.any():
         return MatrixEncoding(width)
-    in_target = np.zeros(width) if target is None else _filled_rows(table_matrix(target, width), FEWEST_TARGET_ROWS)
+    in_target = np.zeros(width) if target is None else filled_rows(table_matrix(target, width), FEWEST_TARGET_ROWS)
     kept = used | (in_target >= FEWEST_TARGET_ROWS)
     # Dropping columns copies the rows, which is not worth it for a large array where they hold nothing at all.
     is_large = any(isinstance(table.matrix, np.ndarray) and table.matrix.size > LARGE_ENTRIES for table in sources)
     keeps_all = kept.all() or (is_large and not in_target[~kept].any())
     return MatrixEncoding(width, None if keeps_all else np.flatnonzero(kept))
-
-
-def _filled_rows(X: Matrix, enough: int) -> Array:
-    """How many rows are not zero in each column. Counting stops once every column has `enough`."""
-    if is_sparse(X):
-        X = X if X.has_canonical_format else X.tocoo().tocsr()
-        return np.bincount(X.indices[X.data != 0], minlength=X.shape[1])
-    counts = np.zeros(X.shape[1], dtype=np.intp)
-    for part in batches(*X.shape):
-        counts += np.count_nonzero(X[part], axis=0)
-        if (counts >= enough).all():
-            break
-    return counts
 
 
 def _by_own_name(by_name: Mapping[Any, Any], table: Table) -> dict[str, Any]:

@@ -19,7 +19,8 @@ from afield.errors import InputError
 from afield.io.cells import NO_NUMBER, as_text, is_among, is_dated, is_numeric, matches
 from afield.io.dates import looks_dated, shown_day_first
 from afield.io.numbers import DURATION, DURATION_PATTERN, parse_numbers, plain_numbers, truths_as_digits
-from afield.io.table import Cells, Table, sample_rows
+from afield.io.table import SAMPLE_ROWS, Cells, Table
+from afield.numerics.sampling import spaced_positions
 
 KINDS = ("number", "date", "category", "text")
 MOSTLY = 0.8  # a column with this share of numbers or dates is meant to hold them, and its other cells are faults
@@ -63,7 +64,7 @@ class SourceColumn:
             return self.text
         whole = self.whole_text()
         filled = whole.filter(~is_among(whole, NO_NUMBER))
-        return filled.take(sample_rows(len(filled)))
+        return filled.take(spaced_positions(len(filled), SAMPLE_ROWS))
 
     @cached_property
     def numbers(self) -> Array | None:

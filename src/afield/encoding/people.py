@@ -19,7 +19,8 @@ from afield.encoding.columns.text import TextColumn
 from afield.encoding.columns.vocabulary import COMMON
 from afield.encoding.kinds import SourceColumn, name_words
 from afield.io.cells import as_text
-from afield.io.table import Cells, Column, Table, sample_rows
+from afield.io.table import SAMPLE_ROWS, Cells, Column, Table
+from afield.numerics.sampling import spaced_positions
 
 FEW_TERMS = 12  # so few may be months or regions, however alike their rows
 ALIKE = 0.8  # Cohen's kappa
@@ -70,7 +71,9 @@ class SourceSample:
     def __init__(self, sources: Sequence[Table], labels: Array | None) -> None:
         self._sources = sources
         starts = np.cumsum([0, *map(len, sources)])
-        rows = np.concatenate([start + sample_rows(len(table)) for start, table in zip(starts, sources, strict=False)])
+        rows = np.concatenate(
+            [start + spaced_positions(len(table), SAMPLE_ROWS) for start, table in zip(starts, sources, strict=False)]
+        )
         self._count = len(rows)
         known = np.zeros(len(rows)) if labels is None else labels[rows]
         self._labels = np.unique(known, return_inverse=True)[1]

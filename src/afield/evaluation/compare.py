@@ -113,7 +113,7 @@ def compare(
         most_seen = -(-min(max(counts), max_rows or max(counts)) // 2)
         trials = plan.planned_trials(estimators, plan.within_reach(settings, most_seen))
         bounds = plan.named_estimators([FLOOR.method, CEILING.method], random_state)
-        folds = list(plan.domain_folds(rows, held_out, trials, groups, max_rows, random_state))
+        folds = list(plan.held_out_folds(rows, held_out, trials, groups, max_rows, random_state))
         outcomes = Bench(bounds | estimators, classes, options, by).run(folds, "Comparing", n_jobs)
         outcomes = _where_the_floor_stands(outcomes)
         _pass_on_messages(outcomes)

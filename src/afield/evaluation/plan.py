@@ -112,7 +112,7 @@ def are_whole_domains(group: Array | None, domains: Array | None) -> bool:
     return len(np.unique(own * len(names) + codes[codes >= 0])) == len(np.unique(own))
 
 
-def domain_folds(
+def held_out_folds(
     rows: Source,
     held_out: Mapping[str, Array],
     trials: Sequence[Trial],

@@ -13,6 +13,7 @@ from afield.arrays import Array, Matrix
 from afield.errors import InputError, listing
 from afield.io.options import Reading
 from afield.names import match_names, name_text
+from afield.numerics.sampling import spaced_positions
 
 MOST_COLUMNS = 100_000
 SAMPLE_ROWS = 2000
@@ -102,7 +103,7 @@ class Table:
     @cached_property
     def sample(self) -> "Table":
         """Rows spread evenly over the table, in memory."""
-        return self.fetch(sample_rows(len(self)))
+        return self.fetch(spaced_positions(len(self), SAMPLE_ROWS))
 
     def map(self, step: Step, description: str, beside: Beside | None = None) -> Iterator[Any]:
         """The step's result for each part of the table, in order. A table in memory is one part."""
@@ -133,10 +134,6 @@ class Column:
         number = row if self.table.row_numbers is None else self.table.row_numbers[row]
         value = str(self.cells[row].as_py())[:60]
         raise InputError(f"In {self.table.title}, row {number + 1} of column {self.name!r} is {value!r}, {fault}")
-
-
-def sample_rows(count: int) -> Array:
-    return np.linspace(0, count - 1, min(count, SAMPLE_ROWS)).astype(np.intp)
 
 
 def match_columns(names: Sequence[Any], own: Sequence[str]) -> Array:

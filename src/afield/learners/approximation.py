@@ -1,15 +1,13 @@
 """RBF kernel models that hold no target row, and that cost time linear in the rows."""
 
-from dataclasses import dataclass
-from typing import Self
-
 import numpy as np
 from scipy import linalg
 
 from afield.arrays import Array, Matrix
-from afield.learners.sampling import FEWEST_TARGET_ROWS, sample_rows
+from afield.learners.sampling import FEWEST_TARGET_ROWS
 from afield.numerics.kernels import draw_frequencies, random_features, rbf
-from afield.numerics.matrices import batches, column_means, dense, is_sparse, squared_norms, stack_rows
+from afield.numerics.matrices import column_means, dense, is_sparse, squared_norms, stack_rows
+from afield.numerics.sampling import sample_rows
 from afield.predictors.base import SOURCE_ROWS, Predictor
 from afield.predictors.blend import Blend
 from afield.predictors.kernel import Kernel
@@ -19,36 +17,7 @@ BASIS_SIZE = 1000
 # Sparse rows are nearly orthogonal, so the kernel is nearly linear on them and needs little beside the linear part.
 SPARSE_BASIS_SIZE = 128
 FITTED_ROWS = 4000
-LEAST_EIGENVALUE = 1e-7
 RIDGE = 1e-4
-
-
-@dataclass(frozen=True, eq=False)
-class Landmarks:
-    """Features whose inner products approximate the RBF kernel, by the Nystroem method."""
-
-    rows: Matrix  # (m, features), float64
-    width: float
-    whitening: Array  # (m, rank)
-
-    @classmethod
-    def of(cls, rows: Matrix, width: float) -> Self:
-        rows = rows.astype(np.float64)
-        values, vectors = np.linalg.eigh(rbf(rows, rows, width))
-        kept = values > LEAST_EIGENVALUE * values[-1]
-        return cls(rows, width, vectors[:, kept] / np.sqrt(values[kept]))
-
-    def features(self, X: Matrix) -> Array:
-        """(n, rank), float32."""
-        features = np.empty((X.shape[0], self.whitening.shape[1]), dtype=np.float32)
-        rows, whitening = self.rows.astype(np.float32), self.whitening.astype(np.float32)
-        for part in batches(X.shape[0], 4 * len(whitening)):
-            np.matmul(rbf(X[part].astype(np.float32), rows, self.width), whitening, out=features[part])
-        return features
-
-    def predictor(self, weights: Array, intercept: Array, owners: tuple[str, ...]) -> Kernel:
-        """The kernel model that scores `features(X) @ weights + intercept`."""
-        return Kernel(self.rows, self.width, self.whitening @ weights, intercept, owners)
 
 
 def distil(

@@ -7,23 +7,13 @@ import numpy as np
 
 from afield.arrays import Array, Matrix
 from afield.learners import constants
+from afield.numerics.sampling import sample_positions
 from afield.problem.problem import Problem
 
 FEWEST_TARGET_ROWS = 20  # weights learnt from fewer say too much of single rows
 FOLDS = 3
 
 Folds: TypeAlias = list[tuple[Array, Array]]
-
-
-def sample_rows(X: Matrix, count: int, rng: np.random.Generator) -> Matrix:
-    """At most `count` of the rows, in their order."""
-    return X if X.shape[0] <= count else X[np.sort(rng.choice(X.shape[0], count, replace=False))]
-
-
-def sample_positions(count: int, most: int, rng: np.random.Generator) -> Array:
-    """At most `most` positions in range(count), ascending. One more row changes at most one of them."""
-    keys = rng.spawn(1)[0].random(count)
-    return np.arange(count) if count <= most else np.sort(np.argpartition(keys, most)[:most])
 
 
 def sample_source(problem: Problem, most: int, rng: np.random.Generator) -> Problem:
@@ -38,7 +28,9 @@ def sample_source(problem: Problem, most: int, rng: np.random.Generator) -> Prob
     fewest = most / 2 / np.count_nonzero(sizes)
     quotas = np.minimum(sizes, np.ceil(np.maximum(fewest, most * sizes / sizes.sum()))).astype(int)
     members = np.split(np.argsort(problem.labels, kind="stable"), np.cumsum(sizes)[:-1])
-    kept = [own[sample_positions(len(own), quota, rng)] for own, quota in zip(members, quotas, strict=True)]
+    kept = [
+        own[sample_positions(len(own), quota, rng, stable=True)] for own, quota in zip(members, quotas, strict=True)
+    ]
     rows = np.sort(np.concatenate(kept))
     labels = problem.labels[rows]
     weights = problem.weights[rows] * sizes[labels] / quotas[labels]

@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from afield.arrays import Array, Matrix
-from afield.learners.sampling import sample_rows
 from afield.numerics.matrices import is_sparse, squared_norms, typical_sizes
+from afield.numerics.sampling import sample_rows
 from afield.predictors.scaled import Scaling
 from afield.problem.rows import is_histogram
 
@@ -71,7 +71,7 @@ def _sparse_factors(X: Matrix) -> Array:
 
 def _sample(X: Matrix) -> Matrix:
     # Evenly spaced rows could fall in step with a pattern in their order.
-    return sample_rows(X, SAMPLE_ROWS, np.random.default_rng(0)).astype(np.float64)
+    return sample_rows(X, SAMPLE_ROWS).astype(np.float64)
 
 
 def _normalised(scaling: Scaling, sample: Matrix) -> Scaling:

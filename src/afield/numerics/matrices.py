@@ -41,6 +41,19 @@ def column_means(X: Matrix) -> Array:
     return np.asarray(X.mean(axis=0, dtype=np.float64)).ravel()
 
 
+def filled_rows(X: Matrix, enough: int) -> Array:
+    """How many rows are not zero in each column. Counting may stop once every column has `enough`."""
+    if is_sparse(X):
+        X = X if X.has_canonical_format else X.tocoo().tocsr()
+        return np.bincount(X.indices[X.data != 0], minlength=X.shape[1])
+    counts = np.zeros(X.shape[1], dtype=np.intp)
+    for part in batches(*X.shape):
+        counts += np.count_nonzero(X[part], axis=0)
+        if (counts >= enough).all():
+            break
+    return counts
+
+
 def typical_sizes(values: Array) -> Array:
     """mean(x^2) / mean(|x|) of each dense column: the size of its values that are not zero."""
     sums = np.abs(values).sum(axis=0)

@@ -14,11 +14,11 @@ from afield.learners.calibration import fit_slope
 from afield.learners.multistlp.layout import choose_scaling
 from afield.learners.multistlp.settings import Settings
 from afield.learners.parameters import check_choice, check_number, generator
-from afield.learners.sampling import sample_rows
 from afield.messages import note
 from afield.numerics.graphs import neighbour_graph
 from afield.numerics.kernels import inner_products, rbf, spread_width
 from afield.numerics.matrices import dense, stack_rows, unit_rows
+from afield.numerics.sampling import sample_rows
 from afield.predictors.base import SOURCE_ROWS, TARGET_ROWS, Predictor
 from afield.predictors.blend import calibrated
 from afield.predictors.kernel import Kernel
@@ -140,7 +140,8 @@ def _sample(problem: Problem, most: int, rng: np.random.Generator) -> tuple[Arra
 def _laplacian(X: Matrix) -> Matrix:
     """The normalised Laplacian of the nearest neighbours by cosine, weighted by it."""
     X = unit_rows(X)
-    graph = neighbour_graph(X, NEIGHBOURS).tocoo()
+    graph = neighbour_graph(X, NEIGHBOURS).astype(np.float64)
+    graph = graph.maximum(graph.T).tocoo()
     graph.data = np.maximum(np.asarray((X[graph.row] * X[graph.col]).sum(axis=1)), 0)
     scale = sparse.diags_array(1 / np.sqrt(np.maximum(graph.sum(axis=1), 1e-12)))
     return sparse.eye_array(X.shape[0]) - scale @ graph @ scale

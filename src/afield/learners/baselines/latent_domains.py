@@ -19,8 +19,8 @@ from afield.learners.baselines.pooled import (
 from afield.learners.baselines.reshaping import reshape_domains
 from afield.learners.exemplars.target_weights import SAMPLE_ROWS, median_width
 from afield.learners.parameters import check_choice, check_count, check_number
-from afield.learners.sampling import sample_rows
 from afield.numerics.kernels import rbf, spread_width
+from afield.numerics.sampling import sample_rows
 from afield.predictors.base import SOURCE_ROWS, Predictor
 from afield.predictors.linear import Linear
 from afield.predictors.mixtures import Gated, Highest

@@ -18,10 +18,10 @@ from afield.learners.exemplars.settings import Settings
 from afield.learners.exemplars.target_weights import median_width
 from afield.learners.parallel import in_parallel
 from afield.learners.parameters import check_choice, check_count, check_number, generator
-from afield.learners.sampling import sample_rows
 from afield.messages import note, warn
 from afield.numerics.kernels import rbf
 from afield.numerics.matrices import softmax, stack_rows
+from afield.numerics.sampling import sample_rows
 from afield.predictors.base import SOURCE_ROWS, TARGET_ROWS, Predictor
 from afield.predictors.blend import calibrated
 from afield.predictors.kernel import Kernel

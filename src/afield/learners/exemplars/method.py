@@ -16,9 +16,9 @@ from afield.learners.exemplars.settings import Settings
 from afield.learners.exemplars.sphere import fit_sphere
 from afield.learners.parallel import in_parallel
 from afield.learners.parameters import generator
-from afield.learners.sampling import sample_rows
 from afield.messages import note, warn
 from afield.numerics.matrices import is_sparse
+from afield.numerics.sampling import sample_rows
 from afield.predictors.base import Predictor
 from afield.predictors.blend import calibrated
 from afield.predictors.exemplars import Bank, Exemplars, SphereScaling

@@ -3,9 +3,9 @@
 import numpy as np
 
 from afield.arrays import Matrix
-from afield.learners.sampling import sample_rows
 from afield.learners.scaling import SAMPLE_ROWS, fit_scaling
 from afield.numerics.matrices import is_sparse
+from afield.numerics.sampling import sample_rows
 from afield.predictors.exemplars import SphereScaling
 from afield.predictors.scaled import Scaling
 from afield.problem.rows import is_histogram
@@ -28,7 +28,7 @@ def fit_sphere(X: Matrix) -> tuple[Scaling, float]:
     if is_sparse(X):
         return fit_scaling(X, unit_length=True), 1.0
     radial = min(1.0, float(np.sqrt(COLUMNS_WORTH / X.shape[1])))
-    sample = sample_rows(X, SAMPLE_ROWS, np.random.default_rng(0))
+    sample = sample_rows(X, SAMPLE_ROWS)
     are_flags = np.isin(sample, (0, 1)).all()
     if is_histogram(sample) and not are_flags:
         root_length = np.sqrt(sample.sum(axis=1, dtype=np.float64).mean())

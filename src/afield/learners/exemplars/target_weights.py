@@ -3,9 +3,9 @@
 import numpy as np
 
 from afield.arrays import Array, Matrix
-from afield.learners.sampling import sample_rows
 from afield.numerics.kernels import rbf, squared_distances
 from afield.numerics.matrices import batches, stack_rows
+from afield.numerics.sampling import sample_rows
 
 # Kernel means are taken over at most this many rows of the source, and of the target.
 SAMPLE_ROWS = 1000

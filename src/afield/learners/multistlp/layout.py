@@ -7,14 +7,14 @@ import numpy as np
 
 from afield.arrays import Array, Matrix
 from afield.errors import InputError
-from afield.learners.approximation import Landmarks
 from afield.learners.multistlp.representatives import representatives
 from afield.learners.multistlp.settings import Settings
 from afield.learners.multistlp.spaces import FeatureSpace, MatrixSpace, Space
-from afield.learners.sampling import sample_rows
 from afield.learners.scaling import SAMPLE_ROWS, fit_scaling
 from afield.numerics.kernels import spread_width
-from afield.numerics.matrices import column_means, is_sparse, stack_rows
+from afield.numerics.matrices import column_means, filled_rows, is_sparse, stack_rows
+from afield.numerics.nystroem import Nystroem
+from afield.numerics.sampling import sample_rows
 from afield.predictors.scaled import Scaling
 
 # Source and grouped target rows up to which the kernel matrix is formed by default, and on request.
@@ -49,7 +49,7 @@ def choose_scaling(source: Matrix, target: Matrix, settings: Settings, rng: np.r
 
 def shared_columns(source: Matrix, target: Matrix) -> Array:
     """A mask of the columns to use. A weight on one that only a few target rows fill would tell what they hold."""
-    return (_filled_rows(source) > 0) | (_filled_rows(target) >= LEAST_TARGET_ROWS)
+    return (filled_rows(source, 1) > 0) | (filled_rows(target, LEAST_TARGET_ROWS) >= LEAST_TARGET_ROWS)
 
 
 def choose_width(sources: Sequence[Source], target: Matrix, settings: Settings) -> float | None:
@@ -94,7 +94,7 @@ def build_space(
     each = landmarks // (2 * len(blocks)) if blocks else 0
     chosen = [sample_rows(block, each, rng) for block in blocks]
     chosen.append(sample_rows(target, landmarks - each * len(blocks), rng))
-    return FeatureSpace(blocks, target, averaging, Landmarks.of(stack_rows(chosen), width))
+    return FeatureSpace(blocks, target, averaging, Nystroem(stack_rows(chosen).astype(np.float64), width, ridge=1e-5))
 
 
 def _suits_matrix(count: int, target: Matrix, width: float | None) -> bool:
@@ -104,10 +104,6 @@ def _suits_matrix(count: int, target: Matrix, width: float | None) -> bool:
     # The linear kernel's matrix has low rank on many narrow rows, and there descent is the faster.
     narrow = width is None and count > max(1000, 10 * target.shape[1])
     return count <= MATRIX_ROWS and not narrow
-
-
-def _filled_rows(X: Matrix) -> Array:
-    return np.bincount(X.indices[X.data != 0], minlength=X.shape[1]) if is_sparse(X) else np.count_nonzero(X, axis=0)
 
 
 def _count(sources: Sequence[Source], target: Matrix) -> int:

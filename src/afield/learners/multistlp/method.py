@@ -19,9 +19,9 @@ from afield.learners.multistlp.settings import Settings
 from afield.learners.multistlp.source_weights import source_weights
 from afield.learners.multistlp.spaces import Space, averaging_matrix
 from afield.learners.parameters import generator
-from afield.learners.sampling import sample_rows
 from afield.numerics.dual import Dual
 from afield.numerics.matrices import scale_rows
+from afield.numerics.sampling import sample_rows
 from afield.predictors.base import Predictor
 from afield.predictors.blend import calibrated
 from afield.predictors.kernel import Kernel

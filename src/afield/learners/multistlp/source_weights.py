@@ -60,7 +60,8 @@ def _by_agreement(machines: Machines, groups: Groups, shares: Array, rng: np.ran
 def _by_smoothness(machines: Machines, target: Matrix, standardise: bool, rng: np.random.Generator) -> Array:
     """Eq. 11: the mix of the sources' scores that differs least between neighbouring target rows."""
     rows = np.sort(rng.permutation(target.shape[0])[:GRAPH_ROWS])
-    graph = neighbour_graph(target[rows], NEIGHBOURS)
+    graph = neighbour_graph(target[rows], NEIGHBOURS).astype(np.float64)
+    graph = graph.maximum(graph.T)
     scores = np.stack([machines.source_scores(block, rng)[rows] for block in range(len(machines.sources))], axis=2)
     gamma = 1.0 * machines.usable
     for model, usable in enumerate(machines.usable):

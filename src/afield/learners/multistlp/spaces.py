@@ -10,11 +10,11 @@ import numpy as np
 from scipy import sparse
 
 from afield.arrays import Array, Matrix
-from afield.learners.approximation import Landmarks
 from afield.numerics.descent import Rows, solve_descent
 from afield.numerics.dual import Dual, Solution
 from afield.numerics.gram import gram
 from afield.numerics.matrices import batches, dense, squared_norms, stack_rows
+from afield.numerics.nystroem import Nystroem
 from afield.numerics.smo import solve_smo
 from afield.predictors.base import SOURCE_ROWS, TARGET_ROWS
 from afield.predictors.kernel import Kernel
@@ -110,7 +110,7 @@ class FeatureSpace(Space):
     """The rows themselves, or their features on landmarks, for coordinate descent."""
 
     def __init__(
-        self, sources: Sequence[Matrix], target: Matrix, averaging: Matrix, landmarks: Landmarks | None
+        self, sources: Sequence[Matrix], target: Matrix, averaging: Matrix, landmarks: Nystroem | None
     ) -> None:
         super().__init__(sources, averaging)
         features = [
@@ -144,7 +144,8 @@ class FeatureSpace(Space):
         if self._landmarks is None:
             return Linear(weights, intercepts)
         owners = (SOURCE_ROWS, TARGET_ROWS) if len(self.blocks) > 1 else (TARGET_ROWS,)
-        return self._landmarks.predictor(weights, intercepts, owners)
+        nystroem = self._landmarks
+        return Kernel(nystroem.landmarks, nystroem.width, nystroem.whitening @ weights, intercepts, owners)
 
     def _weights(self, block: int, coefficients: Array) -> Array:
         return self._features[block].T @ coefficients.astype(np.float32)

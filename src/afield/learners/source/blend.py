@@ -9,7 +9,7 @@ from afield.learners import constants
 from afield.learners.boosting import TreeRows, boost, leaf_rows
 from afield.learners.calibration import log_loss, ramp, skill, spread
 from afield.learners.parallel import in_parallel
-from afield.learners.sampling import Folds, domain_folds, sample_positions, sample_source
+from afield.learners.sampling import Folds, domain_folds, sample_source
 from afield.learners.scaling import fit_plain_scaling
 from afield.learners.source import members as kinds
 from afield.learners.source.blanks import with_neutral_blanks
@@ -18,6 +18,7 @@ from afield.learners.source.members import LOGISTIC, Member, log_shares
 from afield.learners.source.tuning import ROUGH_TOLERANCE, USUAL_C, choose_C, fit_on_source
 from afield.learners.stacking import stack
 from afield.numerics.matrices import is_sparse, softmax
+from afield.numerics.sampling import sample_positions
 from afield.predictors.base import Predictor
 from afield.predictors.blend import blended
 from afield.predictors.columns import Columns, array_columns
@@ -160,7 +161,7 @@ def _fit_members(
     classes = len(sample.classes)
     everything = np.arange(len(sample.labels))
     share = STACKED_ROWS / sum(len(held) for _, held in folds)
-    scored = [held[sample_positions(len(held), int(share * len(held)) + 1, rng)] for _, held in folds]
+    scored = [held[sample_positions(len(held), int(share * len(held)) + 1, rng, stable=True)] for _, held in folds]
 
     def fit(job: tuple[Member, int | None]) -> tuple[Predictor, Array]:
         member, fold = job

@@ -16,10 +16,10 @@ from afield.learners.features import fit_ramps, side_by_side
 from afield.learners.scaling import fit_round_scaling
 from afield.learners.source.logistic import as_predictor, fit_logistic
 from afield.learners.source.tuning import ROUGH_TOLERANCE
-from afield.numerics.cholesky import factor, invert_factor, ridge_weights
-from afield.numerics.kernels import rbf
+from afield.numerics.cholesky import ridge_weights
 from afield.numerics.matrices import unit_rows
 from afield.numerics.means import nearby_rows
+from afield.numerics.nystroem import Nystroem
 from afield.predictors.base import SOURCE_ROWS, Predictor
 from afield.predictors.blend import blended
 from afield.predictors.columns import Columns
@@ -154,11 +154,11 @@ def _kernel_ridge(
     classes = len(sample.classes)
     if not len(points):  # no class has people enough for a mean
         return Linear(np.zeros((X.shape[1], classes)), np.zeros(classes))
-    whitening = invert_factor(factor(rbf(points, points, width), 1e-3)).T
-    features = rbf(X[rows], points, width) @ whitening
+    nystroem = Nystroem(points, width, ridge=1e-3)
+    features = nystroem.features(X[rows])
     Y = np.eye(classes, dtype=np.float32)[sample.labels[rows]] - 1 / classes
     W = ridge_weights(features, Y, _balanced_weights(sample)[rows], constants.KERNEL_RIDGE).astype(np.float64)
-    return Scaled(scaling, Kernel(points, width, whitening @ W, np.zeros(classes), landmarks.owners))
+    return Scaled(scaling, Kernel(points, width, nystroem.whitening @ W, np.zeros(classes), landmarks.owners))
 
 
 def _nearest(sample: Problem, scaling: Scaling, X: Array, landmarks: _Landmarks, rows: Array, _: Array) -> Predictor:

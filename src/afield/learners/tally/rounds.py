@@ -4,7 +4,6 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
-from scipy import sparse
 from scipy.optimize import nnls
 
 from afield.arrays import Array, Matrix
@@ -16,16 +15,13 @@ from afield.learners.stacking import stack
 from afield.learners.tally.labels import FIRST_SWEEPS, Evidence, Labeller
 from afield.learners.tally.sample import UNGROUPED_ROWS, Estimate, Options, Sample
 from afield.learners.tally.steps import CrossFit, ModelStep, RidgeStep, base_worth
-from afield.numerics.kernels import inner_products
+from afield.numerics.graphs import neighbour_graph
 from afield.numerics.matrices import (
-    batches,
     doubly_centred,
     group_sums,
     is_sparse,
     scale_rows,
     softmax,
-    squared_norms,
-    unit_rows,
 )
 from afield.problem.problem import Problem
 from afield.totals.groups import Groups
@@ -180,18 +176,7 @@ class Neighbours:
         self.say = say
         self._copies = copies
         nodes = X[np.unique(copies, return_index=True)[1]]
-        nodes = unit_rows(nodes) if is_sparse(nodes) else nodes
-        count = nodes.shape[0]
-        links = min(constants.NEIGHBOURS, count - 1)
-        likeness = inner_products(nodes, nodes)
-        likeness -= np.maximum(squared_norms(nodes), is_sparse(nodes)) / 2  # an empty text is near nothing
-        np.fill_diagonal(likeness, -np.inf)
-        nearest = np.concatenate(
-            [np.argpartition(likeness[part], -links)[:, count - links :] for part in batches(count, count)]
-        )
-        graph = sparse.csr_array(
-            (np.ones(nearest.size, np.float32), nearest.ravel(), np.arange(count + 1) * links), (count, count)
-        )
+        graph = neighbour_graph(nodes, constants.NEIGHBOURS, cosine=is_sparse(nodes))
         graph = graph + graph.T
         self._step = scale_rows(graph, 1 / np.maximum(graph.sum(axis=1), 1))
         two_steps = self._step @ self._step

@@ -9,12 +9,13 @@ import numpy as np
 from afield.arrays import Array, Matrix
 from afield.learners import constants
 from afield.learners.boosting import leaf_rows
-from afield.learners.sampling import FEWEST_TARGET_ROWS, sample_positions
+from afield.learners.sampling import FEWEST_TARGET_ROWS
 from afield.learners.scaling import fit_plain_scaling
 from afield.learners.source.blend import Base
 from afield.learners.tally.labels import Evidence, guess_shares
 from afield.numerics.matrices import column_means, dense, group_sums, is_sparse, softmax, summing_matrix
 from afield.numerics.ridge import MOST_DUAL_ROWS, find_copies
+from afield.numerics.sampling import sample_positions
 from afield.predictors.base import Predictor
 from afield.predictors.blend import blended
 from afield.predictors.scaled import Scaling
@@ -136,7 +137,7 @@ def draw_sample(
         unlabelled = _sample_people(weights * (labels < 0), rng)
     labelled = np.flatnonzero((labels >= 0) & (weights > 0))
     if len(labelled):
-        labelled = labelled[sample_positions(len(labelled), _most_rows(target, base, options), rng)]
+        labelled = labelled[sample_positions(len(labelled), _most_rows(target, base, options), rng, stable=True)]
     positions = np.sort(np.concatenate([unlabelled, labelled]))
     labels = labels[positions]
     people = np.arange(len(positions)) if problem.target_people is None else problem.target_people[positions]
@@ -221,7 +222,7 @@ def _sample_people(weights: Array, rng: np.random.Generator) -> Array:
     if (weights[rows] != 1).any():
         people = _at_least_one_each(weights[rows])
         rows = _repeated(rows, people * min(1, MOST_ENTRIES / people.sum()), np.random.default_rng(0))
-    return rows[sample_positions(len(rows), UNGROUPED_ROWS, rng)]
+    return rows[sample_positions(len(rows), UNGROUPED_ROWS, rng, stable=True)]
 
 
 def _at_least_one_each(weights: Array) -> Array:

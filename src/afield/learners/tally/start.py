@@ -9,13 +9,13 @@ from afield.learners import constants
 from afield.learners.boosting import LEAF_ROWS, TreeRows, boost
 from afield.learners.calibration import implied_skill
 from afield.learners.features import Space
-from afield.learners.sampling import sample_positions
 from afield.learners.scaling import fit_round_scaling
 from afield.learners.source.blend import MOST_NUMBERS, Base, fit_source_blend
 from afield.learners.tally.sample import CURVED_ROWS, Options, without_scores
 from afield.learners.tally.steps import estimator_base
 from afield.numerics.cholesky import ridge_weights
 from afield.numerics.matrices import is_sparse, softmax
+from afield.numerics.sampling import sample_positions
 from afield.predictors.base import Predictor
 from afield.predictors.blend import Root, blended, flattened
 from afield.predictors.columns import Columns, array_columns
@@ -37,7 +37,7 @@ def starting_base(problem: Problem, options: Options, rng: np.random.Generator) 
     if fitted is not None and problem.base is None:
         return fitted
     target = problem.source_rows if problem.target_rows is None else problem.target_rows
-    X = target.take(sample_positions(target.shape[0], CURVED_ROWS, rng))
+    X = target.take(sample_positions(target.shape[0], CURVED_ROWS, rng, stable=True))
     columns = _table_columns(X, problem) if fitted is None else fitted.columns
     if problem.base is None:
         return _flat(X, columns, len(problem.classes))

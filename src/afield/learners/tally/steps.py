@@ -14,12 +14,13 @@ from afield.errors import InputError
 from afield.learners import constants
 from afield.learners.calibration import spread
 from afield.learners.features import Space, exact_features
-from afield.learners.sampling import sample_rows, sample_source
+from afield.learners.sampling import sample_source
 from afield.learners.scaling import fit_plain_scaling, fit_round_scaling
 from afield.learners.source.blend import Base
 from afield.learners.tally.sample import Options, Sample
 from afield.numerics.matrices import column_means, is_sparse, row_sums, scale_rows, stack_rows
 from afield.numerics.ridge import Smoother, choose_ridge
+from afield.numerics.sampling import sample_rows
 from afield.predictors.base import SOURCE_ROWS, TARGET_ROWS, Predictor
 from afield.predictors.blend import blended
 from afield.predictors.foreign import Foreign, stored
