@@ -15,8 +15,8 @@ from typer.testing import CliRunner
 
 import afield
 from afield.cli import app
-from afield.cluster import engine
 from afield.cluster.connection import connected
+from afield.fitting import engine
 
 SOURCE = patients(150, text=False).drop(columns="ward")
 

@@ -11,7 +11,7 @@ import afield
 from afield.learners.multistlp import machines
 from afield.learners.parallel import in_parallel
 from afield.messages import gather_messages, warn
-from afield.problem.partitions import ArrayRows
+from afield.problem.rows import ArrayRows
 
 SAMPLE = shifted_blobs(classes=3, rows=60, target_rows=120)
 

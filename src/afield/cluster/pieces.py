@@ -53,9 +53,7 @@ class Piece:
 
 
 def cut_into_pieces(rows: Any, title: str, reading: Reading) -> list[tuple[Piece, Delayed | None]]:
-    """The pieces of a Dask frame, each with its partition; or those of a Parquet file or folder. Lists stack."""
-    if isinstance(rows, list):
-        return [piece for part in rows for piece in cut_into_pieces(part, title, reading)]
+    """The pieces of a Dask frame, each with its partition; or those of a Parquet file or folder."""
     if not is_path(rows):
         return [(Piece(None, title, reading), partition) for partition in rows.to_delayed()]
     with opening(Path(rows), may_be_folder=True):

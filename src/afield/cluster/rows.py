@@ -9,11 +9,13 @@ from typing import Any, Self
 import numpy as np
 
 from afield.arrays import Array, Matrix
-from afield.encoding.scores import AnyEncoding
+from afield.encoding.encoding import TableEncoding
+from afield.encoding.matrices import stored_as
+from afield.encoding.scores import AnyEncoding, own_encoding
+from afield.errors import InputError
 from afield.io.table import Beside, Step, Table
 from afield.numerics.matrices import stack_rows
-from afield.problem.partitions import RemoteRows, Work, add_sums
-from afield.problem.rows import stored_as
+from afield.problem.rows import RemoteRows, Work, add_sums
 
 Pass = Callable[[Step, str], Iterator[Any]]  # over some rows of one table
 
@@ -61,8 +63,18 @@ class DaskRows(RemoteRows):
         return chain.from_iterable(run(step, description) for run in passes)
 
 
-def remote_features(encoding: AnyEncoding, tables: Sequence[Table], filled_per_row: float) -> DaskRows:
-    shape = (sum(map(len, tables)), len(encoding.feature_names()))
+def remote_features(encoding: AnyEncoding, tables: Sequence[Table]) -> DaskRows:
+    """The features of these tables, laid end to end."""
+    own = own_encoding(encoding)
+    if not isinstance(own, TableEncoding):
+        cause = "the source is an array" if own is encoding else "the base was fitted on an array"
+        raise InputError(f"On a cluster, columns match by name, but {cause}. Use a frame or a file.")
+    width = len(encoding.feature_names())
+    filled_per_row = width
+    if own.sparse:
+        sample = stack_rows([encoding.transform(table.sample) for table in tables])
+        filled_per_row = sample.count_nonzero() / sample.shape[0]
+    shape = (sum(map(len, tables)), width)
     return DaskRows([_only_encoded(table, encoding) for table in tables], encoding, shape, filled_per_row)
 
 

@@ -16,8 +16,9 @@ from afield.arrays import Array
 from afield.cluster.pieces import Piece, Stamp, cut_into_pieces, joined
 from afield.cluster.tasks import results, upload
 from afield.errors import InputError
-from afield.io.frames import is_path
+from afield.io.frames import is_path, with_index_columns
 from afield.io.options import Reading
+from afield.io.reading import checked_reading
 from afield.io.table import Beside, Cells, Column, Step, Table
 
 
@@ -72,30 +73,38 @@ class PartitionedTable(Table):
 
 
 def read_partitioned(
-    client: Client, rows: Any, title: str, wanted: Sequence[Any], unread: Sequence[Any], reading: Reading
+    client: Client,
+    parts: Sequence[Any],
+    title: str,
+    wanted: Sequence[Any],
+    *,
+    names: Sequence[Any] = (),
+    unread: Sequence[Any] = (),
+    reading: Reading | None = None,
 ) -> PartitionedTable:
-    """One pass over a Dask frame or Parquet files counts the rows, and fetches the columns that will be `wanted`."""
-    title = str(rows) if is_path(rows) else title
+    """One pass over Dask frames or Parquet files counts the rows, and fetches the columns that will be `wanted`."""
+    title = str(parts[0]) if len(parts) == 1 and is_path(parts[0]) else title
+    reading = checked_reading(reading)
     with client.as_current():  # or Dask plans a frame's own shuffles for one machine, and they give rows in any order
-        pieces = cut_into_pieces(rows, title, reading)
+        pieces = [piece for part in parts for piece in cut_into_pieces(with_index_columns(part, names), title, reading)]
     head, bytes_per_row = _first_rows(client, pieces, title, unread)
     read = head.without(unread)
-    names = {read.names[place] for place in read.positions(wanted) if place >= 0}
+    wanted_names = {read.names[place] for place in read.positions(wanted) if place >= 0}
     pieces = [(replace(piece, reading=head.reading), partition) for piece, partition in pieces]
-    scan = upload(client, partial(_scan, names))
+    scan = upload(client, partial(_scan, wanted_names))
     tasks = [delayed(call)(scan, upload(client, piece), partition) for piece, partition in pieces]
 
-    parts = []
+    scanned = []
     filled = []
     count = 0
     for (cells, stamp), (piece, partition) in zip(results(client, tasks, f"Reading {title}"), pieces, strict=True):
         if stamp[0]:
-            parts.append(cells)
+            scanned.append(cells)
             filled.append((replace(piece, start=count, stamp=stamp), partition))
             count += stamp[0]
-    columns = joined(parts, title)
+    columns = joined(scanned, title)
     description = _description(replace(head, row_numbers=range(count)))
-    fetched = {name: columns[name] for name in names}
+    fetched = {name: columns[name] for name in wanted_names}
     return PartitionedTable(**description, client=client, pieces=filled, fetched=fetched, bytes_per_row=bytes_per_row)
 
 

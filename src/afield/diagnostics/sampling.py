@@ -7,7 +7,7 @@ import numpy as np
 
 from afield.arrays import Array, Matrix
 from afield.numerics.matrices import column_means, filled_rows, is_sparse
-from afield.problem.partitions import as_rows
+from afield.problem.rows import as_rows
 
 SAMPLE_ENTRIES = 2**20
 FEWEST_SAMPLED = 50

@@ -12,13 +12,13 @@ from afield.arrays import Array, Matrix
 from afield.encoding.columns.category import CategoryColumn
 from afield.encoding.columns.measured import Measured, standardised
 from afield.encoding.columns.text import TextColumn, incidence
+from afield.encoding.matrices import checked_rows
 from afield.errors import InputError
 from afield.io.numbers import read_numbers
 from afield.io.table import Table
 from afield.numerics.matrices import batches
 from afield.numerics.threads import on_threads
 from afield.predictors.columns import Columns
-from afield.problem.rows import checked_rows
 
 AnyColumn: TypeAlias = Measured | CategoryColumn | TextColumn
 

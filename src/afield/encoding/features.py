@@ -26,6 +26,7 @@ from afield.encoding.columns.vocabulary import COMMON, MANY_ROWS_EACH, NO_TERMS,
 from afield.encoding.counted import for_means, one_row_each
 from afield.encoding.encoding import AnyColumn, Encoding, MatrixEncoding, TableEncoding, table_matrix
 from afield.encoding.kinds import KINDS, SourceColumn, column_form
+from afield.encoding.matrices import HISTOGRAM_COLUMNS, is_histogram, is_wide_and_sparse
 from afield.encoding.people import SourceSample
 from afield.errors import InputError, listing
 from afield.io.cells import distinct_values
@@ -33,7 +34,6 @@ from afield.io.table import Column, Table
 from afield.messages import note
 from afield.names import name_key, name_text
 from afield.numerics.matrices import filled_rows
-from afield.problem.rows import HISTOGRAM_COLUMNS, is_histogram, is_wide_and_sparse
 
 LARGE_ENTRIES = 2**23  # past this, features are single precision
 WITHHELD_SHARE = 0.25  # of a column's filled cells

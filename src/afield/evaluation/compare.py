@@ -15,9 +15,10 @@ from afield.evaluation.metrics import RANKING_METRICS, positive_class
 from afield.evaluation.results import Result, gather
 from afield.evaluation.settings import CEILING, FLOOR
 from afield.evaluation.trials import Bench, Outcome
-from afield.fitting.inputs import Source, as_sources, read_source
+from afield.fitting.inputs import Source, read_source
 from afield.fitting.preparation import domain_aliases
 from afield.io.options import Reading
+from afield.io.reading import as_several
 from afield.io.table import match_columns
 from afield.learners.parameters import check_choice, check_count
 from afield.messages import gather_messages, note, warn
@@ -122,7 +123,7 @@ def compare(
     failures = _failures(results)
     for failure in failures:
         warn(failure)
-    return Comparison(results, classes, judged, metric, by, rows.label, notes, warnings, failures, as_sources(source))
+    return Comparison(results, classes, judged, metric, by, rows.label, notes, warnings, failures, as_several(source))
 
 
 def _own_groups(rows: Source, group: Any, domain: Sequence[Any]) -> tuple[Source, Array | None]:

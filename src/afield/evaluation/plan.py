@@ -10,7 +10,7 @@ from afield.errors import InputError, listing
 from afield.evaluation.folds import Fold, proportional_sample
 from afield.evaluation.settings import CEILING, FLOOR, LABELS, NOTHING, ROWS, SHIFT, Setting, Trial, usable
 from afield.fitting.inputs import Source
-from afield.fitting.learning import make_estimator
+from afield.fitting.methods import make_estimator
 from afield.learners.parameters import check_count
 from afield.messages import note
 from afield.names import distinct_names, match_names

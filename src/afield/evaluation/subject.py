@@ -20,14 +20,13 @@ from afield.errors import InputError
 from afield.fitting.bases import read_base
 from afield.io.frames import is_path
 from afield.io.options import Reading
-from afield.io.reading import read_batches
+from afield.io.reading import as_several, read_batches
 from afield.io.table import Table
 from afield.model.model import Model, load
 from afield.model.rows import Roles, ScoredRows, scan_rows
 from afield.names import name_text
 from afield.numerics.matrices import softmax
 from afield.problem.classes import settle_classes
-from afield.problem.known import as_several
 from afield.problem.roles import column_values, given_values
 from afield.totals.groupings import Grouping, match_groupings
 

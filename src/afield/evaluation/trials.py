@@ -22,7 +22,7 @@ from afield.evaluation.folds import Fold
 from afield.evaluation.metrics import Predictions
 from afield.evaluation.settings import CEILING, NOTHING, ROWS, SHIFT, Trial
 from afield.evaluation.simulation import Simulation
-from afield.fitting.learning import learn
+from afield.fitting.methods import learn
 from afield.learners.base import Learner
 from afield.messages import LOGGER, Message, gather_messages
 from afield.numerics.counts import share_offset

@@ -12,7 +12,7 @@ from afield.errors import InputError, listing
 from afield.io.frames import is_path
 from afield.model.model import Contents, Model, load
 from afield.names import match_names, name_text
-from afield.problem.given_base import fitted_classes
+from afield.problem.classes import fitted_classes
 
 
 @dataclass(frozen=True, eq=False)

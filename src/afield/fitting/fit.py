@@ -12,14 +12,14 @@ from afield.errors import InputError
 from afield.fitting.bases import read_base
 from afield.fitting.engine import engine_for
 from afield.fitting.inputs import no_source, read_source, read_target
-from afield.fitting.learning import asks_for_source_rows, learn, make_estimator, say_held_rows
+from afield.fitting.methods import asks_for_source_rows, learn, make_estimator, say_held_rows
 from afield.fitting.preparation import prepare
 from afield.io.frames import is_path
 from afield.io.options import Reading
+from afield.io.reading import as_several
 from afield.learners.base import Learner
 from afield.messages import gather_messages, note, warn
 from afield.model.model import Contents, Model
-from afield.problem.known import as_several
 from afield.problem.problem import Problem
 from afield.problem.roles import column_names_in, copied_column
 from afield.progress import stage

@@ -17,18 +17,20 @@ from afield.fitting.label_columns import counted_columns, may_be_label
 from afield.io.cells import is_unknown_name
 from afield.io.frames import column_cells
 from afield.io.options import Reading
-from afield.io.reading import read_table
+from afield.io.reading import as_several, read_stacked, read_table
 from afield.io.table import Column, Table, match_columns
 from afield.messages import note, warn
 from afield.names import distinct_names, name_key, name_text
 from afield.problem.classes import named_by_user, typed_names, with_opposite
-from afield.problem.known import as_several, group_columns, has_column, read_stacked, read_weights
 from afield.problem.roles import (
     column_holding,
     column_names_in,
     copied_column,
     given_values,
+    group_columns,
+    has_column,
     named_columns,
+    read_weights,
     role_values,
     warn_if_out_of_order,
 )
@@ -65,10 +67,6 @@ class Target:
     own_columns: Sequence[str] = ()  # those that the source lacks, and that may be learnt from
 
 
-def as_sources(source: Any) -> list[Any]:
-    return as_several(source)
-
-
 def no_source(label: Any) -> Source:
     return Source((), np.empty(0, dtype=object), None, None if label is None else name_text(label))
 
@@ -88,7 +86,7 @@ def read_source(
     has_target: bool = False,
 ) -> Source:
     """Read one source or several, each then a domain. Columns in `ignore` must exist; those in `not_features` may."""
-    options, given = options or ColumnOptions(), as_sources(source)
+    options, given = options or ColumnOptions(), as_several(source)
     names = [*column_names_in(label), *column_names_in(domain), *column_names_in(id), *ignore, *not_features]
     names += column_names_in(weight)
     titles = ["the source"] if len(given) == 1 else [f"source {place + 1}" for place in range(len(given))]

@@ -27,8 +27,7 @@ from afield.messages import note
 from afield.names import name_text
 from afield.problem.building import build_problem, check_size, person_codes
 from afield.problem.classes import settle_classes
-from afield.problem.given_base import scores_as_base
-from afield.problem.problem import GivenBase, Problem
+from afield.problem.problem import GivenBase, Problem, scores_as_base
 
 NO_COLUMNS = TableEncoding((), (), (), sparse=False, dtype="float64")
 

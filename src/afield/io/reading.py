@@ -19,7 +19,7 @@ from afield.io.parquet import parquet_parts
 from afield.io.statistical import read_statistical
 from afield.io.table import Table
 from afield.io.workbooks import read_sheet, read_workbook
-from afield.numerics.matrices import batches
+from afield.numerics.matrices import batches, stack_rows
 
 FRAME_BATCH_ROWS = 2**18
 
@@ -132,3 +132,45 @@ def _in_sequence(frames: Iterable[Any], title: str, reading: Reading, unread: Se
         yield replace(table, row_numbers=range(rows, rows + len(table)))
         reading = table.reading
         rows += len(table)
+
+
+def as_several(rows: Any) -> list[Any]:
+    """One table, a list of several, or None, as a list. A list of rows is one table."""
+    is_several = isinstance(rows, list | tuple) and len(rows) > 0
+    is_several = is_several and all(is_path(each) or len(getattr(each, "shape", ())) == 2 for each in rows)
+    return list(rows) if is_several else [] if rows is None else [rows]
+
+
+def read_stacked(rows: Any, title: str, **options: Any) -> Table:
+    """As `read_table`, but several tables with the same columns are laid end to end."""
+    given = as_several(rows)
+    tables = [read_table(each, title, **options) for each in given]
+    first = tables[0]
+    if len(tables) == 1:
+        return first
+    if len({None if table.matrix is None else table.matrix.shape[1] for table in tables}) > 1:
+        raise InputError(f"The parts of {title} must all be tables, or all be arrays of one width.")
+    parts = []
+    for table in tables:
+        first.require(table.names, f"But {table.title} has it, and tables that are stacked need the same columns.")
+        places = table.require(first.names, f"But {first.title} has it, and stacked tables need the same columns.")
+        parts.append([table.cells.column(int(place)) for place in places])
+    marks = {table.reading.decimal for table in tables} - {None}
+    if len(marks) > 1:
+        raise InputError(f"The parts of {title} write numbers with different decimal marks. Save them alike.")
+    return replace(
+        first,
+        cells=pa.table(list(map(_stacked_cells, zip(*parts, strict=True))), names=first.names),
+        title=" + ".join(dict.fromkeys(table.title for table in tables)),
+        reading=replace(first.reading, decimal=next(iter(marks), None)),
+        untyped=any(table.untyped for table in tables),
+        matrix=None if first.matrix is None else stack_rows([table.matrix for table in tables]),
+        row_numbers=None,
+    )
+
+
+def _stacked_cells(parts: Sequence[Any]) -> Any:
+    try:
+        return pa.concat_tables([pa.table({"": cells}) for cells in parts], promote_options="permissive").column(0)
+    except pa.ArrowException:  # such as a CSV file's text beside Parquet's numbers
+        return pa.chunked_array(list(map(as_text, parts)))

@@ -11,6 +11,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
 from afield.arrays import Array, Matrix
+from afield.encoding.matrices import checked_rows
 from afield.encoding.scores import LOWEST_FLOOR, ModelScores, score_floor, with_scores
 from afield.errors import InputError
 from afield.learners.wrappers import refuse_wrappers
@@ -20,10 +21,9 @@ from afield.numerics.matrices import softmax
 from afield.numerics.threads import one_blas_thread
 from afield.predictors.base import Predictor
 from afield.problem.building import build_problem, columns_of, one_per_row
+from afield.problem.classes import fitted_classes
 from afield.problem.findings import Findings
-from afield.problem.given_base import fitted_classes, scores_as_base
-from afield.problem.problem import Problem
-from afield.problem.rows import checked_rows
+from afield.problem.problem import Problem, scores_as_base
 from afield.totals.matching import given_totals
 
 

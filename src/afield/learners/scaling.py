@@ -8,7 +8,6 @@ from afield.arrays import Array, Matrix
 from afield.numerics.matrices import is_sparse, squared_norms, typical_sizes
 from afield.numerics.sampling import sample_rows
 from afield.predictors.scaled import Scaling
-from afield.problem.rows import is_histogram
 
 SAMPLE_ROWS = 4000
 DROWNS = 5  # a column this many times as large as all of a row's rare ones together

@@ -20,7 +20,7 @@ from afield.encoding.scores import AnyEncoding, ModelScores, own_encoding, with_
 from afield.errors import InputError
 from afield.io.frames import is_dask_frame, is_path
 from afield.io.options import Reading
-from afield.io.reading import read_batches
+from afield.io.reading import as_several, read_batches, read_stacked
 from afield.io.table import Table
 from afield.model.archive import read_archive, write_archive
 from afield.model.decisions import Decision, class_position
@@ -32,7 +32,6 @@ from afield.outputs import check_outputs
 from afield.predictors.base import SOURCE_ROWS, TARGET_ROWS, Predictor
 from afield.predictors.foreign import Foreign
 from afield.predictors.paired import paired_scorer
-from afield.problem.known import as_several, read_stacked
 from afield.progress import track
 from afield.totals.groupings import match_groupings
 from afield.totals.matching import given_totals

@@ -13,8 +13,7 @@ from afield.io.options import Reading
 from afield.io.table import Table
 from afield.messages import note
 from afield.numerics.matrices import stack_rows
-from afield.problem.known import group_columns, has_column, read_weights
-from afield.problem.roles import column_names_in, loaded, warn_if_out_of_order
+from afield.problem.roles import column_names_in, group_columns, has_column, loaded, read_weights, warn_if_out_of_order
 from afield.progress import track
 from afield.totals.groupings import Grouping
 from afield.totals.groups import Groups

@@ -7,11 +7,12 @@ import numpy as np
 import pandas as pd
 
 from afield.arrays import Array, Matrix
+from afield.encoding.matrices import checked_rows, is_wide_and_sparse, stored_as, suits_sparse, without_wild_cells
 from afield.errors import InputError
 from afield.numerics.memory import check_rows_by_classes
 from afield.problem.classes import class_codes, settle_classes
 from afield.problem.problem import GivenBase, Problem
-from afield.problem.rows import checked_rows, stored_as, suits_sparse, without_wild_cells
+from afield.problem.rows import is_remote
 from afield.totals.groupings import Grouping, match_groupings, pair_totals
 
 
@@ -40,7 +41,7 @@ def build_problem(
     where it is unknown. `classes` are those that the caller has already settled.
     """
     rows = source.shape[0]
-    source = checked_rows(source, "source") if rows else source
+    source = _checked(source, "source") if rows else source
     labels = one_per_row(labels, rows, "label")
     domain = np.zeros(rows, dtype=int) if domain is None else one_per_row(domain, rows, "domain")
     weights = np.ones(rows) if weights is None or not rows else _checked_weights(weights, rows, "source")
@@ -53,7 +54,7 @@ def build_problem(
     domains, domain_names = pd.factorize(domain, sort=True, use_na_sentinel=False)
 
     if target is not None:
-        target = checked_rows(target, "target")
+        target = _checked(target, "target")
         if target.shape[1] != source.shape[1]:
             raise InputError(f"The target has {target.shape[1]} columns, but the source has {source.shape[1]}.")
     target_rows = 0 if target is None else target.shape[0]
@@ -77,18 +78,18 @@ def build_problem(
     if not (rows or matched or base or known is not None):
         raise InputError("There is nothing to learn from. Give a source, a base, totals or some target labels.")
 
-    as_sparse = suits_sparse(source) if rows else target is not None and suits_sparse(target)
+    as_sparse = _suits_sparse(source) if rows else target is not None and _suits_sparse(target)
     scores = 0 if base is None else base.score_features
     people, target_people = person_codes(people, target_people)
     return Problem(
         classes=classes,
-        source=without_wild_cells(stored_as(source, as_sparse)),
+        source=_stored(source, as_sparse),
         labels=class_codes(labels, classes, "The source"),
         weights=weights,
         domains=domains,
         domain_names=tuple(str(name) for name in domain_names),
         source_positions=positions,
-        target=None if target is None else without_wild_cells(stored_as(target, as_sparse), scores),
+        target=None if target is None else _stored(target, as_sparse, scores),
         groups=matched[0] if matched else None,
         people=people,
         target_people=target_people,
@@ -144,3 +145,16 @@ def _checked_weights(weights: Any, rows: int, side: str) -> Array:
     if not checked.any():
         raise InputError(f"Every {side} row's weight is zero, so there is nothing to learn from.")
     return checked
+
+
+def _checked(X: Matrix, side: str) -> Matrix:
+    """Rows on a cluster come from a table's encoding, which refuses what is not finite."""
+    return X if is_remote(X) else checked_rows(X, side)
+
+
+def _suits_sparse(X: Matrix) -> bool:
+    return is_wide_and_sparse(X.shape[1], X.filled_per_row) if is_remote(X) else suits_sparse(X)
+
+
+def _stored(X: Matrix, as_sparse: bool, score_features: int = 0) -> Matrix:
+    return X.stored(as_sparse) if is_remote(X) else without_wild_cells(stored_as(X, as_sparse), score_features)

@@ -108,3 +108,19 @@ def _sorted_classes(labels: Array, what: str) -> Array:
     if what == "target_labels" and len(classes) > MOST_CLASSES:
         raise InputError(f"There are {len(classes):,} classes, and afield takes {MOST_CLASSES:,}.")
     return np.asarray(classes, dtype=labels.dtype)
+
+
+def fitted_classes(classifier: Any) -> Array:
+    """The classes of another library's classifier, sorted."""
+    if isinstance(classifier, type) or not (hasattr(classifier, "predict") or hasattr(classifier, "predict_proba")):
+        raise InputError(
+            f"base cannot be a {type(classifier).__name__}. Give a fitted classifier; or to afield.fit, an afield "
+            "model, its path, or the columns that hold a model's scores, as in base={'ill': 'risk'}."
+        )
+    classes = getattr(classifier, "classes_", None)
+    if classes is None or np.ndim(classes[0]) or len(classes) < 2:
+        raise InputError(
+            f"The base, {type(classifier).__name__}, has no classes_ of one label. It is used as it is, so it must be "
+            "a classifier that is already fitted. For any other model, give columns of its scores."
+        )
+    return np.sort(np.asarray(classes))

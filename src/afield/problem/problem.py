@@ -7,7 +7,8 @@ import numpy as np
 from afield.arrays import Array, Matrix
 from afield.predictors.base import Predictor
 from afield.predictors.columns import Columns
-from afield.problem.partitions import Rows, as_rows
+from afield.predictors.linear import Linear
+from afield.problem.rows import Rows, as_rows
 from afield.totals.groups import Groups
 
 
@@ -20,6 +21,12 @@ class GivenBase:
     grouped_predictor: Predictor | None = None  # for rows whose totals are known, if it has another
     # This many features, the last, are its log probabilities, and are 0 in source rows. An afield model has none.
     score_features: int = 0
+
+
+def scores_as_base(name: str, features: int, classes: int) -> GivenBase:
+    """The base whose logits are the last of these features."""
+    weights = np.eye(features, classes, classes - features)
+    return GivenBase(name, Linear(weights, np.zeros(classes)), score_features=classes)
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,4 +1,4 @@
-"""Columns that are not features: the label, the domain, the group and the like, given by name or as one value a row."""
+"""Columns that are not features: the label, the group, the weight and the like, by name or as one value a row."""
 
 from pathlib import Path
 from typing import Any
@@ -11,6 +11,7 @@ from afield.errors import InputError
 from afield.io.cells import as_text, distinct_values
 from afield.io.frames import column_cells, is_path
 from afield.io.matrix_files import load_arrays
+from afield.io.numbers import read_numbers
 from afield.io.table import Cells, Column, Table
 from afield.messages import warn
 from afield.names import join_names, name_text
@@ -93,3 +94,25 @@ def column_values(column: Column) -> Array:
     """The cells as they were written, with None for an empty one: 007 stays 007, and NA is a name."""
     rows, values = distinct_values(column.cells)
     return np.array([value if name_text(value) else None for value in values], dtype=object)[rows]
+
+
+def group_columns(group: Any, table: Table) -> dict[Any, Array]:
+    """The values of each column that `group` names; or those that it holds, under the name None."""
+    if names := named_columns(group, table):
+        return {name: column_values(table.column(name)) for name in names}
+    return {None: given_values(group, len(table), "group")}
+
+
+def has_column(name: Any, table: Table) -> bool:
+    return isinstance(name, str | int) and bool(table.positions([name])[0] >= 0)
+
+
+def read_weights(weight: Any, table: Table) -> Array:
+    """From a column's name, or one value a row."""
+    if isinstance(weight, str | int):
+        column = table.column(weight)
+    else:
+        column = Column("weight", column_cells(given_values(weight, len(table), "weight")), table)
+    weights = read_numbers(column).astype(np.float64)
+    column.refuse_any(~(weights >= 0), "but a weight must be a number, 0 or more. Use 0 to leave a row out.")
+    return weights

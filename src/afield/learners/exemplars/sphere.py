@@ -8,7 +8,6 @@ from afield.numerics.matrices import is_sparse
 from afield.numerics.sampling import sample_rows
 from afield.predictors.exemplars import SphereScaling
 from afield.predictors.scaled import Scaling
-from afield.problem.rows import is_histogram
 
 # A dense row's length, and the constant feature, each count for about this many of its columns.
 COLUMNS_WORTH = 4

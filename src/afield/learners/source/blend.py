@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from afield.arrays import Array, Matrix
+from afield.encoding.matrices import is_histogram
 from afield.learners import constants
 from afield.learners.boosting import TreeRows, boost, leaf_rows
 from afield.learners.calibration import log_loss, ramp, skill, spread
@@ -25,7 +26,6 @@ from afield.predictors.columns import Columns, array_columns
 from afield.predictors.foreign import IMPOSSIBLE
 from afield.predictors.scaled import Scaling
 from afield.problem.problem import Problem
-from afield.problem.rows import is_histogram
 
 # Limits on cost.
 MOST_ENTRIES = 2**23

@@ -19,7 +19,7 @@ from afield.numerics.lbfgs import Point, minimise
 from afield.numerics.matrices import is_sparse, log_softmax, scale_rows, softmax
 from afield.predictors.linear import Linear
 from afield.predictors.scaled import Scaling
-from afield.problem.partitions import Rows
+from afield.problem.rows import Rows
 
 # Wide enough to change nothing, but it keeps the intercept of a class with no rows finite.
 INTERCEPT_VARIANCE = 1e4

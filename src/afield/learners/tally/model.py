@@ -37,8 +37,8 @@ from afield.numerics.matrices import softmax
 from afield.predictors.base import Predictor, scores_of_each
 from afield.predictors.blend import Blend, blended
 from afield.problem.findings import Adaptation, Findings
-from afield.problem.partitions import Rows
 from afield.problem.problem import Problem
+from afield.problem.rows import Rows
 
 FEW_GROUPS = 10
 

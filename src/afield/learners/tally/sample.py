@@ -19,8 +19,8 @@ from afield.numerics.sampling import sample_positions
 from afield.predictors.base import Predictor
 from afield.predictors.blend import blended
 from afield.predictors.scaled import Scaling
-from afield.problem.partitions import Rows
 from afield.problem.problem import Problem
+from afield.problem.rows import Rows
 from afield.totals.groups import Groups
 
 # Limits on cost. The sample's rows: without totals, for a kernel, and at most.

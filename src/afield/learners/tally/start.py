@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from afield.arrays import Array, Matrix
+from afield.encoding.matrices import is_histogram
 from afield.learners import constants
 from afield.learners.boosting import LEAF_ROWS, TreeRows, boost
 from afield.learners.calibration import implied_skill
@@ -22,7 +23,6 @@ from afield.predictors.columns import Columns, array_columns
 from afield.predictors.linear import Linear
 from afield.predictors.scaled import Scaled
 from afield.problem.problem import GivenBase, Problem
-from afield.problem.rows import is_histogram
 
 COPY_TREES = {"rounds": 50, "learning_rate": 0.5, "min_data_in_leaf": LEAF_ROWS}
 COPY_RIDGE = 0.01
