@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from afield.arrays import Array, Matrix
+from afield.encoding.matrices import is_histogram
 from afield.numerics.matrices import is_sparse, squared_norms, typical_sizes
 from afield.numerics.sampling import sample_rows
 from afield.predictors.scaled import Scaling

@@ -3,6 +3,7 @@
 import numpy as np
 
 from afield.arrays import Matrix
+from afield.encoding.matrices import is_histogram
 from afield.learners.scaling import SAMPLE_ROWS, fit_scaling
 from afield.numerics.matrices import is_sparse
 from afield.numerics.sampling import sample_rows
