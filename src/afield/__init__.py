@@ -24,7 +24,7 @@ _HOMES = {
     "Totals": "afield.totals.totals",
     "TotalsTable": "afield.totals.totals",
     "as_totals": "afield.totals.totals",
-    "compare": "afield.evaluation.compare",
+    "compare": "afield.evaluation.comparison.compare",
     "embed": "afield.embedding.embed",
     "estimate": "afield.evaluation.estimate",
     "evaluate": "afield.evaluation.evaluate",

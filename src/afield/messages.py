@@ -1,8 +1,8 @@
-"""Notes and warnings for the user, gathered while a fit runs."""
+"""Notes and warnings for the user, gathered while a fit runs, and the phrases that they are made of."""
 
 import logging
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -52,3 +52,17 @@ def _keep(message: Message) -> None:
     messages = _gathered.get()
     if messages is not None and message not in messages:
         messages.append(message)
+
+
+def counted(count: int, noun: str, plural: str | None = None) -> str:
+    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
+
+
+def joined(items: Sequence[str], most: int = 5, conjunction: str = "and") -> str:
+    """`a, b and c`, or `a, b and 3 more`."""
+    shown = list(items) if len(items) <= most else [*items[: most - 1], f"{len(items) - most + 1} more"]
+    return f" {conjunction} ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))
+
+
+def quoted(*names: str, most: int = 5, conjunction: str = "and") -> str:
+    return joined([f"“{name}”" for name in names], most, conjunction)

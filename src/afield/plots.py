@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from afield.diagnostics.records import MIN_ROWS
 from afield.errors import InputError, listing
 from afield.names import name_text
-from afield.report import drawing
+from afield.report import figures
 
 if TYPE_CHECKING:
     from afield.model.model import Model
@@ -33,7 +33,7 @@ def source_distances(model: "Model", ax: Axes) -> Axes:
     sources = model.diagnostics.sources
     if sources.to_target is None and sources.to_others is None:
         raise _needs(f"several sources, or {_TARGET}")
-    drawing.draw_distances(sources, ax)
+    figures.draw_distances(sources, ax)
     return ax
 
 
@@ -42,7 +42,7 @@ def column_shifts(model: "Model", ax: Axes) -> Axes:
     shifts = model.diagnostics.shifts
     if shifts is None or not shifts.names:
         raise _needs(f"{_TARGET}, in which some feature moved by more than chance")
-    drawing.draw_shifts(shifts, ax)
+    figures.draw_shifts(shifts, ax)
     return ax
 
 
@@ -51,13 +51,13 @@ def source_weights(model: "Model", ax: Axes) -> Axes:
     sources = model.diagnostics.sources
     if sources.weights is None:
         raise _needs("a method that weighs its sources, such as 'multistlp' or 'dam'")
-    drawing.draw_weights(drawing.source_names(sources), sources.weights, ax)
+    figures.draw_weights(figures.source_names(sources), sources.weights, ax)
     return ax
 
 
 def class_shares(model: "Model", ax: Axes) -> Axes:
     """Each class's share of the sources and, where known, of the target."""
-    drawing.draw_shares(model.diagnostics.classes, model.diagnostics.shares, ax)
+    figures.draw_shares(model.diagnostics.classes, model.diagnostics.shares, ax)
     return ax
 
 
@@ -65,7 +65,7 @@ def held_out_totals(model: "Model", ax: Axes) -> Axes:
     """Predicted against released class shares, for groups that a fit did not see."""
     if model.diagnostics.held_out is None:
         raise _needs("totals for several groups, and a method that holds some out, such as 'tally'")
-    drawing.draw_totals(model.diagnostics.classes, model.diagnostics.held_out, ax)
+    figures.draw_totals(model.diagnostics.classes, model.diagnostics.held_out, ax)
     return ax
 
 
@@ -76,7 +76,7 @@ def latent_domains(model: "Model", ax: Axes, label: object = None) -> Axes:
         raise _needs("a method that finds latent domains, such as 'exemplars'")
     if label is not None and name_text(label) not in maps:
         raise InputError(f"The model keeps no latent domains for {label!r}. Choose from {listing(maps)}.")
-    drawing.draw_latent_map(maps[next(iter(maps)) if label is None else name_text(label)], ax)
+    figures.draw_latent_map(maps[next(iter(maps)) if label is None else name_text(label)], ax)
     return ax
 
 
@@ -84,7 +84,7 @@ def drivers(model: "Model", ax: Axes) -> Axes:
     """The features that go most with the predictions, before and after adapting."""
     if model.diagnostics.drivers is None:
         raise _needs("predictions that vary with some feature")
-    drawing.draw_drivers(model.diagnostics.classes, model.diagnostics.drivers, ax)
+    figures.draw_drivers(model.diagnostics.classes, model.diagnostics.drivers, ax)
     return ax
 
 

@@ -11,7 +11,7 @@ from typer.testing import CliRunner
 
 import afield
 from afield.cli import app
-from afield.diagnostics.changes import ChangeCheck
+from afield.diagnostics.column_changes import ChangeCheck
 from afield.io.reading import read_table
 
 

@@ -4,7 +4,7 @@ import pytest
 from scipy import sparse
 
 from afield.diagnostics.diagnose import diagnose
-from afield.diagnostics.held_out import pool_groups
+from afield.diagnostics.misfit import pool_groups
 from afield.messages import Message
 from afield.model.archive import write_archive
 from afield.predictors.linear import Linear

@@ -12,7 +12,7 @@ from typer.testing import CliRunner
 
 import afield
 from afield.cli import app
-from afield.evaluation.folds import proportional_sample
+from afield.evaluation.comparison.folds import proportional_sample
 from afield.learners.source.estimator import SourceOnlyClassifier
 from afield.privacy.noise import noise_variance
 

@@ -3,10 +3,9 @@
 import numpy as np
 import pytest
 
-from afield.evaluation.conclusions import Conclusions
+from afield.evaluation.comparison.conclusions import Conclusions, Result
+from afield.evaluation.comparison.plan import FLOOR, NOTHING, SHIFT, Setting, Trial
 from afield.evaluation.metrics import Predictions
-from afield.evaluation.results import Result
-from afield.evaluation.settings import FLOOR, NOTHING, SHIFT, Setting, Trial
 
 
 def result(trial, accuracy, rows=1000, squared_error=0.4, errors=None):

@@ -12,7 +12,7 @@ from typer.testing import CliRunner
 import afield
 from afield.cli import app
 from afield.evaluation.with_labels import score_on_labels
-from afield.evaluation.with_totals import score_on_totals
+from afield.evaluation.without_labels import score_on_totals
 from afield.numerics import intervals
 from afield.privacy.noise import simulate_release
 from afield.totals.groups import Groups

@@ -7,9 +7,9 @@ from clinic import visits
 
 import afield
 from afield.encoding.features import ColumnOptions, RowRoles, fit_encoding
-from afield.evaluation import plan
-from afield.evaluation.settings import ROWS, Trial
-from afield.evaluation.simulation import Simulation
+from afield.evaluation.comparison.folds import held_out_domains, held_out_folds
+from afield.evaluation.comparison.plan import ROWS, Trial
+from afield.evaluation.comparison.trials import Simulation
 from afield.fitting.inputs import read_source, read_target
 from afield.fitting.preparation import prepare
 from afield.io.reading import read_table
@@ -72,7 +72,7 @@ def test_nobody_is_on_two_sides_of_a_fold():
     rng = np.random.default_rng(0)
     site = (SOURCE["person"] + (rng.random(600) < 0.05)) % 3  # some people visit two
     rows = read_source(SOURCE, "disease", domain=site.to_numpy(), id="person")
-    folds = plan.held_out_folds(rows, plan.held_out_domains(rows.domains, None), [Trial("auto", ROWS)], None, None, 0)
+    folds = held_out_folds(rows, held_out_domains(rows.domains, None), [Trial("auto", ROWS)], None, None, 0)
     told = [fold for fold in folds if fold.seen is not None]
     assert len(told) == 6
     for fold in told:

@@ -17,10 +17,8 @@ import afield
 from afield.model.archive import read_archive, write_archive
 from afield.predictors.base import SOURCE_ROWS
 from afield.predictors.blend import Blend, Root
-from afield.predictors.kernel import Kernel
-from afield.predictors.linear import Linear, RandomFeatures
-from afield.predictors.mixtures import Gated, Highest
-from afield.predictors.prototypes import Prototypes
+from afield.predictors.kernel import Kernel, Prototypes
+from afield.predictors.linear import Gated, Highest, Linear, RandomFeatures
 from afield.predictors.scaled import Scaled, Scaling
 
 FOLDER = Path(__file__).parent / "fixtures"

@@ -13,9 +13,8 @@ from scipy import sparse
 
 from afield import InputError
 from afield.model import archive
-from afield.model.archive import read_archive, write_archive
-from afield.model.archive_forms import FORMS
-from afield.model.archive_values import form_class
+from afield.model.archive import form_class, read_archive, write_archive
+from afield.model.saved_classes import FORMS
 from afield.predictors.kernel import Kernel
 from afield.predictors.linear import Linear
 from afield.predictors.scaled import Scaling

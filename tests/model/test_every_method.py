@@ -16,8 +16,7 @@ from sklearn.utils import get_tags
 import afield
 from afield.fitting.methods import METHODS, NEED_SOURCE_ROWS, estimator_class
 from afield.io.reading import read_table
-from afield.model.archive import read_archive
-from afield.model.archive_values import Packer
+from afield.model.archive import Packer, read_archive
 from afield.numerics.matrices import dense
 
 ROWS = 100

@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 
 import afield
-from afield.model.archive_forms import FORMS
 from afield.model.inspection import inspect_file
+from afield.model.saved_classes import FORMS
 
 FIXTURES = sorted((Path(__file__).parent / "fixtures").glob("*.afield"))
 

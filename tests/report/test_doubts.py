@@ -8,8 +8,8 @@ from polls import by_state, voters
 
 import afield
 from afield.diagnostics.cautions import cautions
+from afield.diagnostics.correlations import are_reversed
 from afield.diagnostics.diagnose import diagnose
-from afield.diagnostics.drivers import are_reversed
 from afield.predictors.linear import Linear
 from afield.predictors.paired import paired_scorer
 from afield.problem.building import build_problem

@@ -13,7 +13,7 @@ from samples import shifted_blobs
 
 import afield
 from afield import plots
-from afield.report.shell import Page, Section, Table, write_page
+from afield.report.page import Page, Section, Table, write_page
 
 MARKUP = "<script>x()</script>"
 ODD_NAMES = [MARKUP, r"$\frac{$ & $x$", '"><b onclick="x()">', "年齢\x07", "{{ 7 * 7 }}", "long" * 60]

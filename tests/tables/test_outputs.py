@@ -8,7 +8,7 @@ import pytest
 from clinic import patients
 
 import afield
-from afield.outputs import written_whole
+from afield.io.outputs import written_whole
 
 ROWS = patients(text=False)
 
@@ -43,7 +43,7 @@ def test_a_model_replaces_only_a_model_and_a_report_only_a_report(model, tmp_pat
 def test_a_process_that_is_told_to_stop_leaves_no_partial_file(tmp_path):
     program = """
 import signal, sys
-from afield.outputs import written_whole
+from afield.io.outputs import written_whole
 with written_whole(sys.argv[1]) as scratch:
     scratch.write_text("half of the rows")
     signal.raise_signal(signal.SIGTERM)

@@ -8,9 +8,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import afield
+from afield.io.outputs import check_outputs
 from afield.io.reading import read_table
 from afield.io.writing import write_batches, write_table
-from afield.outputs import check_outputs
 
 
 def test_text_cannot_become_a_formula_and_numbers_stay_numbers(tmp_path):

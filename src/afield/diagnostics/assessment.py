@@ -6,12 +6,12 @@ from dataclasses import replace
 import numpy as np
 
 from afield.arrays import Array, Matrix
-from afield.diagnostics.deviations import Deviations, DomainDifferences, deviations, domain_differences
+from afield.diagnostics.deviations import Deviations, deviations, domain_differences
 from afield.diagnostics.expected_scores import default_positive, expected_scores, with_fitted_slope
-from afield.diagnostics.misfit import GroupEffects, measure_misfit
+from afield.diagnostics.misfit import measure_misfit
+from afield.diagnostics.moments import affordable_rows, take
 from afield.diagnostics.population import Population, sample_by_groups, totals_of_rows
-from afield.diagnostics.records import Assessment, Subgroups
-from afield.diagnostics.sampling import affordable_rows, take
+from afield.diagnostics.records import Assessment, DomainDifferences, GroupEffects, Subgroups
 from afield.diagnostics.subgroups import subgroup_shares
 from afield.numerics.counts import CountMatcher
 from afield.numerics.intervals import Z

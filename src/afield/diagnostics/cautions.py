@@ -1,19 +1,19 @@
 """What to be wary of: in a fit, and in a model that meets new rows."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 from scipy.special import logit, ndtri, stdtrit
 
 from afield.arrays import Array
+from afield.diagnostics.correlations import are_reversed
 from afield.diagnostics.drift import Drift
-from afield.diagnostics.drivers import are_reversed
-from afield.diagnostics.findings import ColumnFinding, ModelProblem
 from afield.diagnostics.misfit import Misfit
-from afield.diagnostics.records import MIN_ROWS, Diagnostics
-from afield.diagnostics.reference import Reference
+from afield.diagnostics.records import MIN_ROWS, ColumnFinding, Diagnostics, Reference
+from afield.messages import counted, joined, quoted
 from afield.names import name_text
-from afield.phrases import counted, joined, quoted
 
 # A distance below this, in standard deviations, is too small to remark on.
 NOTABLE_DISTANCE = 0.15
@@ -32,6 +32,15 @@ LEAST_EFFECT = 0.25  # added to that times the deviation of the groups' effects 
 EFFECT_ERRORS = 4  # a variance's estimate has a long upper tail
 ANY_EFFECT = 1.0  # the most that real groups show in the benchmark's tasks
 RANDOM = 0.7
+
+
+@dataclass(frozen=True)
+class ModelProblem:
+    """A reason to doubt a model on some rows."""
+
+    kind: Literal["stale", "unexplained totals", "unexplained labels", "drift", "column"]
+    text: str
+    column: str | None = None
 
 
 def cautions(fit: Diagnostics) -> Iterator[str]:

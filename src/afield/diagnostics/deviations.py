@@ -12,7 +12,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from afield.arrays import Array
-from afield.diagnostics.misfit import GroupEffects, Misfit
+from afield.diagnostics.misfit import Misfit
+from afield.diagnostics.records import DomainDifferences, GroupEffects
 from afield.numerics.counts import CountMatcher
 from afield.numerics.matrices import group_sums
 
@@ -23,14 +24,6 @@ SHIFT_PRIOR = 0.4
 UNTAUGHT = 0.3  # added to the subgroups' deviation, where totals alone taught the model; twice, for real groups
 CONTEXT = 1.0  # the deviation of what real groups add to the slope between them, but not within them
 FEW_CELL_ROWS = 25  # a cell with this much information counts a quarter as much as a large one
-
-
-@dataclass(frozen=True)
-class DomainDifferences:
-    """Deviations of the log odds between the source's domains. They are 0 with one domain."""
-
-    shift: float = 0.0
-    subgroup: float = 0.0
 
 
 @dataclass(frozen=True)

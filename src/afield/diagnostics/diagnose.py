@@ -6,16 +6,21 @@ import numpy as np
 
 from afield.arrays import Array, Matrix
 from afield.diagnostics.assessment import assess, source_differences
-from afield.diagnostics.changes import ColumnProfile
-from afield.diagnostics.distances import describe_sources, largest_shifts
-from afield.diagnostics.drivers import find_drivers, source_only_proba
-from afield.diagnostics.findings import ColumnFinding
-from afield.diagnostics.held_out import compare_totals
-from afield.diagnostics.latent import latent_maps
-from afield.diagnostics.misfit import GroupEffects
-from afield.diagnostics.records import MIN_ROWS, ClassShares, Diagnostics, Sources
-from afield.diagnostics.reference import Reference, feature_moments
-from afield.diagnostics.sampling import Moments, affordable_rows, moments, take, without_rare_values
+from afield.diagnostics.column_changes import ColumnProfile
+from afield.diagnostics.correlations import find_drivers, source_only_proba
+from afield.diagnostics.drift import describe_sources, largest_shifts
+from afield.diagnostics.latent_domains import latent_maps
+from afield.diagnostics.misfit import compare_totals
+from afield.diagnostics.moments import Moments, affordable_rows, feature_moments, moments, take, without_rare_values
+from afield.diagnostics.records import (
+    MIN_ROWS,
+    ClassShares,
+    ColumnFinding,
+    Diagnostics,
+    GroupEffects,
+    Reference,
+    Sources,
+)
 from afield.messages import Message
 from afield.names import name_text
 from afield.numerics.matrices import softmax

@@ -1,14 +1,70 @@
 """What a model remembers of its fit: aggregates only, so that it can be saved and shown to anyone."""
 
 from dataclasses import dataclass, field
+from typing import Literal, TypeAlias
+
+import numpy as np
 
 from afield.arrays import Array
-from afield.diagnostics.findings import ColumnFinding
-from afield.diagnostics.reference import Reference
 from afield.messages import Message
+
+Kind: TypeAlias = Literal["units", "codes", "blank", "leading zeros", "unknown categories", "gives label away"]
 
 # No figure describes fewer target rows than this; or with ids, fewer people.
 MIN_ROWS = 10
+
+
+@dataclass(frozen=True)
+class DomainDifferences:
+    """Deviations of the log odds between the source's domains. They are 0 with one domain."""
+
+    shift: float = 0.0
+    subgroup: float = 0.0
+
+
+@dataclass(frozen=True)
+class GroupEffects:
+    """How groups differ beyond what the model predicts. A model file keeps those of its fit."""
+
+    deviation: float  # of their own effects on the log odds
+    error: float  # the standard error of its square, were there no effects
+    randomness: float  # 0 to 1: how much of the spread of the groups' predictions chance would give
+
+
+@dataclass(frozen=True, eq=False)
+class FeatureMoments:
+    """Of some features, over a sample. Each is rounded to a fiftieth of its deviation or so."""
+
+    rows: float  # how many the sample is worth, given its weights
+    features: Array  # (f,) positions
+    mean: Array
+    deviation: Array
+    spread: Array  # the mean absolute deviation
+
+
+@dataclass(frozen=True, eq=False)
+class Reference:
+    """The defaults are for a file from before this was kept, and for another library's model."""
+
+    moments: FeatureMoments | None = None
+    domains: DomainDifferences = field(default_factory=DomainDifferences)
+    effects: tuple[GroupEffects, ...] = ()  # for each grouping of the fit
+    people: int = 0  # how many rows showed the fit its class shares; 0 if that is not known
+
+    def centre(self, width: int) -> Array:
+        """(width,) the average row's features."""
+        centre = np.zeros(width)
+        if self.moments is not None:
+            centre[self.moments.features] = self.moments.mean
+        return centre
+
+
+@dataclass(frozen=True)
+class ColumnFinding:
+    column: str
+    kind: Kind
+    text: str  # for the user. It quotes no cell, so it may be saved
+    is_recoded: bool = False  # so plainly that what the source teaches of the column cannot apply
 
 
 @dataclass(frozen=True, eq=False)

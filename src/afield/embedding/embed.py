@@ -16,11 +16,11 @@ from afield.errors import InputError, listing
 from afield.io.cells import as_text, matches
 from afield.io.frames import is_path
 from afield.io.options import Reading
+from afield.io.outputs import check_outputs, written_whole
 from afield.io.reading import PARQUET, read_table
 from afield.io.table import IGNORE_ATTRIBUTE, Table
 from afield.messages import note, warn
 from afield.numerics.matrices import unit_rows
-from afield.outputs import check_outputs, written_whole
 from afield.progress import track
 
 PHOTO_MODEL = "facebook/dinov2-small"

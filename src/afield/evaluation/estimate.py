@@ -10,7 +10,7 @@ from afield.arrays import Array, Matrix
 from afield.diagnostics.cautions import find_problems
 from afield.diagnostics.subgroups import subgroup_shares
 from afield.errors import InputError, listing
-from afield.evaluation.subject import Subject, read_subject
+from afield.evaluation.applied import AppliedModel, apply_model
 from afield.io.cells import distinct_values
 from afield.io.options import Reading
 from afield.io.table import Table, match_columns
@@ -55,30 +55,30 @@ def estimate(
     names = list(dict.fromkeys(by)) if is_names else column_names_in(by)
     if clashes := [name for name in names if name in RESULTS]:
         raise InputError(f"The result has a column {listing(clashes)} of its own. Rename the rows' column.")
-    subject = read_subject(model, rows, Roles.of(rows, group, totals, weight, names), reading)
-    known = subject.scored.scan.known
+    applied = apply_model(model, rows, Roles.of(rows, group, totals, weight, names), reading)
+    known = applied.scored.scan.known
     levels = {name: _levels(known, name) for name in names}
     if by is not None and not names and not is_names:
         own = getattr(by, "name", None)
         name = "subgroup" if own is None or own in RESULTS else own
         levels[name] = _in_order(*distinct_names(given_values(by, len(known), "by")))
     subgroup, keys = _subgroups(levels, len(known))
-    _refuse_empty(keys, np.bincount(subgroup, subject.population.weights))
+    _refuse_empty(keys, np.bincount(subgroup, applied.population.weights))
 
-    deviations = subject.deviations
-    is_known = match_columns(list(levels), [*subject.columns, *map(str, column_names_in(group))]) >= 0
+    deviations = applied.deviations
+    is_known = match_columns(list(levels), [*applied.columns, *map(str, column_names_in(group))]) >= 0
     if unknown := [name for name, known_column in zip(levels, is_known, strict=True) if not known_column]:
-        unseen = _unseen_share(subject, unknown, [levels[name][0] for name in unknown])
+        unseen = _unseen_share(applied, unknown, [levels[name][0] for name in unknown])
         deviations = replace(deviations, subgroup=np.sqrt(deviations.subgroup**2 + unseen * UNKNOWN_COLUMN**2))
-    for problem in find_problems(subject.classes, subject.reference, subject.plain_misfits):
+    for problem in find_problems(applied.classes, applied.reference, applied.plain_misfits):
         if problem.kind != "stale":  # matching to the totals mends that
             warn(problem.text)
-    found = subgroup_shares(subject.population, subgroup, deviations)
+    found = subgroup_shares(applied.population, subgroup, deviations)
 
-    classes = len(subject.classes)
+    classes = len(applied.classes)
     frame = keys.loc[keys.index.repeat(classes)].reset_index(drop=True)
-    frame["class"] = np.tile(subject.classes, len(keys))
-    frame["rows"] = np.bincount(subgroup, subject.scored.weights).repeat(classes)
+    frame["class"] = np.tile(applied.classes, len(keys))
+    frame["rows"] = np.bincount(subgroup, applied.scored.weights).repeat(classes)
     return frame.assign(**{name: getattr(found, name).ravel() for name in RESULTS[2:]})
 
 
@@ -118,9 +118,9 @@ def _refuse_empty(keys: pd.DataFrame, people: Array) -> None:
         raise InputError(f"The subgroup {names} has no rows but those of weight 0, so it has no shares. Remove them.")
 
 
-def _unseen_share(subject: Subject, names: list[Any], levels: list[Array]) -> float:
+def _unseen_share(applied: AppliedModel, names: list[Any], levels: list[Array]) -> float:
     """How much of these columns the model's features leave open, by a tree on a sample: from 0 to 1 for each."""
-    scan = subject.scored.scan
+    scan = applied.scored.scan
     unseen = [_unpredictable(scan.features, codes[scan.sample]) for codes in levels]
     if strangers := [name for name, share in zip(names, unseen, strict=True) if share > 0.5]:
         note(

@@ -1,24 +1,29 @@
 """A model's scores on a labelled sample."""
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 import numpy as np
 from sklearn.metrics import average_precision_score, roc_auc_score
 
 from afield.arrays import Array
+from afield.diagnostics.cautions import ModelProblem, find_problems
 from afield.diagnostics.drift import Move
-from afield.diagnostics.findings import ModelProblem
-from afield.diagnostics.reference import effective_rows
+from afield.diagnostics.misfit import Misfit, measure_misfit
+from afield.diagnostics.moments import effective_rows
+from afield.encoding.labels import read_labels
 from afield.errors import InputError, listing
+from afield.evaluation.applied import AppliedModel
 from afield.evaluation.metrics import LEAST_PROBABILITY, Predictions, judged_classes, positive_class
-from afield.messages import note, warn
+from afield.io.frames import column_cells
+from afield.io.table import Column
+from afield.messages import counted, note, warn
 from afield.model.decisions import Decision
 from afield.names import distinct_names, match_names, name_text
 from afield.numerics.intervals import Estimate, averaged, of_auc, of_mean, of_share
-from afield.phrases import counted
-from afield.report.evaluation import moves_text, problems_text, scores_text
-from afield.report.text import aligned, number, wrapped
+from afield.problem.roles import given_values
+from afield.report.text import aligned, moves_text, number, problems_text, scores_text, wrapped
+from afield.totals.groups import Groups
 
 
 @dataclass(frozen=True)
@@ -152,3 +157,33 @@ def _with_unknown_classes(classes: Array, labels: Array) -> tuple[list[Any], Arr
 
 def _mean(estimates: list[Estimate]) -> Estimate | None:
     return averaged(estimates) if estimates else None
+
+
+def evaluate_with_labels(applied: AppliedModel, label: Any, positive: Any, threshold: float | None) -> LabelEvaluation:
+    known = applied.scored.scan.known
+    if isinstance(label, str | int):
+        column = known.column(label)
+    else:
+        column = Column("label", column_cells(given_values(label, len(known), "label")), replace(known, untyped=False))
+    labels, labelled = read_labels([column])
+    if applied.model is not None and len(labels) == applied.model.diagnostics.source_rows:
+        warn("The model was fitted on just as many labelled rows. If these are the same rows, the scores flatter it.")
+    weights = applied.population.weights[labelled]
+    if not weights.any():
+        raise InputError("The weights of the labelled rows are all zero, so they stand for nobody.")
+    found = score_on_labels(applied.proba[labelled], applied.classes, labels, positive, threshold, weights)
+    misfits = _misfit_to_labels(applied.scored.logits[labelled], match_names(labels, applied.classes), weights)
+    drift = applied.drift()
+    problems = find_problems(applied.classes, applied.reference, misfits, drift, applied.findings, by_labels=True)
+    return replace(found, problems=problems, moved=None if drift is None else drift.moves)
+
+
+def _misfit_to_labels(logits: Array, codes: Array, weights: Array) -> list[Misfit]:
+    """Each row is a group of one. Its weight is scaled so that the rows count for what they are worth as a sample."""
+    kept = (codes >= 0) & (weights > 0)
+    if not kept.any():
+        return []
+    weights = weights[kept] * weights[kept].sum() / (weights[kept] @ weights[kept])
+    counts = weights[:, None] * (codes[kept, None] == np.arange(logits.shape[1]))
+    groups = Groups((), np.arange(len(weights)), counts, np.zeros(counts.shape), weights)
+    return [measure_misfit(logits[kept], groups, has_effects=False)]

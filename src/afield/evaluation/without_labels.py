@@ -1,15 +1,26 @@
 """A model's estimated scores on rows with no labels."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
+import numpy as np
+
+from afield.arrays import Array
+from afield.diagnostics.cautions import ModelProblem, find_problems
 from afield.diagnostics.drift import Move
-from afield.diagnostics.findings import ModelProblem
-from afield.evaluation.with_totals import ClassShare, TotalsEvaluation
-from afield.numerics.intervals import Estimate
-from afield.phrases import counted
-from afield.report.evaluation import moves_text, problems_text, scores_text
-from afield.report.text import wrapped
+from afield.diagnostics.expected_scores import expected_scores, with_fitted_slope
+from afield.evaluation.applied import AppliedModel
+from afield.evaluation.metrics import positive_class
+from afield.messages import counted, warn
+from afield.model.decisions import Decision
+from afield.names import name_text
+from afield.numerics.intervals import Estimate, of_mean
+from afield.numerics.matrices import group_sums
+from afield.report.text import aligned, moves_text, problems_text, scores_text, wrapped
+from afield.totals.groups import Groups
+
+SIMULATED_GROUPS = 5000
+MOST_SIMULATED_ROWS = 1_000_000
 
 WITH_TOTALS = (
     "The totals fix how many rows of each group are in each class. Which rows those are rests on the model's own "
@@ -19,6 +30,84 @@ WITHOUT_TOTALS = (
     "The model's probabilities are taken to be right on these rows: the columns may have moved, but not how they bear "
     "on the label. Only totals or labels can test that."
 )
+
+
+@dataclass(frozen=True)
+class ClassShare:
+    label: Any
+    predicted: float
+    released: float
+
+
+@dataclass(frozen=True, repr=False)
+class TotalsEvaluation:
+    """An error is the share of a group's rows that would have to change class, averaged over rows."""
+
+    rows: int
+    groups: int
+    share_error: Estimate  # of the model, with a 95% interval over groups
+    flat_error: float  # of giving every group the overall shares of these totals
+    chance_error: float  # that chance and the totals' noise would leave if the model's probabilities were right
+    classes: tuple[ClassShare, ...]
+
+    def to_dict(self) -> dict[str, Any]:
+        return asdict(self)
+
+    def __repr__(self) -> str:
+        error = self.share_error
+        opening = (
+            f"In {counted(self.groups, 'group')} with {counted(self.rows, 'row')}, the predicted shares miss the "
+            f"totals by {error.value:.1%} of a group's rows on average."
+        )
+        if self.groups > 1:
+            opening += (
+                f" The 95% interval is {error.low:.1%} to {error.high:.1%}. Giving every group the overall shares "
+                f"would miss by {self.flat_error:.1%}."
+            )
+        chance = f"Were the model's probabilities exactly right, chance would still leave {self.chance_error:.1%}"
+        chance += ", so they are off here, as is usual with real groups." if error.low > self.chance_error else "."
+        shares = [[name_text(one.label), f"{one.predicted:.1%}", f"{one.released:.1%}"] for one in self.classes]
+        return "\n\n".join([wrapped(opening, chance), aligned(["Class", "Predicted", "Totals"], shares)])
+
+
+def score_on_totals(proba: Array, classes: Array, groups: Groups) -> TotalsEvaluation:
+    is_grouped = groups.index >= 0
+    proba = proba[is_grouped]
+    index = groups.index[is_grouped]
+    weights = np.ones(len(index)) if groups.weights is None else groups.weights[is_grouped]
+    sizes = np.maximum(groups.sizes, 1e-12)
+    predicted = group_sums(weights[:, None] * proba, index, len(sizes))
+    rows = sizes.sum()
+    ours, theirs = predicted.sum(axis=0) / rows, groups.counts.sum(axis=0) / rows
+    errors = _misplaced(predicted, groups.counts) / sizes
+    return TotalsEvaluation(
+        rows=len(index),
+        groups=len(sizes),
+        share_error=of_mean(errors, most=max(1, errors.max()), weights=sizes),
+        flat_error=float(_misplaced(sizes[:, None] * theirs, groups.counts).sum() / rows),
+        chance_error=_misplaced_by_chance(proba, index, weights, groups.variance) / float(rows),
+        classes=tuple(map(ClassShare, classes.tolist(), ours.tolist(), theirs.tolist())),
+    )
+
+
+def _misplaced(predicted: Array, counts: Array) -> Array:
+    return np.abs(predicted - counts).sum(axis=1) / 2
+
+
+def _misplaced_by_chance(proba: Array, index: Array, weights: Array, variance: Array) -> float:
+    """The mean rows misplaced, when labels are drawn from `proba` and their totals are given noise like these."""
+    rng, (groups, classes) = np.random.default_rng(0), variance.shape
+    # The luck of w people is the root of w times that of one.
+    roots = np.sqrt(weights)
+    predicted = group_sums(roots[:, None] * proba, index, groups)
+    bounds, misplaced = proba.cumsum(axis=1)[:, :-1], []
+    for _ in range(max(1, min(SIMULATED_GROUPS // groups, MOST_SIMULATED_ROWS // len(index)))):
+        drawn = (bounds < rng.random((len(index), 1))).sum(axis=1)
+        counts = np.bincount(index * classes + drawn, roots, minlength=groups * classes).reshape(groups, classes)
+        noise = rng.laplace(scale=np.sqrt(variance / 2))
+        noise = noise[:, :1] * [1, -1] if classes == 2 else noise - noise.mean(axis=1, keepdims=True)
+        misplaced.append(_misplaced(predicted, counts + noise).sum())
+    return float(np.mean(misplaced))
 
 
 @dataclass(frozen=True, repr=False)
@@ -85,3 +174,29 @@ class EstimatedEvaluation:
             problems_text(self.problems),
         ]
         return "\n\n".join(parts)
+
+
+def evaluate_without_labels(applied: AppliedModel, positive: Any, threshold: float | None) -> EstimatedEvaluation:
+    population = applied.population
+    proba = applied.proba
+    groups = sum(len(each.counts) for each in population.groupings)
+    fit = None if applied.model is None else applied.model.diagnostics
+    if fit is not None and groups and (len(proba), groups) == (fit.target_rows, fit.groups):
+        warn("The model was fitted to just as many rows and groups. If these totals are the same, they flatter it.")
+    decision = Decision() if threshold is None else Decision.of(applied.classes, positive, threshold)
+    misfits = applied.misfits
+    shares = misfits[0].released if misfits else population.weights @ proba
+    chosen = positive_class(applied.classes, shares, positive)
+    judge, slope_deviation = with_fitted_slope(population, misfits, applied.deviations.slope)
+    deviations = replace(applied.deviations, slope=slope_deviation)
+    scores = expected_scores(proba, decision.choose(proba), chosen, judge, deviations)
+    drift = applied.drift()
+    return EstimatedEvaluation(
+        rows=len(proba),
+        positive=None if chosen is None else applied.classes.tolist()[chosen],
+        assumption=WITH_TOTALS if groups else WITHOUT_TOTALS,
+        problems=find_problems(applied.classes, applied.reference, applied.plain_misfits, drift, applied.findings),
+        moved=None if drift is None else drift.moves,
+        totals=tuple(score_on_totals(proba, applied.classes, each) for each in population.groupings),
+        **scores,
+    )

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from scipy import sparse
 
 from afield.arrays import Array, Matrix
-from afield.diagnostics.reference import Reference
+from afield.diagnostics.records import Reference
 from afield.encoding.columns.text import TextColumn
 from afield.encoding.encoding import TableEncoding
 from afield.encoding.scores import AnyEncoding, own_encoding

@@ -7,9 +7,9 @@ import numpy as np
 import pyarrow as pa
 
 from afield.arrays import Array
-from afield.diagnostics.changes import ChangeCheck, ColumnProfile, profile_columns
-from afield.diagnostics.findings import ColumnFinding, warn_of
-from afield.diagnostics.giveaways import find_giveaways
+from afield.diagnostics.column_changes import ChangeCheck, ColumnProfile, profile_columns, warn_of
+from afield.diagnostics.leakage import find_leakage
+from afield.diagnostics.records import ColumnFinding
 from afield.encoding.columns.category import CategoryColumn, may_be_named
 from afield.encoding.columns.vocabulary import COMMON, MANY_ROWS_EACH
 from afield.encoding.encoding import Encoding, MatrixEncoding, TableEncoding
@@ -98,7 +98,7 @@ def prepare(
         target_people=target_people,
     )
     if isinstance(own := own_encoding(encoding), TableEncoding):
-        findings = [*(find_giveaways(own, problem) if source.tables else ()), *findings]
+        findings = [*(find_leakage(own, problem) if source.tables else ()), *findings]
         problem = replace(problem, columns=own.layout())
     warn_of(findings)
     aliases = domain_aliases(source)

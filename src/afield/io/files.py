@@ -13,7 +13,7 @@ from typing import Any
 import pyarrow as pa
 
 from afield.errors import InputError, listing
-from afield.outputs import PARQUET
+from afield.io.outputs import PARQUET
 
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 STATISTICAL = (".sav", ".zsav", ".por", ".dta", ".sas7bdat", ".xpt")

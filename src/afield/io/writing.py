@@ -16,9 +16,9 @@ from afield.io.cells import as_floats, as_text, escape, is_numeric, matches, may
 from afield.io.files import BINARY, COMPRESSED, PARQUET, UNREAD, named_format
 from afield.io.frames import memory_table
 from afield.io.options import Reading
+from afield.io.outputs import written_whole
 from afield.io.table import Cells
 from afield.io.workbooks import write_workbook
-from afield.outputs import written_whole
 
 _CODECS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd"}
 

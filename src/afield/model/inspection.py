@@ -11,12 +11,11 @@ from afield.encoding.columns.measured import DateColumn
 from afield.encoding.encoding import Encoding, TableEncoding
 from afield.encoding.scores import own_encoding
 from afield.errors import listing
-from afield.model.archive_values import form_name
+from afield.messages import counted
+from afield.model.archive import form_name
 from afield.model.model import load, parts_of
-from afield.model.summary import summary_rows
-from afield.phrases import counted
 from afield.predictors.base import Predictor
-from afield.report.wording import what_it_holds
+from afield.report.summary import summary_rows, what_it_holds
 
 COLUMNS_LISTED = 40
 

@@ -13,26 +13,25 @@ import numpy as np
 import pandas as pd
 
 from afield.arrays import Array, Matrix
-from afield.diagnostics.changes import ChangeCheck, ColumnProfile
-from afield.diagnostics.findings import ColumnFinding, warn_of
-from afield.diagnostics.records import Diagnostics
+from afield.diagnostics.column_changes import ChangeCheck, ColumnProfile, warn_of
+from afield.diagnostics.records import ColumnFinding, Diagnostics
 from afield.encoding.scores import AnyEncoding, ModelScores, own_encoding, with_frame
 from afield.errors import InputError
 from afield.io.frames import is_dask_frame, is_path
 from afield.io.options import Reading
+from afield.io.outputs import check_outputs
 from afield.io.reading import as_several, read_batches, read_stacked
 from afield.io.table import Table
 from afield.model.archive import read_archive, write_archive
 from afield.model.decisions import Decision, class_position
 from afield.model.rows import Roles, ScoredRows, scan_rows
-from afield.model.summary import summary_rows
 from afield.numerics.matrices import softmax, stack_rows
 from afield.numerics.memory import check_rows_by_classes
-from afield.outputs import check_outputs
 from afield.predictors.base import SOURCE_ROWS, TARGET_ROWS, Predictor
 from afield.predictors.foreign import Foreign
 from afield.predictors.paired import paired_scorer
 from afield.progress import track
+from afield.report.summary import summary_rows
 from afield.totals.groupings import match_groupings
 from afield.totals.matching import given_totals
 
@@ -282,7 +281,7 @@ class Model:
 
     def report(self, path: str | os.PathLike[str]) -> None:
         """Write one self-contained HTML page on what was fitted, and what to be wary of."""
-        from afield.report.page import write_report
+        from afield.report.model import write_report
 
         check_outputs([path], self._files)
         write_report(path, self.diagnostics, holds=self.predictor.holds())

@@ -13,9 +13,9 @@ from sklearn.svm import SVC
 
 from afield.arrays import Array
 from afield.baselines import LatentDomainSVM, SubcategorySVM, UndoBiasSVM
-from afield.evaluation.folds import Fold
-from afield.evaluation.settings import NOTHING, ROWS, Setting, Trial
-from afield.evaluation.trials import Bench
+from afield.evaluation.comparison.folds import Fold
+from afield.evaluation.comparison.plan import NOTHING, ROWS, Setting, Trial
+from afield.evaluation.comparison.trials import Bench
 from afield.learners.dam.estimator import DomainAdaptationMachine
 from afield.learners.exemplars.estimator import LowRankExemplarClassifier
 from afield.messages import note

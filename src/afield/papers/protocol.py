@@ -9,9 +9,9 @@ import numpy as np
 from sklearn.model_selection import RepeatedKFold
 
 from afield.arrays import Array
-from afield.evaluation.folds import Fold
-from afield.evaluation.settings import Setting, Trial, usable
-from afield.evaluation.trials import Bench, Outcome
+from afield.evaluation.comparison.folds import Fold
+from afield.evaluation.comparison.plan import Setting, Trial, usable
+from afield.evaluation.comparison.trials import Bench, Outcome
 from afield.papers.data import Task, load_task
 
 FOLDS, REPEATS = 5, 2

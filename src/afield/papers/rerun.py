@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from afield.errors import InputError, listing
+from afield.io.outputs import check_outputs
 from afield.learners.parameters import check_choice
-from afield.outputs import check_outputs
 from afield.papers import exemplars, multistlp, sensitivity
 from afield.papers.data import EXEMPLAR_TASKS, MULTISTLP_TASKS, check_folder
 from afield.papers.tables import PaperTable

@@ -8,14 +8,14 @@ import matplotlib.style
 import pandas as pd
 from matplotlib.figure import Figure
 
+from afield.io.outputs import written_whole
 from afield.learners.multistlp.estimator import MultiSourceTransferSVM
-from afield.outputs import written_whole
 from afield.papers.data import Task
 from afield.papers.protocol import FOLDS, run_task
 from afield.papers.search import PARAMETERS
 from afield.papers.tables import PaperTable, scores_of
 from afield.progress import track
-from afield.report.style import FAINT, GREY, legend_above, tidy
+from afield.report.figures import FAINT, GREY, legend_above, tidy
 
 VALUES = tuple(10.0**power for power in range(-4, 5))
 

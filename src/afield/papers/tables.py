@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from afield.evaluation.trials import Outcome
+from afield.evaluation.comparison.trials import Outcome
 from afield.messages import warn
 from afield.report.text import wrapped
 

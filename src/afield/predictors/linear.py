@@ -1,4 +1,4 @@
-"""Scores that are linear in the features, or in random features of them."""
+"""Scores that are linear in the features or in random features of them, and mixtures of linear classifiers."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -7,7 +7,7 @@ import numpy as np
 
 from afield.arrays import Array, Matrix
 from afield.numerics.kernels import random_features
-from afield.numerics.matrices import batches
+from afield.numerics.matrices import batches, softmax
 from afield.predictors.base import Predictor
 
 CACHED_WAVES = 2**15
@@ -62,3 +62,39 @@ class RandomFeatures(Predictor):
             return None
         cosines, sines = np.split(self.weights[:, 1].astype(np.float64), 2)
         return np.arctan2(sines, cosines), np.outer(np.hypot(cosines, sines) / np.sqrt(len(sines)), [-1, 1])
+
+
+@dataclass(frozen=True, eq=False)
+class Highest(Predictor):
+    """Each class's highest score among the parts."""
+
+    parts: tuple[Linear, ...]
+    owners: tuple[str, ...] = ()  # SOURCE_ROWS, if a part was fitted to so few rows of a class that it resembles them
+
+    def score_batch(self, X: Matrix) -> Array:
+        return np.max([part.score_batch(X) for part in self.parts], axis=0)
+
+    def working_width(self) -> int:
+        return sum(part.working_width() for part in self.parts)
+
+    def holds(self) -> frozenset[str]:
+        return frozenset(self.owners)
+
+
+@dataclass(frozen=True, eq=False)
+class Gated(Predictor):
+    """The parts' scores, weighted by the probability that the gate gives each part for the row."""
+
+    parts: tuple[Linear, ...]
+    gate: Linear  # one logit a part
+    owners: tuple[str, ...] = ()  # as in Highest
+
+    def score_batch(self, X: Matrix) -> Array:
+        scores = np.stack([part.score_batch(X) for part in self.parts])
+        return np.einsum("np,pnk->nk", softmax(self.gate.score_batch(X)), scores)
+
+    def working_width(self) -> int:
+        return sum(part.working_width() for part in self.parts)
+
+    def holds(self) -> frozenset[str]:
+        return frozenset(self.owners)

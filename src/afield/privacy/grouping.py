@@ -15,10 +15,10 @@ from afield.encoding.features import ColumnOptions, fit_encoding
 from afield.errors import InputError, listing
 from afield.io.cells import as_text, is_numeric
 from afield.io.options import Reading
+from afield.io.outputs import check_outputs
 from afield.io.reading import read_table
 from afield.io.table import Table
 from afield.io.writing import check_table_path, write_batches
-from afield.outputs import check_outputs
 from afield.privacy.clusters import random_groups, similar_groups
 from afield.privacy.noise import DEFAULT_EPSILON, check_epsilon
 

@@ -11,11 +11,11 @@ import pandas as pd
 from afield.arrays import Array
 from afield.errors import InputError, listing
 from afield.io.options import Reading
+from afield.io.outputs import check_outputs
 from afield.io.writing import check_table_path, write_table
 from afield.messages import note, warn
 from afield.names import name_key, name_text
 from afield.numerics.pooling import merge_small
-from afield.outputs import check_outputs
 from afield.privacy.counting import Counted, count_labels
 from afield.privacy.label_copies import columns_like_label
 from afield.privacy.merging import of_one_class, pooled_counts, size_that_mixes

@@ -11,10 +11,10 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import NullLocator, PercentFormatter
 
 from afield.errors import InputError
-from afield.phrases import quoted
-from afield.report.scores import ScoreStyle
-from afield.report.shell import Page, Section, Table, write_page
-from afield.report.style import BLUE, FAINT, GREY, INK, ORANGE, Series, bars, plain, tidy
+from afield.messages import quoted
+from afield.report.figures import BLUE, FAINT, GREY, INK, ORANGE, Series, bars, plain, tidy
+from afield.report.page import Page, Section, Table, write_page
+from afield.report.text import ScoreStyle
 
 NOISY_COLOURS = (ORANGE, "#8a4fa3", "#2a8a6e")
 LEVELS = {"true labels": (INK, "--"), "best without totals": (INK, ":"), "sources alone": (GREY, "-")}

@@ -81,10 +81,10 @@ def run(
     Example: afield compare survey.csv --label vote --domain state --group state
     """
     with talking(quiet):
-        from afield.evaluation.compare import DEFAULT_EPSILONS, DEFAULT_METHODS, DEFAULT_SIZES, compare
+        from afield.evaluation.comparison.compare import DEFAULT_EPSILONS, DEFAULT_METHODS, DEFAULT_SIZES, compare
         from afield.io.options import Reading
+        from afield.io.outputs import REPORT, check_outputs, check_replaceable
         from afield.io.writing import check_table_path, write_table
-        from afield.outputs import REPORT, check_outputs, check_replaceable
 
         check_outputs([report, output], [*source, *options.value_files(label, domain, id, *(group or ()))])
         check_replaceable(report, REPORT)

@@ -58,9 +58,9 @@ def run(
 
         from afield.evaluation.estimate import estimate
         from afield.io.options import Reading
+        from afield.io.outputs import REPORT, check_outputs, check_replaceable
         from afield.io.writing import check_table_path, write_batches, write_csv, write_json
         from afield.messages import gather_messages, note
-        from afield.outputs import REPORT, check_outputs, check_replaceable
 
         output = None if output == Path("-") else output
         check_outputs([output, report], [Path(model), *rows, *(totals or ()), *options.value_files(*(group or ()))])
@@ -82,7 +82,7 @@ def run(
         if as_json or output is None:
             (write_json if as_json else write_csv)(sys.stdout.buffer, [table])
         if report is not None:
-            from afield.report.subgroups import write_estimates
+            from afield.report.estimates import write_estimates
 
             shown = [message for message in messages if not message.quotes_target]
             warnings = [message.text for message in shown if message.is_warning]

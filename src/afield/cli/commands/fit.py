@@ -75,11 +75,11 @@ def run(
         from afield.fitting.fit import fit
         from afield.fitting.methods import NEED_SOURCE_ROWS
         from afield.io.options import Reading
+        from afield.io.outputs import MODEL, REPORT, check_outputs, check_replaceable
         from afield.io.writing import check_table_path, write_batches
         from afield.model.decisions import Decision
         from afield.model.model import source_rows_error
-        from afield.model.scoring import scored_batches
-        from afield.outputs import MODEL, REPORT, check_outputs, check_replaceable
+        from afield.model.prediction_table import scored_batches
 
         value_files = options.value_files(label, domain, id, weight, target_labels, *(group or ()))
         given_base = _base(base or [])

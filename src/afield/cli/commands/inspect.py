@@ -17,9 +17,9 @@ def run(
     Example: afield inspect heart.afield
     """
     with talking(quiet):
+        from afield.io.outputs import check_outputs
         from afield.model.inspection import inspect_file
         from afield.model.model import load
-        from afield.outputs import check_outputs
 
         check_outputs([report], [model])
         inspection = inspect_file(model)

@@ -47,12 +47,12 @@ def run(
     """
     with talking(quiet):
         from afield.io.options import Reading
+        from afield.io.outputs import check_outputs
         from afield.io.writing import check_table_path, write_batches, write_csv, write_json
         from afield.messages import note
         from afield.model.decisions import Decision, class_position
         from afield.model.model import check_reasons, load
-        from afield.model.scoring import scored_batches
-        from afield.outputs import check_outputs
+        from afield.model.prediction_table import scored_batches
         from afield.progress import track
 
         output = None if output == Path("-") else output

@@ -22,8 +22,7 @@ from afield.learners.parameters import check_choice, check_count, check_number
 from afield.numerics.kernels import rbf, spread_width
 from afield.numerics.sampling import sample_rows
 from afield.predictors.base import SOURCE_ROWS, Predictor
-from afield.predictors.linear import Linear
-from afield.predictors.mixtures import Gated, Highest
+from afield.predictors.linear import Gated, Highest, Linear
 from afield.problem.problem import Problem
 from afield.progress import track
 

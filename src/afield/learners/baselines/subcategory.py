@@ -12,8 +12,7 @@ from afield.messages import warn
 from afield.numerics.kernels import spread_width
 from afield.numerics.matrices import column_means, group_sums
 from afield.predictors.base import SOURCE_ROWS
-from afield.predictors.linear import Linear
-from afield.predictors.mixtures import Highest
+from afield.predictors.linear import Highest, Linear
 from afield.problem.problem import Problem
 from afield.progress import track
 

@@ -23,9 +23,8 @@ from afield.numerics.nystroem import Nystroem
 from afield.predictors.base import SOURCE_ROWS, Predictor
 from afield.predictors.blend import blended
 from afield.predictors.columns import Columns
-from afield.predictors.kernel import Kernel
+from afield.predictors.kernel import Kernel, Prototypes
 from afield.predictors.linear import Linear
-from afield.predictors.prototypes import Prototypes
 from afield.predictors.scaled import Scaled, Scaling, scaled
 from afield.problem.problem import Problem
 

@@ -9,10 +9,10 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 
 from afield.diagnostics.records import MIN_ROWS
+from afield.messages import counted, quoted
 from afield.names import name_text
-from afield.phrases import counted, quoted
-from afield.report.shell import Page, Section, Table, write_page
-from afield.report.style import BLUE, FAINT, INK, plain, tidy
+from afield.report.figures import BLUE, FAINT, INK, plain, tidy
+from afield.report.page import Page, Section, Table, write_page
 
 MOST_SUBGROUPS = 200
 MOST_DRAWN = 20

@@ -1,19 +1,20 @@
 """Whether rows are written as the source's were. `fit`, `predict` and `evaluate` share this check."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from afield.arrays import Array
-from afield.diagnostics.findings import ColumnFinding
+from afield.diagnostics.records import ColumnFinding
 from afield.encoding.columns.category import CategoryColumn
 from afield.encoding.columns.measured import DateColumn, NumberColumn
 from afield.encoding.columns.vocabulary import FEWEST_PEOPLE
 from afield.encoding.encoding import AnyColumn, Encoding, TableEncoding
-from afield.errors import InputError
+from afield.errors import InputError, listing
 from afield.io.cells import NO_NUMBER, UNKNOWN, as_text, distinct_values, is_among
 from afield.io.table import Column, Table
+from afield.messages import warn
 
 SAMPLE_ROWS = 1000
 FEWEST_ROWS = 20
@@ -30,6 +31,8 @@ LOST_ZEROS = 0.02
 _FAMILIAR = 0
 _UNFAMILIAR = 1
 _OTHER_ZEROS = 2
+
+MOST_WARNINGS = 5
 
 
 @dataclass(frozen=True)
@@ -228,3 +231,12 @@ def _other_categories(profile: ColumnProfile, statuses: Array, title: str) -> Co
         "Check that both are coded alike; if it says where rows come from, give it as --domain."
     )
     return ColumnFinding(profile.name, "unknown categories", text, is_recoded)
+
+
+def warn_of(findings: Iterable[ColumnFinding]) -> None:
+    """A warning for each of the first few, and one for the rest. Each warning has its own as `findings`."""
+    findings = tuple(findings)
+    for finding in findings[:MOST_WARNINGS]:
+        warn(finding.text, findings=(finding,))
+    if rest := findings[MOST_WARNINGS:]:
+        warn(f"Check these columns too: {listing(finding.column for finding in rest)}.", findings=rest)

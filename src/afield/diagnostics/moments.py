@@ -6,13 +6,17 @@ from dataclasses import dataclass
 import numpy as np
 
 from afield.arrays import Array, Matrix
-from afield.numerics.matrices import column_means, filled_rows, is_sparse
+from afield.diagnostics.records import FeatureMoments
+from afield.numerics.matrices import batches, column_means, dense, filled_rows, is_sparse
 from afield.problem.rows import as_rows
 
 SAMPLE_ENTRIES = 2**20
 FEWEST_SAMPLED = 50
 # A feature's value in the target counts only if this many rows reach it.
 MIN_SUPPORT = 5
+
+MOST_SPARSE_FEATURES = 1000
+LEAST_SUPPORT = 0.01  # of the rows, for a sparse feature to be described
 
 
 def affordable_rows(X: Matrix, most: int) -> int:
@@ -70,3 +74,34 @@ def leading(strength: Array, kinds: Sequence[str], count: int) -> Array:
     # A kind's place is not kept for it if it has far less to show than the others.
     is_repeat |= strength[ranked] < strength.max() / 2
     return ranked[np.sort(np.argsort(is_repeat, kind="stable")[:count])]
+
+
+def feature_moments(X: Matrix, weights: Array, unknown: int = 0) -> FeatureMoments:
+    """Of dense features and the commonest sparse ones, but for the last `unknown`."""
+    features = np.arange(X.shape[1] - unknown)
+    if is_sparse(X):
+        support = np.bincount(X.indices[X.data != 0], minlength=X.shape[1])[features]
+        commonest = np.argsort(-support, kind="stable")[:MOST_SPARSE_FEATURES]
+        features = np.sort(commonest[support[commonest] >= LEAST_SUPPORT * X.shape[0]])
+    moments = weighted_moments(X, features, weights)
+    size = np.where(moments[1] > 1e-9 * np.abs(moments[0]), moments[1], np.abs(moments[0]) * 1e-4) + 1e-30
+    step = 2.0 ** np.floor(np.log2(size / 32))
+    return FeatureMoments(round(effective_rows(weights)), features.astype(np.int32), *(np.round(moments / step) * step))
+
+
+def weighted_moments(X: Matrix, features: Array, weights: Array, centre: Array | None = None) -> Array:
+    """(3, f): the mean, the standard deviation, and the mean distance from `centre`, by default the mean."""
+    shares = weights / weights.sum()
+    moments = np.empty((3, len(features)))
+    for some in batches(len(features), X.shape[0]):
+        values = dense(X[:, features[some]])
+        mean = shares @ values
+        moments[0, some] = mean
+        moments[1, some] = np.sqrt(shares @ (values - mean) ** 2)
+        moments[2, some] = shares @ np.abs(values - (mean if centre is None else centre[some]))
+    return moments
+
+
+def effective_rows(weights: Array) -> float:
+    """Kish's effective sample size."""
+    return float(weights.sum() ** 2 / (weights @ weights + 1e-300))

@@ -9,12 +9,20 @@ import numpy as np
 from afield.arrays import Array
 from afield.encoding.features import ColumnOptions
 from afield.errors import InputError, listing
-from afield.evaluation import plan
-from afield.evaluation.comparison import Comparison
+from afield.evaluation.comparison.conclusions import Result, gather
+from afield.evaluation.comparison.folds import FEWEST_ROWS, are_whole_domains, held_out_domains, held_out_folds
+from afield.evaluation.comparison.plan import (
+    CEILING,
+    FLOOR,
+    as_list,
+    named_estimators,
+    planned_trials,
+    totals_settings,
+    within_reach,
+)
+from afield.evaluation.comparison.result import Comparison
+from afield.evaluation.comparison.trials import Bench, Outcome
 from afield.evaluation.metrics import RANKING_METRICS, positive_class
-from afield.evaluation.results import Result, gather
-from afield.evaluation.settings import CEILING, FLOOR
-from afield.evaluation.trials import Bench, Outcome
 from afield.fitting.inputs import Source, read_source
 from afield.fitting.preparation import domain_aliases
 from afield.io.options import Reading
@@ -85,10 +93,10 @@ def compare(
     check_choice("by", by, tuple(GROUPINGS))
     check_count("n_jobs", n_jobs, others=(-1, None))
     check_count("max_rows", max_rows, others=(None,))
-    if max_rows is not None and max_rows < plan.FEWEST_ROWS:
-        raise InputError(f"max_rows must be at least {plan.FEWEST_ROWS}, not {max_rows}.")
-    estimators = plan.named_estimators(methods, random_state)
-    settings = plan.totals_settings(sizes, epsilons, has_groups=group is not None)
+    if max_rows is not None and max_rows < FEWEST_ROWS:
+        raise InputError(f"max_rows must be at least {FEWEST_ROWS}, not {max_rows}.")
+    estimators = named_estimators(methods, random_state)
+    settings = totals_settings(sizes, epsilons, has_groups=group is not None)
     options = ColumnOptions(kinds or {}, unknown or {})
     with gather_messages() as messages:
         rows = read_source(
@@ -96,25 +104,25 @@ def compare(
             loaded(label),
             domain=loaded(domain),
             id=loaded(id),
-            ignore=plan.as_list(ignore),
+            ignore=as_list(ignore),
             options=options,
             reading=reading,
         )
         rows, groups = _own_groups(rows, loaded(group), column_names_in(domain))
         classes, class_sizes = _classes(rows.labels)
         judged = positive_class(classes, class_sizes, positive)
-        if together is None and plan.are_whole_domains(groups, rows.domains):
+        if together is None and are_whole_domains(groups, rows.domains):
             together = True
             note("Each domain lies within one group, so domains are held out together, as a target of several groups.")
-        held_out = plan.held_out_domains(rows.domains, hold_out, bool(together), domain_aliases(rows))
+        held_out = held_out_domains(rows.domains, hold_out, bool(together), domain_aliases(rows))
         metric = metric or _default_metric(class_sizes)
         counts = [len(positions) for positions in held_out.values()]
         if max_rows is not None and max(max(counts), len(rows.labels) - min(counts)) > max_rows:
             note(f"Each fit takes at most {max_rows:,} source rows, and half as many of the target. See --max-rows.")
         most_seen = -(-min(max(counts), max_rows or max(counts)) // 2)
-        trials = plan.planned_trials(estimators, plan.within_reach(settings, most_seen))
-        bounds = plan.named_estimators([FLOOR.method, CEILING.method], random_state)
-        folds = list(plan.held_out_folds(rows, held_out, trials, groups, max_rows, random_state))
+        trials = planned_trials(estimators, within_reach(settings, most_seen))
+        bounds = named_estimators([FLOOR.method, CEILING.method], random_state)
+        folds = list(held_out_folds(rows, held_out, trials, groups, max_rows, random_state))
         outcomes = Bench(bounds | estimators, classes, options, by).run(folds, "Comparing", n_jobs)
         outcomes = _where_the_floor_stands(outcomes)
         _pass_on_messages(outcomes)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from afield.arrays import Array, Matrix
-from afield.diagnostics.findings import ColumnFinding
+from afield.diagnostics.records import ColumnFinding
 from afield.encoding.encoding import TableEncoding
 from afield.numerics.matrices import dense
 from afield.problem.problem import Problem
@@ -18,7 +18,7 @@ ERROR_SHARE = 0.2
 REMEDY = "If it would not be known when predicting,"
 
 
-def find_giveaways(encoding: TableEncoding, problem: Problem) -> list[ColumnFinding]:
+def find_leakage(encoding: TableEncoding, problem: Problem) -> list[ColumnFinding]:
     widths = [len(form.parts) for form in encoding.measured] + [len(form.levels) for form in encoding.categories]
     starts = np.cumsum([0, *widths])
     rows = _balanced_sample(problem.labels, min(SAMPLE_ROWS, max(200, SAMPLE_ENTRIES // max(1, starts[-1]))))

@@ -10,10 +10,9 @@ import numpy as np
 from afield.arrays import Array, Matrix
 from afield.diagnostics.deviations import Deviations, deviations
 from afield.diagnostics.drift import Drift, measure_drift
-from afield.diagnostics.findings import ColumnFinding
 from afield.diagnostics.misfit import Misfit, measure_misfit
 from afield.diagnostics.population import Population
-from afield.diagnostics.reference import Reference
+from afield.diagnostics.records import ColumnFinding, Reference
 from afield.encoding.encoding import TableEncoding
 from afield.encoding.scores import ScoreColumns, own_encoding, score_floor, with_frame
 from afield.errors import InputError
@@ -35,7 +34,7 @@ FOREIGN_SLOPE = 0.4  # nothing is known of how well another's model is calibrate
 
 
 @dataclass(frozen=True, eq=False)
-class Subject:
+class AppliedModel:
     """A model's answers on some rows."""
 
     model: Model | None  # None if it is not afield's
@@ -92,7 +91,7 @@ class Subject:
         )
 
 
-def read_subject(model: Any, rows: Any, roles: Roles, reading: Reading | None, label: Any = None) -> Subject:
+def apply_model(model: Any, rows: Any, roles: Roles, reading: Reading | None, label: Any = None) -> AppliedModel:
     """`label` may help to name the classes of columns of scores."""
     model = load(model) if is_path(model) else model
     if not isinstance(model, Model):
@@ -101,10 +100,10 @@ def read_subject(model: Any, rows: Any, roles: Roles, reading: Reading | None, l
     scored = model.score_rows(rows, roles, reading, SAMPLE_ROWS, findings)
     known = {(each.column, each.kind) for each in model.diagnostics.column_findings}
     new = tuple(each for each in findings if (each.column, each.kind) not in known)
-    return Subject(model, model.classes_, softmax(scored.plain_logits), scored, model.encoding.columns, new)
+    return AppliedModel(model, model.classes_, softmax(scored.plain_logits), scored, model.encoding.columns, new)
 
 
-def _foreign(model: Any, rows: Any, roles: Roles, reading: Reading | None, label: Any) -> Subject:
+def _foreign(model: Any, rows: Any, roles: Roles, reading: Reading | None, label: Any) -> AppliedModel:
     if not isinstance(model, Mapping) and not hasattr(model, "predict") and not hasattr(model, "predict_proba"):
         raise InputError(
             f"model cannot be a {type(model).__name__}. Give an afield model or its path, a fitted classifier, or the "
@@ -143,7 +142,7 @@ def _foreign(model: Any, rows: Any, roles: Roles, reading: Reading | None, label
     proba = np.where(sums > 0, proba / np.maximum(sums, 1e-300), 1 / len(classes))
     logits = np.log(np.maximum(proba, score_floor(proba)))
     scored = ScoredRows(logits, logits, match_groupings(paired, classes, weights), weights, scan)
-    return Subject(None, classes, proba, scored, tuple(base.columns))
+    return AppliedModel(None, classes, proba, scored, tuple(base.columns))
 
 
 def _scored_classes(

@@ -1,11 +1,13 @@
-"""The report's sections: what each picture shows for this fit, and how to read it."""
+"""A model's report."""
 
-from collections.abc import Iterator, Sequence
+import os
+from collections.abc import Collection, Iterator, Sequence
 from functools import partial
 
 import numpy as np
 
 from afield.arrays import Array
+from afield.diagnostics.cautions import cautions
 from afield.diagnostics.records import (
     MIN_ROWS,
     Assessment,
@@ -16,14 +18,51 @@ from afield.diagnostics.records import (
     Shifts,
     Sources,
 )
-from afield.phrases import counted, joined, quoted
-from afield.report import drawing
-from afield.report.scores import SCORES
-from afield.report.shell import Section, Table
-from afield.report.subgroups import INTERVALS, MOST_CLASSES, share_text
+from afield.messages import counted, joined, quoted
+from afield.report import figures
+from afield.report.estimates import INTERVALS, MOST_CLASSES, share_text
+from afield.report.page import Page, Section, Table, write_page
+from afield.report.summary import what_it_holds, what_it_learned_from
+from afield.report.text import SCORES
 
 NOTABLE_CHANGE = 0.15  # in a correlation
 MANY_FEATURES = 1000
+
+
+def write_report(path: str | os.PathLike[str], fit: Diagnostics, holds: Collection[str] = ()) -> None:
+    """Write one self-contained HTML page. `holds` says whose rows the model's predictor contains."""
+    subject = "a class" if fit.label is None else quoted(fit.label)
+    choices = quoted(*fit.classes, conjunction="or") if len(fit.classes) <= 5 else f"one of {len(fit.classes)} classes"
+    facts = [
+        (fit.source_rows, "labelled rows"),
+        (fit.sources.count, "source" if fit.sources.count == 1 else "sources"),
+        (fit.target_rows, "target row" if fit.target_rows == 1 else "target rows"),
+        (fit.groups, "group with totals" if fit.groups == 1 else "groups with totals"),
+        (len(fit.classes), "classes"),
+        (fit.features, "feature" if fit.features == 1 else "features"),
+    ]
+    origin = ", and learns from labelled rows of others, the sources" if fit.source_rows else ""
+    fitted = Section(
+        "What was fitted",
+        f"This model classes each row as {choices}. It is meant for one population, the target{origin}. "
+        f"It was given {what_it_learned_from(fit)}.",
+        f"The method is {quoted(fit.method)}. {fit.summary}",
+    )
+    page = Page(
+        kind="afield model report",
+        title=f"Predicting {subject} for a population with {'few' if fit.target_labels else 'no'} labels",
+        opening=[how_good(fit)],
+        facts=[(f"{count:,}", name) for count, name in facts if count],
+        cautions=[*cautions(fit), *([f"The model file holds {what_it_holds(holds)}."] if holds else [])],
+        sections=[fitted, *sections(fit)],
+        table=scores_table(fit),
+        notes=[message.text for message in fit.messages if not message.is_warning],
+        footer=(
+            f"This page holds no target row and names no group; every figure on the target covers at least {MIN_ROWS} "
+            f"rows. On large data, estimates, distances and correlations come from samples."
+        ),
+    )
+    write_page(path, page)
 
 
 def how_good(fit: Diagnostics) -> str:
@@ -115,10 +154,10 @@ def _distances(sources: Sources, features: int) -> Section:
         guide += ". With so many features, even a small one can hide large moves in a few."
     if has_target and sources.count > 1:
         guide += " For scale, the grey bars show how far each source is from the other sources."
-    if sources.count > drawing.MOST_BARS:
+    if sources.count > figures.MOST_BARS:
         guide += f" Shown are the nearest and furthest of {_those_measured(sources)}."
     title = "How far the target is from each source" if has_target else "How much the sources differ"
-    return Section(title, finding, guide, partial(drawing.draw_distances, sources))
+    return Section(title, finding, guide, partial(figures.draw_distances, sources))
 
 
 def _those_measured(sources: Sources) -> str:
@@ -136,7 +175,7 @@ def _shifts(shifts: Shifts) -> Section:
         "For a category or a word, higher means more common. A very large move often comes from a change of units, "
         "coding or what gets recorded, so check those first."
     )
-    return Section(title, f"The target is {', and '.join(clauses)}.", guide, partial(drawing.draw_shifts, shifts))
+    return Section(title, f"The target is {', and '.join(clauses)}.", guide, partial(figures.draw_shifts, shifts))
 
 
 def _weights(sources: Sources, weights: Array) -> Section:
@@ -148,9 +187,9 @@ def _weights(sources: Sources, weights: Array) -> Section:
     if np.ptp(weights) < 0.05 * weights.max():
         finding = "The sources count about equally."
     guide = "A weight is how much the method relied on a source. It is no measure of that source's quality."
-    if sources.count > drawing.MOST_BARS:
-        guide += f" Shown are the heaviest {drawing.MOST_BARS} of {_those_measured(sources)}."
-    return Section("Each source's weight", finding, guide, partial(drawing.draw_weights, sources.names, weights))
+    if sources.count > figures.MOST_BARS:
+        guide += f" Shown are the heaviest {figures.MOST_BARS} of {_those_measured(sources)}."
+    return Section("Each source's weight", finding, guide, partial(figures.draw_weights, sources.names, weights))
 
 
 def _shares(fit: Diagnostics) -> Section:
@@ -173,9 +212,9 @@ def _shares(fit: Diagnostics) -> Section:
         guide = "The predicted share is the mean probability over target rows."
         if shares.released is not None:
             guide += " A model fitted to the totals tends to match them, so agreement here is no test of it."
-    if len(fit.classes) > drawing.MOST_BARS:
-        guide += f" Shown are the {drawing.MOST_BARS} commonest of {len(fit.classes)} classes."
-    return Section("The mix of classes", finding, guide, partial(drawing.draw_shares, fit.classes, shares))
+    if len(fit.classes) > figures.MOST_BARS:
+        guide += f" Shown are the {figures.MOST_BARS} commonest of {len(fit.classes)} classes."
+    return Section("The mix of classes", finding, guide, partial(figures.draw_shares, fit.classes, shares))
 
 
 def _held_out(classes: Sequence[str], totals: HeldOutTotals) -> Section:
@@ -195,7 +234,7 @@ def _held_out(classes: Sequence[str], totals: HeldOutTotals) -> Section:
         )
     if len(totals.rows) < totals.pools:
         guide += f" For legibility, shown are {len(totals.rows):,} of {totals.pools:,}, drawn at random."
-    draw = partial(drawing.draw_totals, classes, totals)
+    draw = partial(figures.draw_totals, classes, totals)
     return Section("Predicted against released totals", finding, guide, draw, height=3.6)
 
 
@@ -216,7 +255,7 @@ def _latent(latent: LatentMap, explain: bool) -> Section:
         "An exemplar is a source row with a classifier of its own. Each cell shows how strongly one exemplar's "
         "classifier accepts another row of the class. A dark block on the diagonal is a set of rows that are alike."
     )
-    draw = partial(drawing.draw_latent_map, latent)
+    draw = partial(figures.draw_latent_map, latent)
     title = f"Latent domains in {quoted(latent.label)}"
     return Section(title, " ".join(sentences), guide if explain else "", draw, height=3.5)
 
@@ -241,4 +280,4 @@ def _drivers(classes: Sequence[str], drivers: Drivers, rows: str) -> Section:
         finding += f" Against the model before adapting, {change}."
         before = "the fit's base" if drivers.is_base else "a quick linear model of a sample of the sources"
         guide += f" The grey bars, before adapting, are for {before}."
-    return Section("What drives the predictions", finding, guide, partial(drawing.draw_drivers, classes, drivers))
+    return Section("What drives the predictions", finding, guide, partial(figures.draw_drivers, classes, drivers))

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from afield.arrays import Array, Matrix
+from afield.diagnostics.moments import affordable_rows, leading, moments, ratio, take
 from afield.diagnostics.records import LatentMap
-from afield.diagnostics.sampling import affordable_rows, leading, moments, ratio, take
 from afield.names import name_text
 from afield.numerics.sampling import sample_positions
 from afield.problem.findings import LatentDomains

@@ -11,15 +11,13 @@ import numpy as np
 import pandas as pd
 
 from afield.arrays import Array
-from afield.evaluation.conclusions import Conclusions
+from afield.evaluation.comparison.conclusions import Conclusions, Result
+from afield.evaluation.comparison.plan import CEILING, FLOOR, SHIFT, Trial
 from afield.evaluation.metrics import METRICS
-from afield.evaluation.results import Result
-from afield.evaluation.settings import CEILING, FLOOR, SHIFT, Trial
+from afield.io.outputs import check_outputs
+from afield.messages import counted, quoted
 from afield.names import name_text
-from afield.outputs import check_outputs
-from afield.phrases import counted, quoted
-from afield.report.scores import SCORES
-from afield.report.text import aligned, number, point, wrapped
+from afield.report.text import SCORES, aligned, number, point, wrapped
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -160,7 +158,7 @@ class Comparison:
 
     def _view(self) -> "ComparisonView":
         from afield.report.comparison import ComparisonView
-        from afield.report.shell import Table
+        from afield.report.page import Table
 
         found = self.conclusions
         style = SCORES[self.metric]

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from afield.arrays import Array, Matrix
+from afield.diagnostics.moments import Moments, correlations, leading, ratio
 from afield.diagnostics.records import Drivers
-from afield.diagnostics.sampling import Moments, correlations, leading, ratio
 from afield.numerics.matrices import dense, is_sparse
 
 DRIVERS_SHOWN = 10

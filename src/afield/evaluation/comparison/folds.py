@@ -1,21 +1,21 @@
-"""Which methods, settings and domains a comparison covers."""
+"""Parting labelled rows into sources, target rows that a method sees, and target rows that score it."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 
 from afield.arrays import Array
 from afield.errors import InputError, listing
-from afield.evaluation.folds import Fold, proportional_sample
-from afield.evaluation.settings import CEILING, FLOOR, LABELS, NOTHING, ROWS, SHIFT, Setting, Trial, usable
+from afield.evaluation.comparison.plan import (
+    NOTHING,
+    Trial,
+    as_list,
+)
 from afield.fitting.inputs import Source
-from afield.fitting.methods import make_estimator
-from afield.learners.parameters import check_count
-from afield.messages import note
+from afield.messages import joined, note
 from afield.names import distinct_names, match_names
-from afield.phrases import joined
-from afield.privacy.noise import check_epsilon
 from afield.problem.building import person_codes
 
 FEWEST_ROWS = 10
@@ -23,47 +23,55 @@ MOST_DOMAINS = 5
 ENOUGH_TO_SCORE = 500
 
 
-def named_estimators(methods: Any, random_state: int) -> dict[str, Any]:
-    """A fresh estimator for each method, by the name that the table gives it."""
-    named = list(methods.items()) if isinstance(methods, Mapping) else [(_name(one), one) for one in as_list(methods)]
-    if not named:
-        raise InputError("There is no method to compare. Name at least one, such as 'auto'.")
-    estimators: dict[str, Any] = {}
-    for name, method in named:
-        is_builtin = isinstance(method, str) and method == name
-        if not is_builtin and name in (*estimators, FLOOR.method, CEILING.method, SHIFT):
-            raise InputError(f"The name {name!r} is taken. Give each method its own, as methods={{name: estimator}}.")
-        estimators[str(name)] = make_estimator(method, random_state, exact_kernel=False, keep_source_rows=False)
-    return estimators
+@dataclass(frozen=True, eq=False)
+class Fold:
+    name: str  # of the held-out domain, or of a paper's task
+    source: Source
+    seen: Source | None  # the target's rows. Their labels only ever form totals, or the setting "labels"
+    group: Array | None  # the seen rows' own groups, if they have any
+    scored: Source
+    scored_positions: Array  # among all the rows, ascending
+    trials: tuple[Trial, ...]
+    seed: int  # of the simulated groups and noise
+
+    @classmethod
+    def of(
+        cls,
+        name: str,
+        rows: Source,
+        source: Array,
+        seen: Array | None,
+        scored: Array,
+        trials: Iterable[Trial],
+        *,
+        group: Array | None = None,
+        seed: int = 0,
+    ) -> Self:
+        """From positions among `rows`. `group` has a value for each of `rows`."""
+        target = None if seen is None else _part(rows, seen)
+        own = None if seen is None or group is None else group[np.sort(seen)]
+        return cls(name, _part(rows, source), target, own, _part(rows, scored), np.sort(scored), tuple(trials), seed)
 
 
-def totals_settings(sizes: Any, epsilons: Any, has_groups: bool) -> list[Setting]:
-    """Exact totals, then each epsilon; for each, the sizes in order and then the user's own groups."""
-    for size in as_list(sizes):
-        check_count("Each group size", size)
-    for epsilon in as_list(epsilons):
-        check_epsilon(epsilon)
-    groupings = [*sorted(set(map(int, as_list(sizes)))), *([None] if has_groups else [])]
-    noises = [None, *sorted(set(map(float, as_list(epsilons))), reverse=True)]
-    return [Setting("totals", size, epsilon) for epsilon in noises for size in groupings]
+def _part(rows: Source, positions: Array) -> Source:
+    """Some of the rows, in their old order."""
+    keep = np.zeros(len(rows.labels), dtype=bool)
+    keep[positions] = True
+    masks = np.split(keep, np.cumsum([len(table) for table in rows.tables])[:-1])
+    tables = tuple(table.where(mask) for table, mask in zip(rows.tables, masks, strict=True) if mask.any())
+    domains = None if rows.domains is None else rows.domains[keep]
+    people = None if rows.people is None else rows.people[keep]
+    return replace(rows, tables=tables, labels=rows.labels[keep], domains=domains, people=people)
 
 
-def within_reach(settings: Sequence[Setting], most_seen: int) -> list[Setting]:
-    """Without sizes that no domain can fill, but for the smallest, which stands for one group."""
-    sizes = sorted({setting.size for setting in settings if setting.size})
-    if too_large := [size for size in sizes[1:] if size > most_seen]:
-        note(f"Left out groups of {too_large[0]:,} or more, as a model sees at most {most_seen:,} rows of a domain.")
-    return [setting for setting in settings if setting.size not in too_large]
-
-
-def planned_trials(estimators: Mapping[str, Any], with_totals: Sequence[Setting]) -> list[Trial]:
-    """The floor, each method in each setting that it can use, the shift beside any that use totals, and the ceiling."""
-    uses = {name: usable(estimator) for name, estimator in estimators.items()}
-    if any("totals" in told for told in uses.values()):
-        uses[SHIFT] = ("totals",)
-    settings = [NOTHING, ROWS, *with_totals, LABELS]
-    trials = [Trial(name, setting) for setting in settings for name in uses if setting.told in uses[name]]
-    return list(dict.fromkeys([FLOOR, *trials, CEILING]))
+def proportional_sample(positions: Array, codes: Array, most: int | None, rng: np.random.Generator) -> Array:
+    """At most `most` of the positions, keeping the shares of the classes in `codes` and a row of each."""
+    if most is None or len(positions) <= most:
+        return positions
+    shuffled = rng.permutation(positions)
+    shuffled = shuffled[np.argsort(codes[shuffled], kind="stable")]
+    progress = np.concatenate([np.arange(size) / size for size in np.bincount(codes[shuffled]) if size])
+    return shuffled[np.argsort(progress, kind="stable")[:most]]
 
 
 def held_out_domains(
@@ -151,13 +159,3 @@ def _halves(name: str, rows: Array, people: Array, rng: np.random.Generator) -> 
     turn = rng.permutation(len(distinct))[own]
     last = np.abs(np.cumsum(np.bincount(turn))[:-1] - len(rows) / 2).argmin()
     return [rows[turn <= last], rows[turn > last]]
-
-
-def as_list(values: Any) -> list[Any]:
-    """None, one value or several, as a list."""
-    is_one = isinstance(values, str) or hasattr(values, "fit") or not np.iterable(values)
-    return [] if values is None else [values] if is_one else list(values)
-
-
-def _name(method: Any) -> str:
-    return method if isinstance(method, str) else type(method).__name__
