@@ -133,6 +133,7 @@ def diagnose(
         else round(problem.target_weights.sum()),
         reference=Reference(described, domains, effects, _counted_rows(problem)),
         assessment=assessment,
+        histogram=problem.histogram,
     )
 
 

@@ -179,3 +179,4 @@ class Diagnostics:
     target_people: int | None = None  # the sum of the target's weights
     reference: Reference = field(default_factory=Reference)
     assessment: Assessment | None = None
+    histogram: bool = False  # the features were read as counts or pixels in one unit

@@ -35,6 +35,7 @@ class TableEncoding:
     texts: tuple[TextColumn, ...]
     sparse: bool
     dtype: str
+    histogram: bool = False  # the columns are all numbers in one unit, and keep their zeros and proportions
 
     @property
     def columns(self) -> tuple[str, ...]:

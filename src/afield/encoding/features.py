@@ -26,7 +26,7 @@ from afield.encoding.columns.vocabulary import COMMON, MANY_ROWS_EACH, NO_TERMS,
 from afield.encoding.counted import for_means, one_row_each
 from afield.encoding.encoding import AnyColumn, Encoding, MatrixEncoding, TableEncoding, table_matrix
 from afield.encoding.kinds import KINDS, SourceColumn, column_form
-from afield.encoding.matrices import HISTOGRAM_COLUMNS, is_histogram, is_wide_and_sparse
+from afield.encoding.matrices import HISTOGRAM_COLUMNS, NO_HISTOGRAM, is_histogram, is_wide_and_sparse
 from afield.encoding.people import SourceSample
 from afield.errors import InputError, listing
 from afield.io.cells import distinct_values
@@ -45,6 +45,7 @@ class ColumnOptions:
 
     kinds: Mapping[Any, str] = field(default_factory=dict)
     unknown: Mapping[Any, Any] = field(default_factory=dict)  # a code, or several, that mean unknown
+    histogram: bool | None = None  # whether all are numbers in one unit; None leaves it to their values
 
     def __post_init__(self) -> None:
         if not isinstance(self.kinds, Mapping) or not isinstance(self.unknown, Mapping):
@@ -134,7 +135,8 @@ def fit_encoding(
         left_out = f" Identifiers and columns that never vary do not count: {listing(names)}." if names else ""
         left_out += " Nor do values that may point to people: see --id and --kind." if personal else ""
         raise InputError(f"There is no column to learn from in {sources[0].title}.{left_out}")
-    return _table_encoding(forms, candidates, sum(map(len, sources)) + len(target or ()))
+    rows = sum(map(len, sources)) + len(target or ())
+    return _table_encoding(forms, candidates, rows, None if options is None else options.histogram)
 
 
 def _settle_kinds(
@@ -220,25 +222,30 @@ def _note_left_out(identifiers: Sequence[str], personal: Sequence[str], constant
         note(f"Left out, as they are empty or never vary in {where}: {listing(constant)}.")
 
 
-def _table_encoding(forms: Sequence[AnyColumn], candidates: Sequence[_Candidate], rows: int) -> TableEncoding:
+def _table_encoding(
+    forms: Sequence[AnyColumn], candidates: Sequence[_Candidate], rows: int, histogram: bool | None
+) -> TableEncoding:
     measured: tuple[Measured, ...] = tuple(form for form in forms if isinstance(form, Measured))
     categories = tuple(form for form in forms if isinstance(form, CategoryColumn))
     texts = tuple(form for form in forms if isinstance(form, TextColumn))
-    if len(forms) == len(measured) >= HISTOGRAM_COLUMNS:
-        measured = _in_one_unit(measured, {each.form.name: each.sample for each in candidates})
+    are_numbers = len(forms) == len(measured) > 0 and all([p.name for p in form.parts] == [""] for form in measured)
+    if histogram and forms and not are_numbers:
+        raise InputError(NO_HISTOGRAM)
+    if histogram is None and are_numbers and len(measured) >= HISTOGRAM_COLUMNS:
+        samples = {each.form.name: each.sample for each in candidates}
+        histogram = is_histogram(np.nan_to_num(np.column_stack([form.values(samples[form.name]) for form in measured])))
+    histogram = bool(histogram and are_numbers)
+    if histogram:
+        measured = _in_one_unit(measured)
     parts = sum(len(form.parts) for form in measured)
     width = parts + sum(len(form.levels) for form in categories)
     sparse = bool(texts) or is_wide_and_sparse(width, parts + len(categories))
     is_large = not sparse and rows * width > LARGE_ENTRIES
-    return TableEncoding(measured, categories, texts, sparse, "float32" if is_large else "float64")
+    return TableEncoding(measured, categories, texts, sparse, "float32" if is_large else "float64", histogram)
 
 
-def _in_one_unit(measured: tuple[Measured, ...], samples: Mapping[str, Column]) -> tuple[Measured, ...]:
-    """Columns of counts or pixels keep their zeros and proportions, as they do in an array. Others are unchanged."""
-    if any([part.name for part in form.parts] != [""] for form in measured):
-        return measured
-    if not is_histogram(np.nan_to_num(np.column_stack([form.values(samples[form.name]) for form in measured]))):
-        return measured
+def _in_one_unit(measured: tuple[Measured, ...]) -> tuple[Measured, ...]:
+    """Columns of counts or pixels keep their zeros and proportions, as they do in an array."""
     scale = 4 * max(form.parts[0].scale for form in measured)  # so wide that next to nothing is squashed
     return tuple(replace(form, parts=(replace(form.parts[0], centre=0.0, scale=scale),)) for form in measured)
 

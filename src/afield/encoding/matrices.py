@@ -10,6 +10,7 @@ from afield.numerics.matrices import batches, dense, is_sparse, typical_sizes
 SPARSE_COLUMNS = 256
 SPARSE_DENSITY = 0.06
 HISTOGRAM_COLUMNS = 32
+NO_HISTOGRAM = "The rows cannot be read as a histogram: every column must be a number that is never negative or blank."
 # A cell is wild if it is this many times as far from the median as all but a few rows are.
 WILD = 30
 WILD_ROWS = 3

@@ -51,4 +51,4 @@ def with_target_columns(
     measured = (*encoding.measured, *own.measured)
     categories = (*encoding.categories, *own.categories)
     sparse = encoding.sparse or (own.sparse and not own.texts)
-    return WiderEncoding(measured, categories, encoding.texts, sparse, encoding.dtype, optional)
+    return WiderEncoding(measured, categories, encoding.texts, sparse, encoding.dtype, optional=optional)

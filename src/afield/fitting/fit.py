@@ -44,6 +44,7 @@ def fit(
     ignore: str | Sequence[Any] | None = None,
     kinds: Mapping[Any, str] | None = None,
     unknown: Mapping[Any, Any] | None = None,
+    histogram: bool | None = None,
     reading: Reading | None = None,
     target_labels: Any = None,
     exact_kernel: bool = False,
@@ -72,6 +73,8 @@ def fit(
     ignore : columns that are not to be features.
     kinds : `{column: "number" | "date" | "category" | "text"}`, where the kind that afield settles on is wrong.
     unknown : `{column: [codes]}` that mean unknown, such as 999.
+    histogram : whether the columns are counts, pixels or activations in one unit, which keep their proportions.
+        By default they are if there are 32 or more, none negative, and all of about one size.
     reading : how files are written, where they do not show it: see `afield.Reading`.
     target_labels : some of the target's labels, as a column's name or one value a row. A blank is unknown.
     exact_kernel : let the model, and its file, hold target rows.
@@ -81,12 +84,12 @@ def fit(
     scheduler : a Dask scheduler's address, or a client. By default, rows for a cluster go to the active client, or
         else to a cluster that afield starts on this machine and closes.
     """
-    estimator = make_estimator(method, random_state, exact_kernel, keep_source_rows)
+    estimator = make_estimator(method, random_state, exact_kernel, keep_source_rows, histogram)
     name = method if isinstance(method, str) else type(estimator).__name__
     totals = as_tables(totals) or None
     _check_arguments(source, label, domain, base, target, group, totals, target_labels)
     _check_method(name, estimator, source, base, target, totals, target_labels)
-    options = ColumnOptions(kinds or {}, unknown or {})
+    options = ColumnOptions(kinds or {}, unknown or {}, getattr(estimator, "histogram", histogram))
     ignore = [] if ignore is None else [ignore] if isinstance(ignore, str | int) else list(ignore)
     inputs = [*as_several(source), *as_several(target)]
     files = tuple(Path(path).resolve() for path in (*inputs, *_totals_files(totals)) if is_path(path))

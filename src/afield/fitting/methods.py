@@ -58,7 +58,9 @@ class Fitted:
     grouped_predictor: Predictor | None = None
 
 
-def make_estimator(method: Any, random_state: int, exact_kernel: bool, keep_source_rows: bool) -> Any:
+def make_estimator(
+    method: Any, random_state: int, exact_kernel: bool, keep_source_rows: bool, histogram: bool | None = None
+) -> Any:
     """A fresh estimator. One that the user made keeps its own seed, and takes the other options only if changed."""
     if not isinstance(random_state, Integral) or not 0 <= int(random_state) < 2**32:
         raise InputError(f"random_state must be a whole number from 0 to 2**32 - 1, not {random_state!r}.")
@@ -73,6 +75,8 @@ def make_estimator(method: Any, random_state: int, exact_kernel: bool, keep_sour
     if not isinstance(estimator, Learner):
         return estimator
     parameters = estimator.get_params()
+    if histogram is not None:
+        settings["histogram"] = histogram
     if exact_kernel:
         settings["exact_kernel"] = True
     if keep_source_rows or (exact_kernel and "exact_kernel" in parameters):  # an exact kernel is made of rows

@@ -82,6 +82,9 @@ def prepare(
             given = scores_as_base(base.name, len(encoding.feature_names()), len(classes))
     _note_unused(source, target, encoding, base)
 
+    own = own_encoding(encoding)
+    # A new encoding has judged a table's numbers already, before it scaled them.
+    is_judged = isinstance(own, TableEncoding) and bool(own.measured) and (base is None or base.contents is None)
     no_rows = np.empty((0, len(encoding.feature_names())))
     problem = build_problem(
         engine.features(for_source(encoding), source.tables) if source.tables else no_rows,
@@ -96,10 +99,13 @@ def prepare(
         classes=classes,
         people=people,
         target_people=target_people,
+        histogram=False if is_judged and options.histogram is None else options.histogram,
     )
-    if isinstance(own := own_encoding(encoding), TableEncoding):
+    if isinstance(own, TableEncoding):
         findings = [*(find_leakage(own, problem) if source.tables else ()), *findings]
         problem = replace(problem, columns=own.layout())
+        if is_judged and own.histogram:
+            problem = replace(problem, histogram=not problem.source_rows.sparse)
     warn_of(findings)
     aliases = domain_aliases(source)
     problem = replace(problem, domain_names=tuple(aliases.get(name, name) for name in problem.domain_names))

@@ -20,7 +20,7 @@ from afield.names import match_names
 from afield.numerics.matrices import softmax
 from afield.numerics.threads import one_blas_thread
 from afield.predictors.base import Predictor
-from afield.problem.building import build_problem, columns_of, one_per_row
+from afield.problem.building import build_problem, columns_of, one_per_row, settle_histogram
 from afield.problem.classes import fitted_classes
 from afield.problem.findings import Findings
 from afield.problem.problem import Problem, scores_as_base
@@ -123,6 +123,7 @@ class Learner(ClassifierMixin, BaseEstimator, ABC):
             base=given_base,
             classes=classes,
             source_positions=np.flatnonzero(is_source),
+            histogram=getattr(self, "histogram", None),
         )
         self.fit_problem(problem)
         self.n_features_in_ -= 0 if given_base is None else given_base.score_features
@@ -137,6 +138,9 @@ class Learner(ClassifierMixin, BaseEstimator, ABC):
             )
         if self.needs_target and problem.target is None:
             raise InputError(f"{name} needs the target's rows, but has none.")
+        if (histogram := getattr(self, "histogram", None)) not in (None, problem.histogram):
+            problem = settle_histogram(problem, histogram)
+        self.histogram_ = problem.histogram
         with one_blas_thread():  # classes, models and folds use the cores instead
             learned = self._learn(problem if self.takes_all_knowledge else self._narrowed(problem))
         self.classes_, self.n_features_in_ = problem.classes, problem.source.shape[1]

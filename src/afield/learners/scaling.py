@@ -5,7 +5,6 @@ from dataclasses import replace
 import numpy as np
 
 from afield.arrays import Array, Matrix
-from afield.encoding.matrices import is_histogram
 from afield.numerics.matrices import is_sparse, squared_norms, typical_sizes
 from afield.numerics.sampling import sample_rows
 from afield.predictors.scaled import Scaling
@@ -32,22 +31,23 @@ def fit_scaling(X: Matrix, unit_length: bool = False) -> Scaling:
     return _normalised(Scaling(sample.mean(axis=0), factors, unit_length), sample)
 
 
-def fit_plain_scaling(X: Matrix) -> Scaling:
+def fit_plain_scaling(X: Matrix, histogram: bool) -> Scaling:
     """As `fit_scaling`, but the columns of a histogram keep their proportions, as a rare bin should stay small."""
-    sample = _sample(X)
-    if not is_histogram(sample):
+    if not histogram:
         return fit_scaling(X)
+    sample = _sample(X)
     return _normalised(Scaling(sample.mean(axis=0), _filled_columns(sample)), sample)
 
 
-def fit_round_scaling(X: Matrix) -> Scaling:
+def fit_round_scaling(X: Matrix, histogram: bool) -> Scaling:
     """A scaling that also evens out the rows' lengths, so that no row is far out and overall size matters little.
 
     The fewer the columns, the more a row's length says, and the more of it is kept.
     """
-    sample, slack = _sample(X), 8 / X.shape[1]
-    if not is_histogram(sample):
+    slack = 8 / X.shape[1]
+    if not histogram:
         return replace(fit_scaling(X), unit_length=True, slack=slack)
+    sample = _sample(X)
     roots = Scaling(None, _filled_columns(sample), root=True)
     centred = replace(roots, centre=roots.apply(sample).mean(axis=0), unit_length=True, slack=slack)
     return _normalised(centred, sample)

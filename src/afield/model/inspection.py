@@ -51,6 +51,7 @@ def inspect_file(path: str | os.PathLike[str]) -> Inspection:
         "classes": model.classes_.tolist(),
         "columns": [asdict(column) for column in columns],
         "features": fit.features,
+        "histogram": fit.histogram,
         "source_rows": fit.source_rows,
         "domains": fit.sources.count,
         "target_rows": fit.target_rows,

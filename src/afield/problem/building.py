@@ -1,19 +1,32 @@
 """Checking raw arrays, and making a `Problem` of them."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from afield.arrays import Array, Matrix
-from afield.encoding.matrices import checked_rows, is_wide_and_sparse, stored_as, suits_sparse, without_wild_cells
+from afield.encoding.matrices import (
+    HISTOGRAM_COLUMNS,
+    NO_HISTOGRAM,
+    checked_rows,
+    is_histogram,
+    is_wide_and_sparse,
+    stored_as,
+    suits_sparse,
+    without_wild_cells,
+)
 from afield.errors import InputError
 from afield.numerics.memory import check_rows_by_classes
+from afield.numerics.sampling import sample_positions
 from afield.problem.classes import class_codes, settle_classes
 from afield.problem.problem import GivenBase, Problem
 from afield.problem.rows import is_remote
 from afield.totals.groupings import Grouping, match_groupings, pair_totals
+
+HISTOGRAM_ROWS = 4000
 
 
 def build_problem(
@@ -33,12 +46,13 @@ def build_problem(
     source_positions: Array | None = None,
     people: Any = None,
     target_people: Any = None,
+    histogram: bool | None = None,
 ) -> Problem:
     """Check and gather a problem. The source may have no rows.
 
     `labels`, `domain`, `weights` and `people` go with source rows. `group` has a column or several for the target's
     rows, and `totals` a table or several; `groupings` are the same, already paired. A target label is None or NaN
-    where it is unknown. `classes` are those that the caller has already settled.
+    where it is unknown. `classes` are those that the caller has already settled, as is `histogram` unless None.
     """
     rows = source.shape[0]
     source = _checked(source, "source") if rows else source
@@ -81,7 +95,7 @@ def build_problem(
     as_sparse = _suits_sparse(source) if rows else target is not None and _suits_sparse(target)
     scores = 0 if base is None else base.score_features
     people, target_people = person_codes(people, target_people)
-    return Problem(
+    problem = Problem(
         classes=classes,
         source=_stored(source, as_sparse),
         labels=class_codes(labels, classes, "The source"),
@@ -98,6 +112,22 @@ def build_problem(
         target_labels=known,
         base=base,
     )
+    return settle_histogram(problem, histogram)
+
+
+def settle_histogram(problem: Problem, histogram: bool | None) -> Problem:
+    """The problem with `histogram` as given or, for None, as a sample of the source shows, or else of the target."""
+    if histogram not in (None, True, False):
+        raise InputError(f"histogram must be True, False or None, not {histogram!r}.")
+    rows = problem.source_rows if len(problem.labels) else problem.target_rows
+    width = problem.source.shape[1] - (0 if problem.base is None else problem.base.score_features)
+    is_too_narrow = width < (1 if histogram else HISTOGRAM_COLUMNS)
+    if rows is None or rows.sparse or is_too_narrow or not (histogram or histogram is None):
+        return replace(problem, histogram=False)
+    sample = rows.take(sample_positions(rows.shape[0], HISTOGRAM_ROWS))[:, :width]
+    if histogram and sample.min() < 0:
+        raise InputError(NO_HISTOGRAM)
+    return replace(problem, histogram=bool(histogram or is_histogram(sample)))
 
 
 def check_size(target_rows: int, classes: int) -> None:

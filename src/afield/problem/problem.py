@@ -56,6 +56,7 @@ class Problem:
     target_weights: Array | None = None  # (target rows,) how many people each stands for; the groups have the same
     target_labels: Array | None = None  # (target rows,) positions in `classes`, or -1. The groups count these too
     base: GivenBase | None = None
+    histogram: bool = False  # the rows are dense counts, pixels or activations, whose columns share one unit
 
     @property
     def groupings(self) -> tuple[Groups, ...]:

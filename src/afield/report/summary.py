@@ -23,7 +23,7 @@ def summary_rows(diagnostics: Diagnostics, encoding: AnyEncoding, holds: frozens
         *([("Base", diagnostics.base)] if diagnostics.base else []),
         ("Source", source + (f" in {domains:,} domains" if domains > 1 else "")),
         ("Target", target + known),
-        ("Features", f"{diagnostics.features:,}{columns}"),
+        ("Features", f"{diagnostics.features:,}{columns}" + ", read as a histogram" * diagnostics.histogram),
         ("Holds", " and ".join(sorted(holds)) or "nobody's rows"),
     ]
     return rows + [("Warning", message.text) for message in diagnostics.messages if message.is_warning]

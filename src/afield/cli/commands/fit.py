@@ -52,6 +52,13 @@ def run(
     ignore: options.Ignore = None,
     kind: options.Kinds = None,
     unknown: options.Unknown = None,
+    histogram: Annotated[
+        bool | None,
+        typer.Option(
+            help="Whether all columns are counts or pixels in one unit. By default, their values decide.",
+            rich_help_panel=options.COLUMNS,
+        ),
+    ] = None,
     exact_kernel: Annotated[
         bool, typer.Option("--exact-kernel", help="Let it hold the target's rows.", rich_help_panel=PRIVACY)
     ] = False,
@@ -111,6 +118,7 @@ def run(
             ignore=ignore,
             kinds=options.kinds_by_column(kind),
             unknown=options.by_column(unknown, "--unknown"),
+            histogram=histogram,
             reading=reading,
             target_labels=target_labels,
             exact_kernel=exact_kernel,

@@ -20,15 +20,25 @@ class AutoClassifier(Learner):
     ----------
     base : a classifier that is already fitted, to adapt in place of a source or beside one. It is given `X` as it is.
     keep_source_rows : let the model hold source rows too, which can help a little on photos and sensors.
+    histogram : whether the columns are counts, pixels or activations in one unit, which keep their proportions.
+        By default their values decide. The decision is kept as `histogram_`.
     random_state : the seed of the samples, the folds and the random features.
     """
 
     takes_remote_rows: ClassVar[bool] = True
     takes_all_knowledge: ClassVar[bool] = True
 
-    def __init__(self, *, base: Any = None, keep_source_rows: bool = False, random_state: int | None = 0) -> None:
+    def __init__(
+        self,
+        *,
+        base: Any = None,
+        keep_source_rows: bool = False,
+        histogram: bool | None = None,
+        random_state: int | None = 0,
+    ) -> None:
         self.base = base
         self.keep_source_rows = keep_source_rows
+        self.histogram = histogram
         self.random_state = random_state
 
     def _learn(self, problem: Problem) -> Learned:

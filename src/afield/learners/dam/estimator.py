@@ -25,6 +25,7 @@ from afield.numerics.sampling import sample_rows
 from afield.predictors.base import SOURCE_ROWS, TARGET_ROWS, Predictor
 from afield.predictors.blend import calibrated
 from afield.predictors.kernel import Kernel
+from afield.problem.building import settle_histogram
 from afield.problem.findings import Findings
 from afield.problem.problem import Problem
 
@@ -92,6 +93,9 @@ class DomainAdaptationMachine(Learner):
         rng = generator(self.random_state)
         teacher = LowRankExemplarClassifier() if self.exemplars is None else self.exemplars
         shared = {"random_state": self.random_state, "n_jobs": self.n_jobs}
+        if teacher.histogram is not None:
+            problem = settle_histogram(problem, teacher.histogram)
+            self.histogram_ = problem.histogram
         ensemble = fit_ensemble(problem, Settings(**teacher.get_params() | shared))
         target = ensemble.scale(sample_rows(problem.target, self.max_target_rows, rng))
         source = ensemble.scale(sample_rows(problem.source, self.max_target_rows, rng))

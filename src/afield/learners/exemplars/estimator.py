@@ -42,6 +42,8 @@ class LowRankExemplarClassifier(Learner):
         3e-5 for plain exemplars and 1e-10 on small input. Below 1e-5 the solver works in double precision.
     max_exemplars : the most source rows used, as exemplars and as negatives. None uses all. "auto" is 6,000, rising
         to 20,000 on a large source with few features.
+    histogram : whether the columns are counts, pixels or activations in one unit, which keep their proportions.
+        By default their values decide. The decision is kept as `histogram_`.
     random_state : seeds the choice of rows.
     n_jobs : how many classes are fitted at once; -1 is one a core.
 
@@ -73,6 +75,7 @@ class LowRankExemplarClassifier(Learner):
         max_exemplars: int | str | None = "auto",
         random_state: int | None = 0,
         n_jobs: int | None = -1,
+        histogram: bool | None = None,
     ) -> None:
         self.C1 = C1
         self.C2 = C2
@@ -86,6 +89,7 @@ class LowRankExemplarClassifier(Learner):
         self.max_rounds = max_rounds
         self.tol = tol
         self.max_exemplars = max_exemplars
+        self.histogram = histogram
         self.random_state = random_state
         self.n_jobs = n_jobs
 

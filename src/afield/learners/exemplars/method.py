@@ -68,7 +68,7 @@ class Ensemble:
 
 def fit_ensemble(problem: Problem, settings: Settings) -> Ensemble:
     rng = generator(settings.random_state)
-    scaling, constant = (None, 1.0) if settings.preprocess is None else fit_sphere(problem.source)
+    scaling, constant = (None, 1.0) if settings.preprocess is None else fit_sphere(problem.source, problem.histogram)
     blocks = _plan(problem, settings, rng)
     chosen = np.concatenate([block.rows[block.is_exemplar] for block in blocks])
     sample = even_sample(problem.labels[chosen], SLOPE_PROBES if scaling is None else PROBES, rng)

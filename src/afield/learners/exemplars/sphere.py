@@ -3,7 +3,6 @@
 import numpy as np
 
 from afield.arrays import Matrix
-from afield.encoding.matrices import is_histogram
 from afield.learners.scaling import SAMPLE_ROWS, fit_scaling
 from afield.numerics.matrices import is_sparse
 from afield.numerics.sampling import sample_rows
@@ -16,7 +15,7 @@ COLUMNS_WORTH = 4
 HISTOGRAM_LENGTH = 7
 
 
-def fit_sphere(X: Matrix) -> tuple[Scaling, float]:
+def fit_sphere(X: Matrix, histogram: bool) -> tuple[Scaling, float]:
     """A scaling that puts rows on or near a sphere whatever their units, and the constant feature to go with it.
 
     Dense rows get a small constant. With a large one, an exemplar holds its negatives down by its intercept alone,
@@ -30,7 +29,7 @@ def fit_sphere(X: Matrix) -> tuple[Scaling, float]:
     radial = min(1.0, float(np.sqrt(COLUMNS_WORTH / X.shape[1])))
     sample = sample_rows(X, SAMPLE_ROWS)
     are_flags = np.isin(sample, (0, 1)).all()
-    if is_histogram(sample) and not are_flags:
+    if histogram and not are_flags:
         root_length = np.sqrt(sample.sum(axis=1, dtype=np.float64).mean())
         return Scaling(None, np.full(X.shape[1], HISTOGRAM_LENGTH / root_length), root=True), radial
     return SphereScaling(**vars(fit_scaling(X)), lowest=X.min(axis=0), highest=X.max(axis=0), radial=radial), radial

@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from afield.arrays import Array, Matrix
-from afield.encoding.matrices import is_histogram
 from afield.learners import constants
 from afield.learners.boosting import TreeRows, boost, leaf_rows
 from afield.learners.calibration import log_loss, ramp, skill, spread
@@ -80,12 +79,12 @@ def fit_source_blend(problem: Problem, keep_source_rows: bool, rng: np.random.Ge
     most = min(constants.TABLE_SOURCE_ROWS, MOST_ENTRIES // problem.source_rows.stored_width)
     most = max(most, constants.FEATURE_SOURCE_ROWS)
     sample = sample_source(problem, most, rng)
-    scaling = fit_plain_scaling(sample.source)
+    scaling = fit_plain_scaling(sample.source, sample.histogram)
     columns = table_columns(sample, scaling, rng)
     if columns is None:
         sample = sample_source(sample, constants.FEATURE_SOURCE_ROWS, rng)
     X = scaling.apply(sample.source).astype(np.float32, copy=False)
-    has_one_unit = is_sparse(X) or is_histogram(sample.source)
+    has_one_unit = is_sparse(X) or sample.histogram
 
     for domains in (sample.domains, 0 * sample.domains):
         folds = domain_folds(X, sample.labels, domains, rng, sample.people)
@@ -123,7 +122,7 @@ def table_columns(sample: Problem, scaling: Scaling, rng: np.random.Generator) -
     columns = array_columns(sample.source) if sample.columns is None else sample.columns
     if len(columns.numbers) < constants.MANY_NUMBERS:
         return columns if len(columns) else None
-    if len(columns.numbers) > MOST_NUMBERS or is_histogram(sample.source):
+    if len(columns.numbers) > MOST_NUMBERS or sample.histogram:
         return None
     # Many measures of one thing tell its classes apart along straight lines.
     sample = sample_source(sample, STACKED_ROWS, rng)

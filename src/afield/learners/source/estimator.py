@@ -22,13 +22,16 @@ class SourceOnlyClassifier(Learner):
     ----------
     C : the inverse of the penalty, on rows scaled to a mean squared length of 1. By default it is chosen on
         held-out source domains, and kept as `C_`.
+    histogram : whether the columns are counts, pixels or activations in one unit, which keep their proportions.
+        By default their values decide. The decision is kept as `histogram_`.
     random_state : the seed of the sample and the folds on which C is chosen.
     """
 
     takes_remote_rows: ClassVar[bool] = True
 
-    def __init__(self, C: float | None = None, random_state: int | None = 0) -> None:
+    def __init__(self, C: float | None = None, random_state: int | None = 0, *, histogram: bool | None = None) -> None:
         self.C = C
+        self.histogram = histogram
         self.random_state = random_state
 
     def _learn(self, problem: Problem) -> Learned:
@@ -36,7 +39,7 @@ class SourceOnlyClassifier(Learner):
             check_number("C", self.C)
         rng = generator(self.random_state)
         sample = sample_source(problem, TUNING_ROWS, rng)
-        scaling = fit_plain_scaling(sample.source)
+        scaling = fit_plain_scaling(sample.source, sample.histogram)
         X = scaling.apply(sample.source).astype(np.float32, copy=False)
         self.C_ = self.C or choose_C(X, sample, domain_folds(X, sample.labels, sample.domains, rng, sample.people))
         predictor = fit_on_source(problem, sample, scaling, X, self.C_)

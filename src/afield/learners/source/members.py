@@ -105,7 +105,7 @@ def naive_bayes(sample: Problem, scaling: Scaling, X: Matrix, first_word: int) -
 
 def kernel_members(sample: Problem, plain: Scaling, keep_source_rows: bool) -> list[Member]:
     """Kernel ridge regression at two widths, and each class's nearest point, which holds up far from the source."""
-    rounded = fit_round_scaling(sample.source)
+    rounded = fit_round_scaling(sample.source, sample.histogram)
     on_sphere = replace(plain, unit_length=True, slack=rounded.slack)
     plain_X, round_X, sphere_X = (each.apply(sample.source).astype(np.float32) for each in (plain, rounded, on_sphere))
     landmarks = _Landmarks(sample, round_X, keep_source_rows)

@@ -29,6 +29,8 @@ class TallyClassifier(Learner):
     group_effects : allow that groups differ in ways that no feature shows. If False, all their differences are put
         down to the features, as is right only where the groups were drawn at random or by the features alone.
     keep_source_rows : let the source's kernel models hold source rows, in place of means of ten rows or more.
+    histogram : whether the columns are counts, pixels or activations in one unit, which keep their proportions.
+        By default their values decide. The decision is kept as `histogram_`.
     random_state : the seed of the samples, the folds, the trees and the random features.
     """
 
@@ -44,6 +46,7 @@ class TallyClassifier(Learner):
         exact_kernel: bool = False,
         group_effects: bool = True,
         keep_source_rows: bool = False,
+        histogram: bool | None = None,
         random_state: int | None = 0,
     ) -> None:
         self.estimator = estimator
@@ -52,6 +55,7 @@ class TallyClassifier(Learner):
         self.exact_kernel = exact_kernel
         self.group_effects = group_effects
         self.keep_source_rows = keep_source_rows
+        self.histogram = histogram
         self.random_state = random_state
 
     def _learn(self, problem: Problem) -> Learned:

@@ -183,7 +183,7 @@ def _is_change_of_shares(
     source = sample_source(problem, COMPARED_ROWS, rng)
     both = stack_rows([source.source, X[:: -(-X.shape[0] // COMPARED_ROWS)]])
     if not is_sparse(both):
-        both = fit_round_scaling(both).apply(both).astype(np.float32)
+        both = fit_round_scaling(both, problem.histogram).apply(both).astype(np.float32)
         both = Space.curved(both, rng).features(both)
     count = len(source.labels)
     explained, left = _fit_of_shares(both[:count], source.labels, both[count:], expected, shares)

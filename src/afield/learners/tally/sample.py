@@ -154,7 +154,7 @@ def draw_sample(
         offset = evidence.shift(logits)
     else:
         evidence, offset = guess_shares(logits, X, labels, base, problem, rng)
-    scaling = fit_plain_scaling(X)
+    scaling = fit_plain_scaling(X, problem.histogram)
     return Sample(
         positions=positions,
         given=given,

@@ -5,7 +5,6 @@ from dataclasses import replace
 import numpy as np
 
 from afield.arrays import Array, Matrix
-from afield.encoding.matrices import is_histogram
 from afield.learners import constants
 from afield.learners.boosting import LEAF_ROWS, TreeRows, boost
 from afield.learners.calibration import implied_skill
@@ -52,7 +51,7 @@ def _table_columns(X: Matrix, problem: Problem) -> Columns | None:
     columns = array_columns(X) if problem.columns is None else problem.columns
     if len(columns.numbers) < constants.MANY_NUMBERS:
         return columns if len(columns) else None
-    is_mixed = len(columns.categories) and len(columns.numbers) <= MOST_NUMBERS and not is_histogram(X)
+    is_mixed = len(columns.categories) and len(columns.numbers) <= MOST_NUMBERS and not problem.histogram
     return columns if is_mixed else None
 
 
@@ -68,7 +67,7 @@ def _given(given: GivenBase, problem: Problem, X: Matrix, columns: Columns | Non
     effects = None
     if not given.score_features and problem.target is not None:
         within = given.grouped_predictor or predictor
-        predictor, effects = _condensed(within, predictor, without_scores(X, problem), columns, rng)
+        predictor, effects = _condensed(within, predictor, without_scores(X, problem), columns, problem.histogram, rng)
     if effects is not None and not problem.groupings:
         predictor = blended([predictor, effects], [1, 1], np.zeros(len(problem.classes)))
         effects = None
@@ -90,7 +89,7 @@ def _joined(fitted: Base, given: Base) -> Base:
 
 
 def _condensed(
-    within: Predictor, overall: Predictor, X: Matrix, columns: Columns | None, rng: np.random.Generator
+    within: Predictor, overall: Predictor, X: Matrix, columns: Columns | None, histogram: bool, rng: np.random.Generator
 ) -> tuple[Predictor, Predictor | None]:
     """An afield model as a root and one correction, and its group effects, so that updates do not pile up.
 
@@ -103,16 +102,18 @@ def _condensed(
     if not any(isinstance(part, Root) for part in terms):
         return Root((within,), np.ones(1), zero), effects
     if effects is not None:
-        effects = _copy(effects, logits, X, columns, rng)
+        effects = _copy(effects, logits, X, columns, histogram, rng)
     kept = {part: weight for part, weight in terms.items() if isinstance(part, Root | Linear)}
     if len(kept) == len(terms):
         return within, effects
     root = blended(list(kept), list(kept.values()), zero)
-    added = _copy(blended([within, root], [1, -1], zero), root.scores(X), X, columns, rng)
+    added = _copy(blended([within, root], [1, -1], zero), root.scores(X), X, columns, histogram, rng)
     return blended([root, added], [1, 1], zero), effects
 
 
-def _copy(added: Predictor, start: Array, X: Matrix, columns: Columns | None, rng: np.random.Generator) -> Predictor:
+def _copy(
+    added: Predictor, start: Array, X: Matrix, columns: Columns | None, histogram: bool, rng: np.random.Generator
+) -> Predictor:
     """A model of a fixed size that adds to the logits `start` what this one does."""
     scores = added.scores(X)
     mean = scores.mean(axis=0)
@@ -121,7 +122,7 @@ def _copy(added: Predictor, start: Array, X: Matrix, columns: Columns | None, rn
         return blended([boost(columns, rows, COPY_TREES)], [1], mean)
     if is_sparse(X):  # all that is learnt from words is linear
         return added
-    scaling = fit_round_scaling(X)
+    scaling = fit_round_scaling(X, histogram)
     rows = scaling.apply(X).astype(np.float32)
     space = Space.curved(rows, rng)
     weights = ridge_weights(space.features(rows), (scores - mean).astype(np.float32), np.ones(len(rows)), COPY_RIDGE)

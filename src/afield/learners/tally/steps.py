@@ -74,7 +74,9 @@ class RidgeStep(ModelStep):
         # The source's rows as if they had the target's class shares.
         mix = source.weights * (sample.evidence.shares[source.labels] + 1e-9) / source.source_shares[source.labels]
         fit = fit_round_scaling if curved else fit_plain_scaling
-        self._scaling = fit(stack_rows([source.source, sample_rows(sample.X, 3 * RIDGE_SOURCE_ROWS, rng)]))
+        self._scaling = fit(
+            stack_rows([source.source, sample_rows(sample.X, 3 * RIDGE_SOURCE_ROWS, rng)]), problem.histogram
+        )
         source_rows = _centred_on(self._scaling, source.source, mix).apply(source.source)
         self._scaling = _centred_on(self._scaling, sample.X, None)
         self.rows = self._scaling.apply(sample.X).astype(np.float32, copy=False)
@@ -142,7 +144,7 @@ def check_estimator(estimator: Any) -> None:
 def estimator_base(estimator: Any, problem: Problem, rng: np.random.Generator) -> Base:
     """The user's classifier, fitted to the source."""
     source = sample_source(problem, MOST_DENSE_ENTRIES // 8 // problem.source_rows.stored_width, rng)
-    scaling = fit_plain_scaling(source.source)
+    scaling = fit_plain_scaling(source.source, problem.histogram)
     X = scaling.apply(source.source)
     fitted = _fit_clone(_seeded(estimator, rng), X, source.labels, source.weights, len(problem.classes))
     return Base(scaled(scaling, fitted), problem.source_shares, {type(estimator).__name__: 1.0}, None, skill=1.0)
