@@ -1,10 +1,11 @@
 """Predicting, against LightGBM on real tables, and against reading and writing the same rows.
 
-    python benchmarks/predict.py SCORECARD frame record start [--task hotel weather]
+    python benchmarks/predict.py SCORECARD frame record start explain [--task hotel weather]
     python benchmarks/predict.py SCORECARD linear [--rows 10000000]
     python benchmarks/predict.py SCORECARD kernel [--rows 500000]
 
 frame is `predict_proba` on a million rows, record is on one row, and start is `afield predict` on 100 rows.
+explain is `explain` on 5,000 rows, against LightGBM's pred_contrib.
 linear and kernel are `afield predict` on a long synthetic file.
 """
 
@@ -27,6 +28,7 @@ from timing import best_time
 import afield
 
 BATCH = 250_000
+EXPLAINED_ROWS = 5000
 PREDICT = ("-m", "afield", "predict", "--quiet")
 COPY = {
     "csv": "from pyarrow import csv; csv.write_csv(csv.read_csv(sys.argv[1]), sys.argv[2])",
@@ -149,6 +151,10 @@ def against_lightgbm(folder, scorecard, name, work, rows):
         ours = (*PREDICT, folder / "model.afield", folder / "few.csv")
         script = ("-c", LIGHTGBM_SCRIPT, folder / "model.txt", folder / "few.csv", *categories)
         report("a command on 100 rows", *(best_time(partial(run, *each), 3)[0] for each in (ours, script)))
+    if "explain" in work:
+        frame = resampled(task, task.scored, EXPLAINED_ROWS)[0]
+        peer = partial(booster.predict, with_categories(frame), pred_contrib=True)
+        report(f"explaining {len(frame):,} rows", best_time(partial(model.explain, frame), 2)[0], best_time(peer, 1)[0])
     if "frame" in work:
         report(f"{rows:,} rows", *in_memory(resampled(task, task.scored, rows)[0], 1))
 
@@ -156,14 +162,14 @@ def against_lightgbm(folder, scorecard, name, work, rows):
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("scorecard")
-    parser.add_argument("work", nargs="+", choices=["frame", "record", "start", "linear", "kernel"])
+    parser.add_argument("work", nargs="+", choices=["frame", "record", "start", "explain", "linear", "kernel"])
     parser.add_argument("--task", nargs="+", default=["hotel"])
     parser.add_argument("--rows", type=int)
     options = parser.parse_args()
     warnings.simplefilter("ignore")
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        for task in options.task if {"frame", "record", "start"} & set(options.work) else ():
+        for task in options.task if {"frame", "record", "start", "explain"} & set(options.work) else ():
             against_lightgbm(folder, options.scorecard, task, options.work, options.rows or 1_000_000)
         if "linear" in options.work:
             long_file(folder, options.rows or 10_000_000, curved=False)

@@ -8,8 +8,8 @@ from scipy.special import softmax
 
 import afield
 from afield.learners.boosting import TreeRows, boost, from_lightgbm
-from afield.predictors import leaf_masks
 from afield.predictors.columns import Columns
+from afield.predictors.leaf_masks import LeafMasks
 from afield.predictors.trees import Trees
 
 # Three numbers, then a category of 3 levels and one of 40.
@@ -44,19 +44,37 @@ def test_the_copy_scores_as_lightgbm_does_with_blanks_seen_and_unseen(classes, e
     np.testing.assert_array_equal(trees.sizes.sum(axis=1), 3000)
 
 
-@pytest.mark.parametrize("classes", [2, 4])
-def test_the_compiled_loop_gives_the_same_bits_as_numpy(classes, monkeypatch):
+@pytest.mark.parametrize(("classes", "leaves"), [(2, 16), (4, 17), (4, 5)])
+def test_the_compiled_loop_gives_the_same_bits_as_numpy(classes, leaves, monkeypatch):
     values, y = mixed(2000, classes, [0, 4], seed=0)
-    trees = boost(COLUMNS, TreeRows(values, y, np.ones(2000), np.zeros((2000, classes))), {"rounds": 21})
+    trees = boost(
+        COLUMNS, TreeRows(values, y, np.ones(2000), np.zeros((2000, classes))), {"rounds": 21, "num_leaves": leaves}
+    )
     new = mixed(700, classes, range(5), seed=1)[0]
     new[:2, 0] = [np.inf, -np.inf]
     by_leaves = trees.values.ravel()[trees.leaves(new)] @ trees.directions
     scores = []
-    for limit in (np.inf, 0):
-        monkeypatch.setattr(leaf_masks, "LOOK_UPS_BEFORE_COMPILING", limit)
+    for is_compiled in (False, True):
+        monkeypatch.setattr(LeafMasks, "numpy_seconds", 0.0)
+        monkeypatch.setattr(LeafMasks, "is_compiled", is_compiled)
         scores.append(trees.score_values(new))
     np.testing.assert_array_equal(*scores)
     np.testing.assert_allclose(scores[0], by_leaves, atol=1e-12)
+
+
+def test_numba_is_loaded_at_the_start_of_a_long_job_and_never_for_a_short_one(monkeypatch):
+    values, y = mixed(500, 2, [], seed=0)
+    trees = boost(COLUMNS, TreeRows(values, y, np.ones(500), np.zeros((500, 2))), {"rounds": 5})
+    monkeypatch.setattr(LeafMasks, "numpy_seconds", 0.0)
+    monkeypatch.setattr(LeafMasks, "is_compiled", False)
+    X = np.tile(as_features(values), (100, 1))  # several batches
+    trees.scores(X)
+    assert not LeafMasks.is_compiled
+    seconds = LeafMasks.numpy_seconds
+    monkeypatch.setattr("afield.predictors.leaf_masks.LOADING_SECONDS", seconds / 2)
+    trees.scores(X)
+    assert LeafMasks.is_compiled
+    assert LeafMasks.numpy_seconds == seconds
 
 
 def test_summed_trees_score_the_weighted_sum():

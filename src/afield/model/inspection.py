@@ -13,8 +13,8 @@ from afield.encoding.scores import own_encoding
 from afield.errors import listing
 from afield.messages import counted
 from afield.model.archive import form_name
-from afield.model.model import load, parts_of
-from afield.predictors.base import Predictor
+from afield.model.model import load
+from afield.predictors.base import Predictor, parts_of
 from afield.report.summary import summary_rows, what_it_holds
 
 COLUMNS_LISTED = 40

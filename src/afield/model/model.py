@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, fields, is_dataclass, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from html import escape
 from numbers import Integral
@@ -27,7 +27,7 @@ from afield.model.decisions import Decision, class_position
 from afield.model.rows import Roles, ScoredRows, scan_rows
 from afield.numerics.matrices import softmax, stack_rows
 from afield.numerics.memory import check_rows_by_classes
-from afield.predictors.base import SOURCE_ROWS, TARGET_ROWS, Predictor
+from afield.predictors.base import SOURCE_ROWS, TARGET_ROWS, Predictor, parts_of
 from afield.predictors.foreign import Foreign
 from afield.predictors.paired import paired_scorer
 from afield.progress import track
@@ -342,15 +342,6 @@ def check_reasons(count: Any) -> None:
 
 def _indexed_as(rows: Any, frame: pd.DataFrame) -> pd.DataFrame:
     return frame.set_axis(rows.index) if isinstance(rows, pd.DataFrame) and len(rows) == len(frame) else frame
-
-
-def parts_of(value: object) -> Iterator[object]:
-    """A saved form and all that is inside it, outermost first."""
-    yield value
-    if is_dataclass(value) and not isinstance(value, type):
-        value = tuple(getattr(value, field.name) for field in fields(value))
-    for part in value if isinstance(value, tuple) else ():
-        yield from parts_of(part)
 
 
 def source_rows_error(method: str) -> InputError:

@@ -1,13 +1,18 @@
 """What every predictor does."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import fields, is_dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from afield.arrays import Array, Matrix
 from afield.numerics.matrices import batches, is_sparse, softmax
 from afield.numerics.threads import on_threads
+
+if TYPE_CHECKING:
+    pass
 
 SOURCE_ROWS = "source rows"
 TARGET_ROWS = "target rows"
@@ -32,6 +37,9 @@ class Predictor(ABC):
     def working_width(self) -> int:
         """About how many numbers a row needs while it is scored."""
 
+    def expect(self, rows: int) -> None:  # noqa: B027
+        """Get ready to score so many rows, in batches."""
+
     def holds(self) -> frozenset[str]:
         """Whose rows, or near copies of them, the arrays contain: `SOURCE_ROWS`, `TARGET_ROWS`, both or neither."""
         return frozenset()
@@ -42,6 +50,10 @@ class Predictor(ABC):
         # With few columns the time goes on passes over the scores, which are quickest while they stay in cache.
         entries = CACHED_ENTRIES if X.shape[1] <= FEW_COLUMNS else None
         parts = list(batches(X.shape[0], width, entries)) or [slice(0, 0)]
+
+        for inner in parts_of(self) if len(parts) > 1 else ():
+            if isinstance(inner, Predictor):
+                inner.expect(X.shape[0])
 
         def score(part: slice) -> Array:
             return self.score_batch(X[part].astype(np.float64, copy=False))
@@ -55,3 +67,12 @@ class Predictor(ABC):
 def scores_of_each(predictors: Sequence[Predictor], X: Matrix) -> Array:
     """(n, predictors, k)."""
     return np.stack([predictor.scores(X) for predictor in predictors], axis=1)
+
+
+def parts_of(value: object) -> Iterator[object]:
+    """A dataclass, such as a predictor, and all that is inside it, outermost first."""
+    yield value
+    if is_dataclass(value) and not isinstance(value, type):
+        value = tuple(getattr(value, field.name) for field in fields(value))
+    for part in value if isinstance(value, tuple) else ():
+        yield from parts_of(part)

@@ -10,13 +10,21 @@ from numba.extending import intrinsic
 
 from afield.arrays import Array
 from afield.numerics.compiling import compiled
-from afield.predictors.leaf_masks import BLOCK_TREES, MOST_LEAVES
+from afield.predictors.leaf_masks import BLOCK_BYTES, MOST_LEAVES, RUN_TREES, LeafMasks
 
 SEARCHED_ROWS = 256
+SUMMED_ROWS = 128  # whose leaves in one block stay in the nearest cache
+
+
+def compiled_scores(trees: LeafMasks, rows: Array) -> Array:
+    """`trees.scores(rows)`."""
+    bins = _find_bins(np.ascontiguousarray(rows.T[trees.columns]), trees.starts, trees.edges)
+    sums = _direction_sums(bins, trees.masks, trees.values, trees.run_directions)
+    return np.ascontiguousarray(sums.T) @ trees.directions
 
 
 @compiled()
-def find_bins(columns: Array, starts: Array, edges: Array) -> Array:
+def _find_bins(columns: Array, starts: Array, edges: Array) -> Array:
     """(n, c) bins of (c, n) values. Many rows take each step of a binary search together, so that none waits."""
     bins = np.empty((columns.shape[1], len(columns)), dtype=np.uint32)
     found = np.empty(SEARCHED_ROWS, dtype=np.uint32)
@@ -36,49 +44,60 @@ def find_bins(columns: Array, starts: Array, edges: Array) -> Array:
     return bins
 
 
-@compiled()
-def direction_sums(bins: Array, masks: Array, values: Array, first_blocks: Array) -> Array:
-    """(n, d) the sum of each direction's leaves. All the rows pass through one block while it is in cache."""
-    sums = np.zeros((len(bins), len(first_blocks) - 1))
-    for direction in range(len(first_blocks) - 1):
-        for block in range(first_blocks[direction], first_blocks[direction + 1]):
+@compiled(fastmath={"reassoc"})  # the values' sum is the same in any order
+def _direction_sums(bins: Array, masks: Array, values: Array, run_directions: Array) -> Array:
+    """(d, n) the sum of each direction's leaves. All the rows pass through one block while it is in cache."""
+    block_slots = masks.shape[2]
+    sums = np.zeros((run_directions[-1] + 1, len(bins)))
+    leaves = np.empty((SUMMED_ROWS, block_slots), dtype=masks.dtype)
+    for block in range(len(masks)):
+        for first in range(0, len(bins), SUMMED_ROWS):
+            own_bins = bins[first : first + SUMMED_ROWS]
             own_masks = masks[block]
-            own_values = values[block]
-            for row in range(len(bins)):
-                sums[row, direction] += _sum_of_leaves(own_masks, own_values, bins, row)  # type: ignore[call-arg]
+            for row in range(len(own_bins)):
+                _find_leaves(own_masks, own_bins, row, leaves)  # type: ignore[call-arg]
+            for lane in range(0, block_slots, RUN_TREES):
+                slot = block * block_slots + lane
+                run_values = values[slot:].ravel()
+                run_leaves = leaves.ravel()[lane:]
+                run_sums = sums[run_directions[slot // RUN_TREES], first:]
+                for row in range(len(own_bins)):
+                    total = 0.0
+                    for tree in range(RUN_TREES):
+                        total += run_values[tree * MOST_LEAVES + run_leaves[np.uintp(row * block_slots + tree)]]
+                    run_sums[row] += total
     return sums
 
 
 @intrinsic
-def _sum_of_leaves(typing_context: Any, masks: Any, values: Any, bins: Any, row: Any) -> Any:
-    """The sum over a block's trees of the value at the lowest bit that is set in all of `masks[bins[row]]`.
+def _find_leaves(typing_context: Any, masks: Any, bins: Any, row: Any, leaves: Any) -> Any:
+    """Sets `leaves[row]` to the lowest bit that is set in all of `masks[bins[row]]`, for each tree of a block.
 
     It is written with LLVM's vectors, as Numba does not vectorise so short a loop, and takes five times as long.
     """
-    word = ir.IntType(32)
-    vector = ir.VectorType(word, BLOCK_TREES)
+    bits = masks.dtype.bitwidth
+    lanes = 8 * BLOCK_BYTES // bits
+    vector = ir.VectorType(ir.IntType(bits), lanes)
 
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        mask_array = context.make_array(masks)(context, builder, arguments[0])
-        value_array = context.make_array(values)(context, builder, arguments[1])
-        bin_array = context.make_array(bins)(context, builder, arguments[2])
-        vectors = builder.bitcast(mask_array.data, vector.as_pointer())
-        width = builder.extract_value(bin_array.shape, 1)
-        own_bins = builder.gep(bin_array.data, [builder.mul(arguments[3], width)])
-        possible = cgutils.alloca_once_value(builder, vector([-1] * BLOCK_TREES))
-        with cgutils.for_range(builder, width) as loop:
-            found = builder.load(builder.gep(own_bins, [loop.index]))
-            mask = builder.load(builder.gep(vectors, [found]), align=4)
-            builder.store(builder.and_(builder.load(possible), mask), possible)
-        terms = []
-        for tree in range(BLOCK_TREES):
-            lane = builder.extract_element(builder.load(possible), word(tree))
-            leaf = builder.cttz(lane, cgutils.true_bit)  # some leaf is always left
-            terms.append(builder.load(builder.gep(builder.gep(value_array.data, [word(tree * MOST_LEAVES)]), [leaf])))
-        while len(terms) > 1:  # in pairs, so that no addition waits for all before it
-            terms = list(map(builder.fadd, terms[::2], terms[1::2]))
-        return terms[0]
+        def vector_at(array: Any, index: Any) -> Any:
+            return builder.gep(builder.bitcast(array.data, vector.as_pointer()), [index])
 
-    if any(array.layout != "C" for array in (masks, values, bins)):
+        mask_array = context.make_array(masks)(context, builder, arguments[0])
+        bin_array = context.make_array(bins)(context, builder, arguments[1])
+        leaf_array = context.make_array(leaves)(context, builder, arguments[3])
+        width = builder.extract_value(bin_array.shape, 1)
+        own_bins = builder.gep(bin_array.data, [builder.mul(arguments[2], width)])
+        possible = cgutils.alloca_once_value(builder, vector([-1] * lanes))
+        with cgutils.for_range(builder, width) as loop:
+            mask = builder.load(vector_at(mask_array, builder.load(builder.gep(own_bins, [loop.index]))), align=2)
+            builder.store(builder.and_(builder.load(possible), mask), possible)
+        counter = ir.FunctionType(vector, [vector, ir.IntType(1)])
+        trailing_zeros = cgutils.get_or_insert_function(builder.module, counter, f"llvm.cttz.v{lanes}i{bits}")
+        found = builder.call(trailing_zeros, [builder.load(possible), cgutils.true_bit])  # some leaf is always left
+        builder.store(found, vector_at(leaf_array, arguments[2]), align=2)
+        return context.get_dummy_value()
+
+    if any(array.layout != "C" for array in (masks, bins, leaves)):
         return None
-    return types.float64(masks, values, bins, row), build
+    return types.void(masks, bins, row, leaves), build

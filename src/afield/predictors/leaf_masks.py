@@ -3,11 +3,12 @@
 A tree's leaves are numbered from left to right. A split that sends a row right rules out the leaves on its left, and
 the row ends in the first leaf that no split rules out. So a row needs one look-up a column, for many trees at once.
 
-NumPy scores rows until that has taken about as long as loading the compiled loop would. Both give the same bits.
+NumPy does the work unless there is enough of it to pay for loading `leaf_loops`. Both give the same bits.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import ClassVar, Self
 
 import numpy as np
@@ -15,61 +16,75 @@ import numpy as np
 from afield.arrays import Array
 from afield.numerics.matrices import batches
 
-MOST_LEAVES = 32  # the bits of a mask
-ALL_LEAVES = np.uint32(2**MOST_LEAVES - 1)
-BLOCK_TREES = 16  # whose masks fill a cache line
-CACHED_MASKS = 2**16
-LOOK_UPS_BEFORE_COMPILING = 2 * 10**9  # about a second of NumPy
+MOST_LEAVES = 32  # the bits of the widest mask
+BLOCK_BYTES = 128  # of masks, which the compiled loop keeps in registers
+RUN_TREES = 8  # whose leaves are added in one step
+CACHED_MASKS = 2**19
+LOADING_SECONDS = 0.7  # of Numba and the compiled loops
+# Small jobs load them only after this many times as long in NumPy. If no more follow, that wastes a small part.
+PATIENCE = 4
 
 
 @dataclass(frozen=True, eq=False)
 class LeafMasks:
-    """The trees stand in blocks, each of trees with one direction. Slots that are left over hold trees of zeros."""
+    """The trees stand in slots, in runs that each have one direction. Slots that are left over hold trees of zeros."""
 
     columns: Array  # (c,) those that some tree splits on
     starts: Array  # (c + 1,) where each one's bins start
     edges: Array  # (bins,) the upper edges. A column's last bin is for blanks
-    masks: Array  # (blocks, bins, BLOCK_TREES) the leaves that each bin leaves possible
-    values: Array  # (blocks, BLOCK_TREES, MOST_LEAVES)
+    masks: Array  # (blocks, bins, slots in a block) the leaves that each bin leaves possible
+    values: Array  # (slots, MOST_LEAVES)
     slots: Array  # (t,) where each tree stands
-    first_blocks: Array  # (d + 1,) where each direction's blocks start
+    run_directions: Array  # (runs,) ascending positions in `directions`
     directions: Array  # (d, k)
 
-    look_ups: ClassVar[int] = 0  # by NumPy in this process
+    # Of this process: the time that NumPy is estimated to have taken, and whether the compiled loops have taken over.
+    numpy_seconds: ClassVar[float] = 0.0
+    is_compiled: ClassVar[bool] = False
 
     @classmethod
-    def of(cls, tables: Sequence[tuple[int, Array, Array]], values: Array, directions: Array) -> Self:
-        """From each used column with its bins' edges and (bins + 1, t) masks, and the trees' leaves and directions."""
+    def of(cls, tables: Sequence[tuple[int, Array, Array]], values: Array, directions: Array, leaves: int) -> Self:
+        """From each used column with its bins' edges and (bins + 1, t) masks, and the trees' leaves and directions.
+
+        No tree has more than so many `leaves`. The fewer, the narrower the masks, and the more trees a look-up serves.
+        """
+        mask_type = np.dtype(np.uint16 if leaves <= 16 else np.uint32)
+        block_slots = BLOCK_BYTES // mask_type.itemsize
         directions, direction, counts = np.unique(directions, axis=0, return_inverse=True, return_counts=True)
-        first_blocks = np.append(0, np.cumsum(-(-counts // BLOCK_TREES)))
-        padding = first_blocks[:-1] * BLOCK_TREES - (np.cumsum(counts) - counts)
-        slots = np.argsort(np.argsort(direction, kind="stable")) + padding[direction]
-        block, lane = np.divmod(slots, BLOCK_TREES)
+        runs = -(-counts // RUN_TREES)
+        padding = runs * RUN_TREES - counts
+        slots = np.argsort(np.argsort(direction, kind="stable")) + (np.cumsum(padding) - padding)[direction]
+        blocks = -(-runs.sum() * RUN_TREES // block_slots)
+        run_directions = np.full(blocks * block_slots // RUN_TREES, len(directions) - 1)
+        run_directions[: runs.sum()] = np.repeat(np.arange(len(directions)), runs)
 
         starts = np.cumsum([0, *(len(own) for _, _, own in tables)])
         edges = np.full(starts[-1], np.inf)
-        masks = np.full((first_blocks[-1], starts[-1], BLOCK_TREES), ALL_LEAVES)
+        masks = np.ones((blocks, starts[-1], block_slots), mask_type)
+        block, lane = np.divmod(slots, block_slots)
         for start, (_, own_edges, own) in zip(starts, tables, strict=False):
             edges[start : start + len(own_edges)] = own_edges
             masks[block, start : start + len(own), lane] = own.T
-        leaf_values = np.zeros((first_blocks[-1], BLOCK_TREES, MOST_LEAVES))
-        leaf_values[block, lane] = _exactly_summable(values)
+        slot_values = np.zeros((blocks * block_slots, MOST_LEAVES))
+        slot_values[slots] = _exactly_summable(values)
         columns = np.array([column for column, _, _ in tables], dtype=np.intp)
-        return cls(columns, starts, edges, masks, leaf_values, slots, first_blocks, directions)
+        return cls(columns, starts, edges, masks, slot_values, slots, run_directions, directions)
+
+    def is_worth_compiling(self, rows: int) -> bool:
+        """For so many rows, which may come in batches. Once it is, it stays so."""
+        saved = 0.8 * rows * self._numpy_seconds_a_row  # the compiled loops take about a fifth of NumPy's time
+        if saved > LOADING_SECONDS or LeafMasks.numpy_seconds > PATIENCE * LOADING_SECONDS:
+            LeafMasks.is_compiled = True
+        return LeafMasks.is_compiled and len(self.slots) > 0
 
     def scores(self, rows: Array) -> Array:
         """(n, k) of rows as `Columns.values` gives them."""
-        if len(self.slots) and self._is_worth_compiling(len(rows)):
-            from afield.predictors.leaf_loops import direction_sums
-
-            bins = self._compiled_bins(rows)
-            return direction_sums(bins, self.masks, self.values, self.first_blocks) @ self.directions
+        LeafMasks.numpy_seconds += len(rows) * self._numpy_seconds_a_row
         sums = np.zeros((len(rows), len(self.directions)))
         bins = self._bins(rows)
-        first_leaves = np.arange(0, self.values.size, MOST_LEAVES).reshape(-1, 1, BLOCK_TREES)
         for part in self._batches(len(rows)):
-            by_block = np.einsum("bnt->nb", self.values.take(first_leaves + self._leaves(bins[:, part])))
-            sums[part] = np.add.reduceat(by_block, self.first_blocks[:-1], axis=1)
+            by_slot = self.values.take(self._first_leaves + self._leaves(bins[:, part]))
+            sums[part] = np.add.reduceat(by_slot, self._first_slots, axis=1)
         return sums @ self.directions
 
     def leaves(self, rows: Array) -> Array:
@@ -77,37 +92,41 @@ class LeafMasks:
         leaves = np.empty((len(rows), len(self.slots)), dtype=np.uint8)
         bins = self._bins(rows)
         for part in self._batches(len(rows)):
-            leaves[part] = np.hstack(list(self._leaves(bins[:, part])))[:, self.slots]
+            leaves[part] = self._leaves(bins[:, part])[:, self.slots]
         return leaves
 
-    def _is_worth_compiling(self, rows: int) -> bool:
-        # Finding a bin and reading a leaf cost about as much as 100 look-ups and 10.
-        slots = len(self.masks) * BLOCK_TREES
-        LeafMasks.look_ups += rows * (slots * (len(self.columns) + 10) + 100 * len(self.columns))
-        return LeafMasks.look_ups > LOOK_UPS_BEFORE_COMPILING
+    @cached_property
+    def _numpy_seconds_a_row(self) -> float:
+        columns = len(self.columns)
+        return 1e-9 * (len(self.values) * (7 + 0.1 * self.masks.itemsize * columns) + 40 * columns)
 
-    def _batches(self, rows: int) -> list[slice]:
-        return list(batches(rows, len(self.masks) * BLOCK_TREES, CACHED_MASKS)) if len(self.slots) else []
+    @cached_property
+    def _first_leaves(self) -> Array:
+        return np.arange(len(self.values)) * MOST_LEAVES
+
+    @cached_property
+    def _first_slots(self) -> Array:
+        """(d,) of each direction."""
+        return RUN_TREES * self.run_directions.searchsorted(np.arange(len(self.directions)))
+
+    @cached_property
+    def _edges_by_column(self) -> list[tuple[int, Array]]:
+        by_column = zip(self.columns.tolist(), np.split(self.edges, self.starts[1:]), strict=False)
+        return [(column, edges[:-1]) for column, edges in by_column]
+
+    def _batches(self, rows: int) -> Iterable[slice]:
+        return batches(rows, len(self.values) * (len(self.columns) + 8), CACHED_MASKS) if len(self.slots) else []
 
     def _bins(self, rows: Array) -> Array:
         """(c, n)."""
-        bins = np.empty((len(self.columns), len(rows)), dtype=np.intp)
-        bounds = self.starts.tolist()
-        for place, column in enumerate(self.columns.tolist()):
-            bins[place] = self.edges[bounds[place] : bounds[place + 1] - 1].searchsorted(rows[:, column])  # NaN last
-        return bins + self.starts[:-1, None]
-
-    def _compiled_bins(self, rows: Array) -> Array:
-        from afield.predictors.leaf_loops import find_bins
-
-        return find_bins(np.ascontiguousarray(rows.T[self.columns]), self.starts, self.edges)
+        bins = [edges.searchsorted(rows[:, column]) for column, edges in self._edges_by_column]  # NaN goes last
+        return np.array(bins, dtype=np.intp).reshape(len(bins), len(rows)) + self.starts[:-1, None]
 
     def _leaves(self, bins: Array) -> Array:
-        """(blocks, n, BLOCK_TREES)."""
-        possible = np.full((len(self.masks), bins.shape[1], BLOCK_TREES), ALL_LEAVES)
-        for column_bins in bins:
-            possible &= self.masks.take(column_bins, axis=1)
-        return np.bitwise_count(~possible & (possible - np.uint32(1)))  # the bits below the lowest that is set
+        """(n, slots)."""
+        possible = np.bitwise_and.reduce(self.masks.take(bins, axis=1), axis=1)
+        leaves = np.bitwise_count(~possible & (possible - 1))  # the bits below the lowest that is set
+        return leaves.transpose(1, 0, 2).reshape(bins.shape[1], -1)
 
 
 def _exactly_summable(values: Array) -> Array:

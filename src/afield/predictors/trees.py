@@ -10,7 +10,9 @@ import numpy as np
 from afield.arrays import Array, Matrix
 from afield.predictors.base import Predictor
 from afield.predictors.columns import Columns
-from afield.predictors.leaf_masks import ALL_LEAVES, MOST_LEAVES, LeafMasks
+from afield.predictors.leaf_masks import MOST_LEAVES, LeafMasks
+
+ALL_LEAVES = np.uint32(2**MOST_LEAVES - 1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,11 +56,18 @@ class Trees(Predictor):
 
     def score_values(self, values: Array) -> Array:
         """(n, k) scores of rows as `columns.values` gives them."""
-        return self._masks.scores(values)
+        if not self._masks.is_worth_compiling(len(values)):
+            return self._masks.scores(values)
+        from afield.predictors.leaf_loops import compiled_scores
+
+        return compiled_scores(self._masks, values)
 
     def leaves(self, values: Array) -> Array:
         """(n, t) each row's leaf in each tree, as a position in the flattened `self.values`."""
         return self._masks.leaves(values) + np.arange(len(self.values)) * MOST_LEAVES
+
+    def expect(self, rows: int) -> None:
+        self._masks.is_worth_compiling(rows)
 
     def working_width(self) -> int:
         return len(self.columns)
@@ -70,7 +79,8 @@ class Trees(Predictor):
     @cached_property
     def _masks(self) -> LeafMasks:
         tables = [(column, *self._table(column)) for column in np.flatnonzero(np.bincount(self.column)).tolist()]
-        return LeafMasks.of(tables, self.values, self.directions)
+        most_leaves = int(np.bincount(self.tree).max(initial=0)) + 1
+        return LeafMasks.of(tables, self.values, self.directions, most_leaves)
 
     def _table(self, column: int) -> tuple[Array, Array]:
         """The upper edges of a column's bins, and (bins + 1, t) the leaves that each leaves possible; blanks last."""
