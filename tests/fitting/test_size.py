@@ -9,7 +9,7 @@ import pytest
 
 import afield
 from afield import progress
-from afield.numerics import memory
+from afield.numerics import matrices
 
 RNG = np.random.default_rng(0)
 X = RNG.normal(size=(200, 2))
@@ -17,8 +17,8 @@ Y = X[:, 0] > RNG.normal(size=200)
 
 
 def test_rows_times_classes_are_checked_against_memory(monkeypatch):
-    monkeypatch.setattr(memory, "SURELY_FREE_BYTES", 0)
-    monkeypatch.setattr(memory, "_total_bytes", lambda: 20_000)
+    monkeypatch.setattr(matrices, "SURELY_FREE_BYTES", 0)
+    monkeypatch.setattr(matrices, "_total_bytes", lambda: 20_000)
     model = afield.fit(X, Y, target=X, method="source")
     many = np.tile(X, (5, 1))
     domain = np.repeat([0, -1], [200, 800])

@@ -10,7 +10,7 @@ from afield import AutoClassifier, SourceOnlyClassifier
 from afield.learners.sampling import domain_folds, sample_source
 from afield.learners.source import estimator
 from afield.learners.source.logistic import as_predictor, fit_logistic
-from afield.numerics.means import nearby_rows
+from afield.numerics.pooling import nearby_rows
 from afield.predictors.base import SOURCE_ROWS
 from afield.problem.building import build_problem
 

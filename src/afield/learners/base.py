@@ -1,5 +1,7 @@
 """The scikit-learn shell that every learner shares."""
 
+import inspect
+import traceback
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
@@ -14,7 +16,6 @@ from afield.arrays import Array, Matrix
 from afield.encoding.matrices import checked_rows
 from afield.encoding.scores import LOWEST_FLOOR, ModelScores, score_floor, with_scores
 from afield.errors import InputError
-from afield.learners.wrappers import refuse_wrappers
 from afield.messages import note
 from afield.names import match_names
 from afield.numerics.matrices import softmax
@@ -25,6 +26,9 @@ from afield.problem.classes import fitted_classes
 from afield.problem.findings import Findings
 from afield.problem.problem import Problem, scores_as_base
 from afield.totals.matching import given_totals
+
+# Voting, bagging, stacking and calibration pass `sample_domain` on, but read every row's label themselves.
+WRAPPERS = ("sklearn.ensemble", "sklearn.calibration", "sklearn.multiclass")
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,7 +96,7 @@ class Learner(ClassifierMixin, BaseEstimator, ABC):
         labels = np.empty(0) if can_do_without and not is_source.any() else source_labels(y, is_source)
         has_target = not is_source.all()
         if has_target:
-            refuse_wrappers(type(self).__name__)
+            _refuse_wrappers(type(self).__name__)
         source = _selector(is_source)
         target = _selector(~is_source)
         weights = np.ones(rows) if sample_weight is None else one_per_row(sample_weight, rows, "sample_weight")
@@ -260,3 +264,14 @@ def _selector(mask: Array) -> slice | Array:
     """A slice where the rows are adjacent, as that takes no copy."""
     rows = np.flatnonzero(mask)
     return slice(rows[0], rows[-1] + 1) if len(rows) and rows[-1] - rows[0] + 1 == len(rows) else rows
+
+
+def _refuse_wrappers(name: str) -> None:
+    """Call this when there are target rows. Wrappers recode `y`, so only the call stack shows them, in a worker too."""
+    for frame, _ in traceback.walk_stack(inspect.currentframe()):
+        module = frame.f_globals.get("__name__", "")
+        if module.startswith(WRAPPERS):
+            raise InputError(
+                f"{name} is inside an estimator of {module}, which reads a label on every row, and so would take "
+                f"the target's unlabelled rows for a class. Fit {name} on its own, or leave out the target's rows."
+            )

@@ -25,8 +25,7 @@ from afield.io.table import Table
 from afield.model.archive import read_archive, write_archive
 from afield.model.decisions import Decision, class_position
 from afield.model.rows import Roles, ScoredRows, scan_rows
-from afield.numerics.matrices import softmax, stack_rows
-from afield.numerics.memory import check_rows_by_classes
+from afield.numerics.matrices import check_rows_by_classes, softmax, stack_rows
 from afield.predictors.base import SOURCE_ROWS, TARGET_ROWS, Predictor, parts_of
 from afield.predictors.foreign import Foreign
 from afield.predictors.paired import paired_scorer

@@ -1,12 +1,14 @@
-"""The same operations on dense and sparse rows."""
+"""The same operations on dense and sparse rows, in bounded memory."""
 
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from afield.arrays import Array, Matrix
+from afield.errors import InputError
 
 BATCH_ENTRIES = 2**22
+SURELY_FREE_BYTES = 2**29
 
 
 def is_sparse(X: Matrix) -> bool:
@@ -21,6 +23,22 @@ def batches(rows: int, width: int, entries: int | None = None) -> Iterator[slice
     """Slices of rows, each small enough that `width` numbers a row take little memory."""
     step = max(1, (entries or BATCH_ENTRIES) // max(1, width))
     return (slice(start, min(start + step, rows)) for start in range(0, rows, step))
+
+
+def check_rows_by_classes(rows: int, classes: int, copies: int, remedy: str) -> None:
+    """Refuse, before it starts, work that holds more (rows, classes) arrays of floats at once than memory can."""
+    needed = 8 * copies * rows * classes
+    if needed > SURELY_FREE_BYTES and needed > (total := _total_bytes()):
+        raise InputError(
+            f"{rows:,} rows with {classes:,} classes need about {needed / 1e9:,.1f} GB, and this machine has "
+            f"{total / 1e9:,.1f} GB. {remedy}"
+        )
+
+
+def _total_bytes() -> int:
+    import psutil
+
+    return int(psutil.virtual_memory().total)
 
 
 def stack_rows(parts: Sequence[Matrix]) -> Matrix:

@@ -19,7 +19,7 @@ from afield.encoding.matrices import (
     without_wild_cells,
 )
 from afield.errors import InputError
-from afield.numerics.memory import check_rows_by_classes
+from afield.numerics.matrices import check_rows_by_classes
 from afield.numerics.sampling import sample_positions
 from afield.problem.classes import class_codes, settle_classes
 from afield.problem.problem import GivenBase, Problem

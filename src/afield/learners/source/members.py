@@ -18,8 +18,8 @@ from afield.learners.source.logistic import as_predictor, fit_logistic
 from afield.learners.source.tuning import ROUGH_TOLERANCE
 from afield.numerics.cholesky import ridge_weights
 from afield.numerics.matrices import unit_rows
-from afield.numerics.means import nearby_rows
 from afield.numerics.nystroem import Nystroem
+from afield.numerics.pooling import nearby_rows
 from afield.predictors.base import SOURCE_ROWS, Predictor
 from afield.predictors.blend import blended
 from afield.predictors.columns import Columns
