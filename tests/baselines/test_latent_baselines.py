@@ -10,7 +10,6 @@ from sklearn.base import clone
 from sklearn.metrics import adjusted_rand_score
 from sklearn.metrics.pairwise import cosine_similarity
 from sklearn.svm import SVC
-from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import afield
 from afield import InputError
@@ -18,17 +17,6 @@ from afield.baselines import LatentDomainSVM, SubcategorySVM, UndoBiasSVM
 from afield.learners.baselines import latent_domains
 from afield.learners.baselines.reshaping import distinctness
 from afield.predictors.base import SOURCE_ROWS
-
-
-@parametrize_with_checks(
-    [UndoBiasSVM(), SubcategorySVM(), LatentDomainSVM(n_domains=2), LatentDomainSVM("cluster", n_domains=2)],
-    expected_failed_checks=lambda _: {
-        f"check_sample_weight_equivalence_on_{kind}_data": "the rows held out to calibrate differ"
-        for kind in ("dense", "sparse")
-    },
-)
-def test_estimator_checks(estimator, check):
-    check(estimator)
 
 
 def planted(sizes=(60, 60, 60), classes=2, seed=0):

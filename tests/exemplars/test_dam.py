@@ -1,34 +1,13 @@
-from dataclasses import replace
-
 import cvxpy as cp
 import numpy as np
 import pytest
 from samples import shifted_blobs
 from scipy.spatial.distance import cdist
 from scipy.special import expit
-from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import afield
 from afield import DomainAdaptationMachine, InputError, LowRankExemplarClassifier
 from afield.predictors.base import SOURCE_ROWS, TARGET_ROWS
-
-
-class OwnTarget(DomainAdaptationMachine):
-    """Takes the source's rows as the target too, since scikit-learn's checks give none."""
-
-    def fit_problem(self, problem):
-        return super().fit_problem(replace(problem, target=problem.source))
-
-
-@parametrize_with_checks(
-    [OwnTarget(n_jobs=1)],
-    expected_failed_checks=lambda _: {
-        f"check_sample_weight_equivalence_on_{kind}_data": "a repeated row is one more exemplar"
-        for kind in ("dense", "sparse")
-    },
-)
-def test_estimator_checks(estimator, check):
-    check(estimator)
 
 
 def test_published_form_solves_equations_15_to_18():

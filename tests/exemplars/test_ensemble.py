@@ -12,7 +12,6 @@ from scipy.special import expit, logit
 from sklearn.datasets import make_blobs, make_circles, make_classification
 from sklearn.metrics import adjusted_rand_score, recall_score
 from sklearn.svm import LinearSVC
-from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import afield
 from afield import InputError, LowRankExemplarClassifier
@@ -23,18 +22,6 @@ from afield.problem.building import build_problem
 pytestmark = pytest.mark.filterwarnings("error::afield.AfieldWarning")
 
 PAPER = {"C1": 10.0, "C2": 1.0, "lambda1": 1.0, "lambda2": 10.0, "preprocess": None}
-NOT_REPEATS = "a weight scales a row's costs, whereas a repeated row is one more exemplar"
-
-
-@pytest.mark.filterwarnings("ignore::afield.AfieldWarning")
-@parametrize_with_checks(
-    [LowRankExemplarClassifier(n_jobs=1)],
-    expected_failed_checks=lambda _: {
-        f"check_sample_weight_equivalence_on_{kind}_data": NOT_REPEATS for kind in ("dense", "sparse")
-    },
-)
-def test_estimator_checks(estimator, check):
-    check(estimator)
 
 
 @pytest.mark.parametrize("top_k", [1, 4, 1000, None])

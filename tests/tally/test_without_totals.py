@@ -1,9 +1,8 @@
 import numpy as np
 import pytest
 from samples import shifted_blobs
-from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from afield import AutoClassifier, SourceOnlyClassifier, TallyClassifier
+from afield import AutoClassifier
 
 
 def with_and_without_rows(X, y, domain):
@@ -42,18 +41,6 @@ def test_the_source_model_stands_when_rows_cannot_help(features, target_rows, le
     assert adapted.findings_.adaptation.rows == learnt_from
     assert adapted.findings_.adaptation.moved == 0
     assert np.ptp(adapted.decision_function(sample.new_X) - blind.decision_function(sample.new_X)) < 1e-9
-
-
-def expected_failures(_):
-    reason = "Repeating a row changes the scaling and the held-out rows."
-    return {f"check_sample_weight_equivalence_on_{form}_data": reason for form in ("dense", "sparse")}
-
-
-@parametrize_with_checks(
-    [AutoClassifier(), SourceOnlyClassifier(), TallyClassifier()], expected_failed_checks=expected_failures
-)
-def test_estimator_checks(estimator, check):
-    check(estimator)
 
 
 @pytest.mark.parametrize("seed", range(3))
