@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test test-wheel with-torch
+.PHONY: demo docs test test-wheel with-torch
 
 demo: $(VENV)/.core
 	$(BIN)/afield demo
@@ -12,6 +12,11 @@ test: $(VENV)/.test
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/pytest -q -n 2
+
+# Any warning fails the build, and a broken link or anchor is one. The site is left in docs/_build/html.
+docs: $(VENV)/.docs
+	rm -rf docs/_build
+	$(BIN)/sphinx-build --quiet --fail-on-warning --doctree-dir docs/_build/trees docs docs/_build/html
 
 # The wheel alone, in a clean environment outside the checkout, must run the demo and write a report.
 test-wheel: $(VENV)/.test
@@ -36,4 +41,8 @@ $(VENV)/.core: pyproject.toml | $(BIN)/python
 
 $(VENV)/.test: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install -q -e ".[test]"
+	touch $@
+
+$(VENV)/.docs: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install -q -e ".[docs]"
 	touch $@

@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from afield.totals.totals import Totals as Totals
     from afield.totals.totals import TotalsTable as TotalsTable
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # Public names load on first use, so that the command line starts at once.
 _HOMES = {

@@ -23,7 +23,7 @@ def test_our_estimators_work_with_skada():
 
 def test_the_manuals_samples_run_and_print_what_they_say():
     code = "\n".join(
-        re.findall(r"```python\n(.*?)```", (HERE.parents[1] / "docs/estimators.md").read_text(), re.DOTALL)
+        re.findall(r"```python\n(.*?)```", (HERE.parents[1] / "docs/reference/estimators.md").read_text(), re.DOTALL)
     )
     run = python("-c", code)
     assert run.returncode == 0, run.stderr

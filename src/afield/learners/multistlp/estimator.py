@@ -23,7 +23,7 @@ class MultiSourceTransferSVM(Learner):
 
     Each source has an SVM, tied to a model of the target whose mean score in each group is fitted to the group's
     totals. More than two classes are fitted one against the rest. The defaults depart from the paper where its
-    equations are wrong or cost accuracy; docs/multistlp.md lists each departure, and the option that undoes it.
+    equations are wrong or cost accuracy; docs/methods/multistlp.md lists each departure, and the option that undoes it.
 
     Parameters
     ----------
