@@ -2,7 +2,7 @@
 
 import logging
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -46,6 +46,11 @@ def warn(text: str, *, quotes_target: bool = False, findings: tuple[object, ...]
     warning = AfieldWarning(text)
     warning.findings = findings
     warnings.warn(warning, stacklevel=2)
+
+
+def texts_of(messages: Iterable[Message], *, warnings: bool) -> list[str]:
+    """Those of the warnings, or those of the notes."""
+    return [message.text for message in messages if message.is_warning == warnings]
 
 
 def _keep(message: Message) -> None:

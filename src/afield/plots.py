@@ -84,7 +84,7 @@ def drivers(model: "Model", ax: Axes) -> Axes:
     """The features that go most with the predictions, before and after adapting."""
     if model.diagnostics.drivers is None:
         raise _needs("predictions that vary with some feature")
-    figures.draw_drivers(model.diagnostics.classes, model.diagnostics.drivers, ax)
+    figures.draw_correlations(model.diagnostics.classes, model.diagnostics.drivers, ax)
     return ax
 
 

@@ -4,7 +4,6 @@ import pytest
 from scipy import sparse
 
 from afield.diagnostics.diagnose import diagnose
-from afield.diagnostics.misfit import pool_groups
 from afield.messages import Message
 from afield.model.archive import write_archive
 from afield.predictors.linear import Linear
@@ -89,25 +88,15 @@ def test_a_target_of_nine_rows_leaves_no_trace(tmp_path):
     assert (tmp_path / "1").read_bytes() == (tmp_path / "2").read_bytes()
 
 
-def test_every_pool_has_ten_rows_and_large_groups_stand_apart():
-    rng = np.random.default_rng(0)
-    for _ in range(200):
-        sizes = rng.integers(1, 15, rng.integers(1, 12))
-        if sizes.sum() >= 10:
-            pool = pool_groups(sizes)
-            assert np.bincount(pool, sizes).min() >= 10
-            assert len(set(pool[sizes >= 10])) == np.sum(sizes >= 10)
-
-
 def test_held_out_totals_are_compared_in_pools():
     group = np.repeat(list("abcd"), [20, 4, 6, 10])
     totals = pd.DataFrame([[15, 5], [0, 4], [2, 4], [5, 5]], index=list("abcd"))
     problem = build_problem(normal(50), np.arange(50) % 2, target=normal(40), group=group, totals=totals)
     predicted = np.array([[13, 7], [1, 3], [2, 4], [np.nan, np.nan]])
     held_out = diagnosed(problem, held_out_counts=predicted).held_out
-    assert held_out.rows.tolist() == [20, 10]
-    assert held_out.released[:, 1] == pytest.approx([0.25, 0.8])
-    assert held_out.predicted[:, 1] == pytest.approx([0.35, 0.7])
+    assert held_out.rows.tolist() == [10, 20]
+    assert held_out.released[:, 1] == pytest.approx([0.8, 0.25])
+    assert held_out.predicted[:, 1] == pytest.approx([0.7, 0.35])
     assert held_out.error == pytest.approx(0.1)
     assert held_out.flat_error == pytest.approx((abs(5 - 20 * 13 / 30) + abs(8 - 10 * 13 / 30)) / 30, abs=1e-4)
 

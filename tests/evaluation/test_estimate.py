@@ -79,6 +79,21 @@ def test_intervals_cover_as_stated_when_subgroups_have_effects_of_that_size(devi
     assert 0.9 < np.mean(covered) < 0.995
 
 
+def test_intervals_allow_for_the_luck_of_a_small_source():
+    rng = np.random.default_rng(0)
+    subgroup = 1 * (np.arange(2000) < 400)
+    covered = {0: [], 300: []}
+    for _ in range(100):
+        taught = [logit(rng.binomial(rows, 0.4) / rows) for rows in (240, 60)]  # from 300 rows
+        y = rng.random(2000) < 0.4
+        groups = Groups((), np.zeros(2000, int), np.bincount(y)[None] * 1.0, np.zeros((1, 2)))
+        population = Population.of(np.outer(taught, [0, 1])[subgroup], (groups,))
+        for source_rows, own in covered.items():
+            found = subgroup_shares(population, subgroup, Deviations(0, 0, 0, source_rows))
+            own.append(found.low[1, 1] <= y[:400].mean() <= found.high[1, 1])
+    assert np.mean(covered[0]) < 0.7 < 0.85 < np.mean(covered[300])
+
+
 @pytest.mark.parametrize(("shift", "subgroup"), [(0, 0), (0.5, 0), (0, 0.4)])
 def test_the_differences_between_domains_are_recovered(shift, subgroup):
     rng = np.random.default_rng(0)

@@ -1,7 +1,5 @@
 """What a fit estimates of its target, and what the report makes of a bad model."""
 
-from dataclasses import replace
-
 import numpy as np
 import pytest
 from polls import by_state, voters
@@ -62,6 +60,5 @@ def test_a_reversed_effect_and_a_model_worse_than_its_base_are_cautions():
     drivers = unsound.drivers
     assert np.array(drivers.names)[are_reversed(drivers.before, drivers.after)].tolist() == ["b"]
     assert unsound.assessment.model[0, 0] < unsound.assessment.shifted_base[0, 0] - 0.03
-    count = len(list(cautions(sound)))
-    assert len(list(cautions(replace(sound, drivers=drivers)))) == count + 1
-    assert len(list(cautions(replace(sound, assessment=unsound.assessment)))) > count
+    assert {caution.kind for caution in cautions(sound)} == {"not measured"}
+    assert {caution.kind for caution in cautions(unsound)} >= {"reversal", "base is better"}

@@ -8,9 +8,9 @@ import typer
 
 from afield.errors import InputError
 
-FILES = "How files are written (worked out from each file unless given)"
-COLUMNS = "Columns"
-TOTALS = "How the totals are laid out (worked out from their numbers unless given)"
+FILES_PANEL = "How files are written (worked out from each file unless given)"
+COLUMNS_PANEL = "Columns"
+TOTALS_PANEL = "How the totals are laid out (worked out from their numbers unless given)"
 
 Group = Annotated[
     list[str] | None,
@@ -23,15 +23,17 @@ TotalsFile = Annotated[
 Count = Annotated[
     list[str] | None,
     typer.Option(
-        metavar="[CLASS=]COLUMN", help="The column of counts; repeat it for a column a class.", rich_help_panel=TOTALS
+        metavar="[CLASS=]COLUMN",
+        help="The column of counts; repeat it for a column a class.",
+        rich_help_panel=TOTALS_PANEL,
     ),
 ]
 Denominator = Annotated[
-    str | None, typer.Option(metavar="COLUMN", help="What the counts are out of.", rich_help_panel=TOTALS)
+    str | None, typer.Option(metavar="COLUMN", help="What the counts are out of.", rich_help_panel=TOTALS_PANEL)
 ]
 Where = Annotated[
     list[str] | None,
-    typer.Option(metavar="COLUMN=VALUE", help="Read only these rows. Repeatable.", rich_help_panel=TOTALS),
+    typer.Option(metavar="COLUMN=VALUE", help="Read only these rows. Repeatable.", rich_help_panel=TOTALS_PANEL),
 ]
 Weight = Annotated[str | None, typer.Option(metavar="COLUMN", help="How many people each row stands for.")]
 Positive = Annotated[str | None, typer.Option(metavar="CLASS", help="The class that --threshold applies to.")]
@@ -41,31 +43,39 @@ Threshold = Annotated[
 
 Id = Annotated[
     str | None,
-    typer.Option(metavar="COLUMN", help="Whose row it is, where a person has several.", rich_help_panel=COLUMNS),
+    typer.Option(metavar="COLUMN", help="Whose row it is, where a person has several.", rich_help_panel=COLUMNS_PANEL),
 ]
 Ignore = Annotated[
-    list[str] | None, typer.Option(metavar="COLUMN", help="Leave a column out. Repeatable.", rich_help_panel=COLUMNS)
+    list[str] | None,
+    typer.Option(metavar="COLUMN", help="Leave a column out. Repeatable.", rich_help_panel=COLUMNS_PANEL),
 ]
 Kinds = Annotated[
     list[str] | None,
     typer.Option(
-        "--kind", metavar="COLUMN=KIND", help="number, date, category or text. Repeatable.", rich_help_panel=COLUMNS
+        "--kind",
+        metavar="COLUMN=KIND",
+        help="number, date, category or text. Repeatable.",
+        rich_help_panel=COLUMNS_PANEL,
     ),
 ]
 Unknown = Annotated[
     list[str] | None,
-    typer.Option(metavar="COLUMN=CODE", help="A code for unknown, such as 999. Repeatable.", rich_help_panel=COLUMNS),
+    typer.Option(
+        metavar="COLUMN=CODE", help="A code for unknown, such as 999. Repeatable.", rich_help_panel=COLUMNS_PANEL
+    ),
 ]
 
 # One for each field of afield.Reading, in its order.
-TextEncoding = Annotated[str | None, typer.Option(metavar="NAME", help="Such as cp1250.", rich_help_panel=FILES)]
-Separator = Annotated[str | None, typer.Option(metavar="CHAR", help="What separates cells.", rich_help_panel=FILES)]
-Decimal = Annotated[str | None, typer.Option(metavar="MARK", help="A point or a comma.", rich_help_panel=FILES)]
-DayFirst = Annotated[
-    bool | None, typer.Option("--day-first/--month-first", help="How to read 01/02/2024.", rich_help_panel=FILES)
+TextEncoding = Annotated[str | None, typer.Option(metavar="NAME", help="Such as cp1250.", rich_help_panel=FILES_PANEL)]
+Separator = Annotated[
+    str | None, typer.Option(metavar="CHAR", help="What separates cells.", rich_help_panel=FILES_PANEL)
 ]
-Header = Annotated[bool, typer.Option(help="Without one, columns are named 1, 2, 3...", rich_help_panel=FILES)]
-Sheet = Annotated[str | None, typer.Option(metavar="NAME", help="A workbook's sheet.", rich_help_panel=FILES)]
+Decimal = Annotated[str | None, typer.Option(metavar="MARK", help="A point or a comma.", rich_help_panel=FILES_PANEL)]
+DayFirst = Annotated[
+    bool | None, typer.Option("--day-first/--month-first", help="How to read 01/02/2024.", rich_help_panel=FILES_PANEL)
+]
+Header = Annotated[bool, typer.Option(help="Without one, columns are named 1, 2, 3...", rich_help_panel=FILES_PANEL)]
+Sheet = Annotated[str | None, typer.Option(metavar="NAME", help="A workbook's sheet.", rich_help_panel=FILES_PANEL)]
 
 
 def by_column(pairs: Sequence[str] | None, option: str) -> dict[str, list[str]]:

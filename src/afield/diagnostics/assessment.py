@@ -7,13 +7,12 @@ import numpy as np
 
 from afield.arrays import Array, Matrix
 from afield.diagnostics.deviations import Deviations, deviations, domain_differences
-from afield.diagnostics.expected_scores import default_positive, expected_scores, with_fitted_slope
-from afield.diagnostics.misfit import measure_misfit
+from afield.diagnostics.expected_scores import ExpectedScores, default_positive
+from afield.diagnostics.misfit import Misfit, measure_misfit, shifted_logits
 from afield.diagnostics.moments import affordable_rows, take
 from afield.diagnostics.population import Population, sample_by_groups, totals_of_rows
 from afield.diagnostics.records import Assessment, DomainDifferences, GroupEffects, Subgroups
 from afield.diagnostics.subgroups import subgroup_shares
-from afield.numerics.counts import CountMatcher
 from afield.numerics.intervals import Z
 from afield.numerics.matrices import softmax
 from afield.numerics.sampling import sample_positions
@@ -21,14 +20,15 @@ from afield.predictors.base import Predictor
 from afield.predictors.paired import paired_scorer
 from afield.problem.problem import Problem
 
-SAMPLE_ROWS = 10_000
-SAMPLE_SCORES = 50_000  # rows times classes
-MOST = {"accuracy": 1, "auc": 1, "brier": 2, "log_loss": 35}
-SCORES = tuple(MOST)
-COMPARED_COLUMNS = 12
-FEWEST_PEOPLE = 50  # in a subgroup that is saved, and in a target that is assessed
+ASSESSED_ROWS = 10_000
+ASSESSED_ENTRIES = 50_000  # rows times classes
+ASSESSED_SWEEPS = 40  # of matching to the totals: enough for figures of three digits
+UPPER_BOUNDS = {"accuracy": 1, "auc": 1, "brier": 2, "log_loss": 35}
+ASSESSED_SCORES = tuple(UPPER_BOUNDS)
+SUBGROUP_COLUMNS = 12
+FEWEST_ASSESSED = 50  # in a subgroup that is saved, and in a target that is assessed
 MOST_LEVELS = 8
-MOST_COLUMNS = 4
+COLUMNS_SHOWN = 4
 
 
 def source_differences(problem: Problem, predictor: Predictor) -> DomainDifferences:
@@ -45,7 +45,7 @@ def source_differences(problem: Problem, predictor: Predictor) -> DomainDifferen
         numbers = len(problem.columns.numbers)
         cells = [
             _quarters(values[:, at]) if at < numbers else np.unique(values[:, at], return_inverse=True)[1] % 50
-            for at in sample_positions(values.shape[1], COMPARED_COLUMNS)
+            for at in sample_positions(values.shape[1], SUBGROUP_COLUMNS)
         ]
     return domain_differences(logits, problem.labels[rows], problem.domains[rows] % 200, cells)
 
@@ -70,55 +70,51 @@ def assess(
     weights = None if problem.target_weights is None else problem.target_weights[rows]
     people = rows if problem.target_people is None else problem.target_people[rows]
     people = people if weights is None else np.where(weights > 0, people, -1)
-    if len(np.unique(people)) < FEWEST_PEOPLE:
+    if len(np.unique(people)) < FEWEST_ASSESSED:
         return None, ()
     X = take(problem.target, rows)
     both = paired_scorer(predictor, grouped if problem.groupings else None)(X)
     logits = both[:, 0]
     groupings = [totals_of_rows(groups, rows) for groups in problem.groupings]
     population = Population.of(logits, tuple(groups for groups in groupings if len(groups.counts)), weights)
-    population = replace(population, logits=np.where(population.has_totals[:, None], both[:, -1], logits))
-    misfits = [measure_misfit(population.logits, groups) for groups in population.groupings]
+    matched_logits = np.where(population.has_totals[:, None], both[:, -1], logits)
+    population = replace(population, logits=matched_logits, sweeps=ASSESSED_SWEEPS)
+    misfits = _misfits(population)
     effects = tuple(misfit.effects for misfit in misfits)
-    doubt = deviations(domains, effects, is_taught=len(problem.labels) > 0 or problem.base is not None)
+    spread = deviations(domains, effects, source_rows=len(problem.labels), has_base=problem.base is not None)
+    shares = population.weights @ population.proba / population.weights.sum()
 
-    positive = default_positive(problem.classes, population.weights @ population.proba)
     candidates = [logits]
-    judge = population
     if base is not None and population.groupings:
-        candidates.append(_shifted(base.scores(X), population))
+        candidates.append(shifted_logits(base.scores(X), shares, population.weights))
         # Labels from either model alone would favour it.
-        judge = replace(population, logits=(population.logits + candidates[1]) / 2)
-    judged = misfits if judge is population else [measure_misfit(judge.logits, each) for each in judge.groupings]
-    judge, slope_deviation = with_fitted_slope(judge, judged, doubt.slope)
-    fitted = replace(doubt, slope=slope_deviation)
-    found = [expected_scores(softmax(own), own.argmax(axis=1), positive, judge, fitted, SCORES) for own in candidates]
-    kept = tuple(name for name in SCORES if all(name in own for own in found))
+        midway = replace(population, logits=(population.logits + candidates[1]) / 2)
+        expected = ExpectedScores(midway, _misfits(midway), spread)
+    else:
+        expected = ExpectedScores(population, misfits, spread)
+    positive = default_positive(problem.classes, shares)
+    found = [expected.of(softmax(own), own.argmax(axis=1), positive, ASSESSED_SCORES) for own in candidates]
+    kept = tuple(name for name in ASSESSED_SCORES if all(name in own for own in found))
     part = len(rows) / count
     scores = []
     for own in found:
         value, low, high = np.array([(own[name].value, own[name].low, own[name].high) for name in kept]).T
-        scores.append(_widened(value, low, high, part, len(rows), np.array([MOST[name] for name in kept])).T)
-    shares = np.round(population.weights @ population.proba / population.weights.sum(), 3)
-    subgroups = _subgroups(list(_levels(problem, X, names, columns, codes)), population, people, doubt, part)
+        scores.append(_widened(value, low, high, part, len(rows), np.array([UPPER_BOUNDS[name] for name in kept])).T)
+    subgroups = _subgroups(list(_levels(problem, X, names, columns, codes)), population, people, spread, part)
     with_base = scores[1] if len(scores) > 1 else None
-    return Assessment(len(rows), kept, scores[0], with_base, shares, subgroups), effects
+    return Assessment(len(rows), kept, scores[0], with_base, np.round(shares, 3), subgroups), effects
 
 
 def _most_rows(problem: Problem, X: Matrix) -> int:
-    return affordable_rows(X, min(SAMPLE_ROWS, max(500, SAMPLE_SCORES // len(problem.classes))))
+    return affordable_rows(X, min(ASSESSED_ROWS, max(500, ASSESSED_ENTRIES // len(problem.classes))))
 
 
 def _quarters(values: Array) -> Array:
     return np.searchsorted(np.unique(np.quantile(values, [0.25, 0.5, 0.75], method="lower")), values)
 
 
-def _shifted(logits: Array, population: Population) -> Array:
-    """With one offset, so that the rows have the class shares that the totals give them."""
-    counts = population.weights @ population.proba
-    matcher = CountMatcher(np.zeros(len(logits), int), counts[None], None, population.weights)
-    matcher.match(logits, 100)
-    return logits + matcher.shifts
+def _misfits(population: Population) -> list[Misfit]:
+    return [measure_misfit(population.logits, groups) for groups in population.groupings]
 
 
 def _levels(
@@ -142,7 +138,7 @@ def _subgroups(
     candidates: list[tuple[str, list[str], Array]],
     population: Population,
     people: Array,
-    doubt: Deviations,
+    spread: Deviations,
     part: float,
 ) -> tuple[Subgroups, ...]:
     """For the columns that part the classes most. The rows are this `part` of the target."""
@@ -153,10 +149,10 @@ def _subgroups(
         return sum(float(np.sum(np.bincount(own, population.weights * column) ** 2 / sizes)) for column in excess.T)
 
     tables = []
-    for column, names, own in sorted(candidates, key=lambda candidate: -between(candidate[2]))[:MOST_COLUMNS]:
-        levels = [level for level in range(1, own.max() + 1) if len(np.unique(people[own == level])) >= FEWEST_PEOPLE]
+    for column, names, own in sorted(candidates, key=lambda candidate: -between(candidate[2]))[:COLUMNS_SHOWN]:
+        levels = [level for level in range(1, own.max() + 1) if len(np.unique(people[own == level])) >= FEWEST_ASSESSED]
         if len(levels) > 1:
-            found = subgroup_shares(population, own, doubt)
+            found = subgroup_shares(population, own, spread)
             rows = np.bincount(own)[levels, None]
             shares = _widened(found.share[levels], found.low[levels], found.high[levels], part, rows, 1)
             sizes = np.round(found.people[levels] / found.people.sum(), 3)

@@ -1,6 +1,6 @@
-"""What to be wary of: in a fit, and in a model that meets new rows."""
+"""What to be wary of: the cautions of a fit, and the problems of a model that meets new rows."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -9,29 +9,29 @@ from scipy.special import logit, ndtri, stdtrit
 
 from afield.arrays import Array
 from afield.diagnostics.correlations import are_reversed
-from afield.diagnostics.drift import Drift
+from afield.diagnostics.drift import FALSE_ALARMS, Drift
 from afield.diagnostics.misfit import Misfit
 from afield.diagnostics.records import MIN_ROWS, ColumnFinding, Diagnostics, Reference
-from afield.messages import counted, joined, quoted
+from afield.messages import counted, joined, quoted, texts_of
 from afield.names import name_text
+from afield.predictors.base import SOURCE_ROWS, TARGET_ROWS
 
 # A distance below this, in standard deviations, is too small to remark on.
 NOTABLE_DISTANCE = 0.15
 NOTABLE_SHARE = 0.1
-FEW_ROWS = 20
+SCARCE_ROWS = 20
 LARGE_GAP = 1.5  # of one feature, in standard deviations
 NOTABLE_SKILL = 0.01
 WIDE_INTERVAL = 0.2  # of accuracy
 
 # A problem must be both beyond chance and large enough to act on.
-FALSE_ALARMS = 0.005  # of each test
 LEAST_SHIFT = 0.15  # in the log odds of a class
 LEAST_SLOPE = 0.5  # of the true log odds on the predicted ones
 EFFECT_GROWTH = 1.5
-LEAST_EFFECT = 0.25  # added to that times the deviation of the groups' effects at the fit
+EFFECT_MARGIN = 0.25  # added to that times the deviation of the groups' effects at the fit
 EFFECT_ERRORS = 4  # a variance's estimate has a long upper tail
 ANY_EFFECT = 1.0  # the most that real groups show in the benchmark's tasks
-RANDOM = 0.7
+RANDOM_GROUPS = 0.7
 
 
 @dataclass(frozen=True)
@@ -43,19 +43,34 @@ class ModelProblem:
     column: str | None = None
 
 
-def cautions(fit: Diagnostics) -> Iterator[str]:
-    yield from (message.text for message in fit.messages if message.is_warning)
+@dataclass(frozen=True)
+class Caution:
+    """A reason to be wary of a fit."""
+
+    kind: str
+    text: str
+
+
+def cautions(fit: Diagnostics, holds: Collection[str] = ()) -> Iterator[Caution]:
+    """`holds` says whose rows the model's predictor contains."""
+    yield from (Caution("warning", text) for text in texts_of(fit.messages, warnings=True))
     yield from _about_scores(fit)
     yield from _about_reversals(fit)
-    yield _what_was_not_measured(fit)
+    yield Caution("not measured", _what_was_not_measured(fit))
     yield from _about_distance(fit)
     yield from _about_totals(fit)
+    yield from _about_scarce_classes(fit)
+    if holds:
+        yield Caution("holds rows", f"The model file holds {what_it_holds(holds)}.")
+
+
+def _about_scarce_classes(fit: Diagnostics) -> Iterator[Caution]:
     if fit.shares.source is None:
         return
     rows = fit.shares.source * fit.source_rows
-    scarce = [name for name, count in zip(fit.classes, rows.round(), strict=True) if count < FEW_ROWS]
-    if scarce:
-        yield f"The sources have fewer than {FEW_ROWS} rows of {quoted(*scarce)}, which is little to learn from."
+    if scarce := [name for name, count in zip(fit.classes, rows.round(), strict=True) if count < SCARCE_ROWS]:
+        text = f"The sources have fewer than {SCARCE_ROWS} rows of {quoted(*scarce)}, which is little to learn from."
+        yield Caution("scarce class", text)
 
 
 def _what_was_not_measured(fit: Diagnostics) -> str:
@@ -74,67 +89,81 @@ def _what_was_not_measured(fit: Diagnostics) -> str:
     return f"Nothing here measures accuracy on the target's own rows. {remedy}"
 
 
-def _about_scores(fit: Diagnostics) -> Iterator[str]:
+def _about_scores(fit: Diagnostics) -> Iterator[Caution]:
     if (found := fit.assessment) is None:
         return
     flat = 1 - found.shares @ found.shares
     brier = found.scores.index("brier")
     if flat > 0 and found.model[brier, 0] > (1 - NOTABLE_SKILL) * flat:
-        yield "The model is estimated to do little or no better than giving every row the overall class shares."
+        yield Caution(
+            "no skill",
+            "The model is estimated to do little or no better than giving every row the overall class shares.",
+        )
     if found.shifted_base is not None and found.model[brier, 0] > found.shifted_base[brier, 0] + NOTABLE_SKILL * flat:
-        yield (
+        yield Caution(
+            "base is better",
             f"The base with one shift is estimated to do better than this model: its Brier score is "
-            f"{found.shifted_base[brier, 0]:.3f}, against {found.model[brier, 0]:.3f}."
+            f"{found.shifted_base[brier, 0]:.3f}, against {found.model[brier, 0]:.3f}.",
         )
     accuracy, low, high = found.model[found.scores.index("accuracy")]
     if accuracy < found.shares.max() + NOTABLE_SKILL * flat:
-        yield (
+        yield Caution(
+            "no accuracy",
             "Its predicted classes are estimated to be right no more often than the commonest class is. Use its "
-            "probabilities, or a threshold."
+            "probabilities, or a threshold.",
         )
     if high - low > WIDE_INTERVAL:
-        yield f"Little is known of the model's accuracy on the target: it may be anything from {low:.0%} to {high:.0%}."
+        yield Caution(
+            "wide interval",
+            f"Little is known of the model's accuracy on the target: it may be anything from {low:.0%} to {high:.0%}.",
+        )
 
 
-def _about_reversals(fit: Diagnostics) -> Iterator[str]:
-    drivers = fit.drivers
-    if drivers is None or drivers.before is None:
+def _about_reversals(fit: Diagnostics) -> Iterator[Caution]:
+    correlations = fit.drivers
+    if correlations is None or correlations.before is None:
         return
     reversals = [
-        f"{quoted(drivers.names[at])} (from {drivers.before[at]:+.2f} to {drivers.after[at]:+.2f} with "
-        f"{quoted(drivers.classes[at])})"
-        for at in np.flatnonzero(are_reversed(drivers.before, drivers.after))
+        f"{quoted(correlations.names[at])} (from {correlations.before[at]:+.2f} to {correlations.after[at]:+.2f} with "
+        f"{quoted(correlations.classes[at])})"
+        for at in np.flatnonzero(are_reversed(correlations.before, correlations.after))
     ]
     if reversals:
         cause = "Totals can credit a column with what is really a difference between groups. " * bool(fit.groups)
-        yield (
+        yield Caution(
+            "reversal",
             f"Adapting reversed how the predictions go with {joined(reversals)}. {cause}Unless you expect that, do "
-            "not trust the model to compare such subgroups."
+            "not trust the model to compare such subgroups.",
         )
 
 
-def _about_distance(fit: Diagnostics) -> Iterator[str]:
+def _about_distance(fit: Diagnostics) -> Iterator[Caution]:
     if fit.shifts is not None:
         far = [name for name, gap in zip(fit.shifts.names, fit.shifts.gaps, strict=True) if abs(gap) >= LARGE_GAP]
         if far:
-            yield (
+            yield Caution(
+                "far feature",
                 f"In {quoted(*far)}, the target is over {LARGE_GAP} standard deviations from the sources, which say "
-                "little of such rows."
+                "little of such rows.",
             )
     distance, others = fit.sources.pooled_to_target, fit.sources.to_others
     if distance is not None and others is not None and distance > max(NOTABLE_DISTANCE, 1.2 * others.max()):
-        yield (
+        yield Caution(
+            "far target",
             f"The target is further from the sources ({distance:.2f} standard deviations) than any source is from the "
-            f"rest (at most {others.max():.2f}). Accuracy measured on the sources may not carry over."
+            f"rest (at most {others.max():.2f}). Accuracy measured on the sources may not carry over.",
         )
 
 
-def _about_totals(fit: Diagnostics) -> Iterator[str]:
+def _about_totals(fit: Diagnostics) -> Iterator[Caution]:
     shares, held_out = fit.shares, fit.held_out
     if fit.inexact_totals:
-        yield "Some totals are noisy or suppressed, so released shares are approximate."
+        yield Caution("inexact totals", "Some totals are noisy or suppressed, so released shares are approximate.")
     if held_out is not None and held_out.pools >= 5 and held_out.error > 1.1 * held_out.flat_error:
-        yield "On held-out groups, the model predicted the totals worse than one overall share would have."
+        yield Caution(
+            "held-out totals",
+            "On held-out groups, the model predicted the totals worse than one overall share would have.",
+        )
     known = shares.source if shares.released is None else shares.released
     if shares.predicted is None or known is None:
         return
@@ -142,9 +171,12 @@ def _about_totals(fit: Diagnostics) -> Iterator[str]:
     if abs(shares.predicted[worst] - known[worst]) > NOTABLE_SHARE:
         predicted = f"The model expects {shares.predicted[worst]:.0%} of the target to be {quoted(fit.classes[worst])}"
         if shares.released is None:
-            yield f"{predicted}, against {known[worst]:.0%} in the sources. Totals from the target would check that."
+            yield Caution(
+                "class shares",
+                f"{predicted}, against {known[worst]:.0%} in the sources. Totals from the target would check that.",
+            )
         else:
-            yield f"{predicted}, but the totals say {known[worst]:.0%}."
+            yield Caution("class shares", f"{predicted}, but the totals say {known[worst]:.0%}.")
 
 
 def find_problems(
@@ -197,8 +229,12 @@ def _unexplained_labels(misfit: Misfit) -> Iterator[ModelProblem]:
 def _unexplained_totals(misfit: Misfit, reference: Reference) -> Iterator[ModelProblem]:
     effects = misfit.effects
     # Random groups at the fit say nothing of how far real ones differ.
-    alike = [each.deviation for each in reference.effects if each.randomness < RANDOM or effects.randomness >= RANDOM]
-    usual = EFFECT_GROWTH * max(alike) + LEAST_EFFECT if alike else ANY_EFFECT
+    alike = [
+        each.deviation
+        for each in reference.effects
+        if each.randomness < RANDOM_GROUPS or effects.randomness >= RANDOM_GROUPS
+    ]
+    usual = EFFECT_GROWTH * max(alike) + EFFECT_MARGIN if alike else ANY_EFFECT
     remedy = "Check that the totals are of these groups and classes; if so, the relation to the label has changed."
     if _is_too_flat(misfit):
         yield ModelProblem(
@@ -226,3 +262,12 @@ def _drifted(drift: Drift, reported: set[str]) -> Iterator[ModelProblem]:
             yield ModelProblem("drift", text, move.column)
     if not drift.moves[0].matters:
         yield ModelProblem("drift", f"{drift.columns:,} columns have moved since the fit, and together they matter.")
+
+
+def what_it_holds(holds: Collection[str]) -> str:
+    if TARGET_ROWS in holds:
+        whose = "target rows and source rows" if SOURCE_ROWS in holds else "target rows"
+        return f"{whose}, or near copies of them, so share it only with people who may see those rows"
+    if SOURCE_ROWS in holds:
+        return "source rows, or near copies of them, but no target row"
+    return "no source row and no target row"

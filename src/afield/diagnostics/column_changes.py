@@ -16,8 +16,8 @@ from afield.io.cells import NO_NUMBER, UNKNOWN, as_text, distinct_values, is_amo
 from afield.io.table import Column, Table
 from afield.messages import warn
 
-SAMPLE_ROWS = 1000
-FEWEST_ROWS = 20
+CHECKED_ROWS = 1000
+FEWEST_CHECKED_ROWS = 20
 FEW_CODES = 10
 QUANTILES = np.array([0.03, 0.25, 0.5, 0.75, 0.97])
 UNIT_RATIO = 1.7  # just under that of Fahrenheit to Celsius
@@ -52,16 +52,16 @@ def profile_columns(encoding: Encoding, samples: Sequence[Table]) -> tuple[Colum
     if not isinstance(encoding, TableEncoding):
         return ()
     columns = [map(table.column_at, encoding.positions_in(table)) for table in samples]
-    return tuple(_profile(form, own) for form, *own in zip(encoding.forms(), *columns, strict=True))
+    return tuple(_profile(encoder, own) for encoder, *own in zip(encoding.forms(), *columns, strict=True))
 
 
 class ChangeCheck:
     """Keeps an even sample of the rows that pass, as one number a cell, and compares it with the source."""
 
     def __init__(self, encoding: Encoding, profiles: Sequence[ColumnProfile]) -> None:
-        forms = encoding.forms() if isinstance(encoding, TableEncoding) else []
-        by_name = {profile.name: profile for profile in profiles or _presumed_profiles(forms)}
-        self._columns = [(form, by_name[form.name]) for form in forms if form.name in by_name]
+        encoders = encoding.forms() if isinstance(encoding, TableEncoding) else []
+        by_name = {profile.name: profile for profile in profiles or _presumed_profiles(encoders)}
+        self._columns = [(encoder, by_name[encoder.name]) for encoder in encoders if encoder.name in by_name]
         self._sample = np.empty((len(self._columns), 0))
         self._rate = 1.0
         self._rng = np.random.default_rng(0)
@@ -71,7 +71,7 @@ class ChangeCheck:
         if not self._columns:
             return
         self._waiting.append(table)
-        if not self._sample.size and sum(map(len, self._waiting)) < FEWEST_ROWS:
+        if not self._sample.size and sum(map(len, self._waiting)) < FEWEST_CHECKED_ROWS:
             return  # a call for a row or two then costs nothing
         for waiting in self._waiting:
             self._add_sample(waiting)
@@ -79,45 +79,47 @@ class ChangeCheck:
 
     def findings(self, title: str) -> list[ColumnFinding]:
         """`title` names the rows, as in "the target"."""
-        if self._sample.shape[1] < FEWEST_ROWS:
+        if self._sample.shape[1] < FEWEST_CHECKED_ROWS:
             return []
         columns = zip(self._columns, self._sample, strict=True)
-        return [found for (form, profile), cells in columns if (found := _change(form, profile, cells, title))]
+        return [found for (encoder, profile), cells in columns if (found := _change(encoder, profile, cells, title))]
 
     def _add_sample(self, table: Table) -> None:
         expected = self._sample.shape[1] + self._rate * len(table)
-        if expected > SAMPLE_ROWS:
-            self._rate *= SAMPLE_ROWS / expected
-            self._sample = self._sample[:, self._draw(self._sample.shape[1], SAMPLE_ROWS / expected)]
+        if expected > CHECKED_ROWS:
+            self._rate *= CHECKED_ROWS / expected
+            self._sample = self._sample[:, self._draw(self._sample.shape[1], CHECKED_ROWS / expected)]
         rows = self._draw(len(table), self._rate)
         if not len(rows):
             return
         sample = table if len(rows) == len(table) else table.take(rows)
-        places = sample.require(form.name for form, _ in self._columns)
+        places = sample.require(encoder.name for encoder, _ in self._columns)
         columns = zip(self._columns, map(sample.column_at, places), strict=True)
-        cells = [_read(form, profile.levels, column) for (form, profile), column in columns]
+        cells = [_read(encoder, profile.levels, column) for (encoder, profile), column in columns]
         self._sample = np.hstack([self._sample, cells])
 
     def _draw(self, count: int, rate: float) -> Array:
         return np.sort(self._rng.choice(count, round(count * rate), replace=False))
 
 
-def _presumed_profiles(forms: Sequence[AnyColumn]) -> Iterator[ColumnProfile]:
+def _presumed_profiles(encoders: Sequence[AnyColumn]) -> Iterator[ColumnProfile]:
     """For a file from before profiles. Those kept every category of a column that had up to 50."""
-    for form in forms:
-        if isinstance(form, CategoryColumn) and len(form.levels) <= 50:
-            yield ColumnProfile(form.name, blank=1.0, levels=form.levels)
+    for encoder in encoders:
+        if isinstance(encoder, CategoryColumn) and len(encoder.levels) <= 50:
+            yield ColumnProfile(encoder.name, blank=1.0, levels=encoder.levels)
 
 
-def _read(form: AnyColumn, levels: Sequence[str], column: Column) -> Array:
+def _read(encoder: AnyColumn, levels: Sequence[str], column: Column) -> Array:
     """One number for each cell, and NaN for a blank."""
-    if isinstance(form, NumberColumn):
+    if isinstance(encoder, NumberColumn):
         try:
-            return form.values(column)
+            return encoder.values(column)
         except InputError:  # the rows that show the decimal mark may have missed the sample
             return np.zeros(len(column.cells))
-    if not isinstance(form, CategoryColumn):
-        blanks = (*NO_NUMBER, *form.unknown) if isinstance(form, DateColumn) else ("", *(form.unknown or UNKNOWN))
+    if not isinstance(encoder, CategoryColumn):
+        blanks = (
+            (*NO_NUMBER, *encoder.unknown) if isinstance(encoder, DateColumn) else ("", *(encoder.unknown or UNKNOWN))
+        )
         return np.where(is_among(as_text(column.cells), blanks), np.nan, 0)
     rows, values = distinct_values(column.cells)
     familiar = set(levels)
@@ -128,49 +130,51 @@ def _read(form: AnyColumn, levels: Sequence[str], column: Column) -> Array:
             return _FAMILIAR if key else np.nan
         return _OTHER_ZEROS if key.lstrip("0") in stripped else _UNFAMILIAR
 
-    return np.array(list(map(status, form.keys(values))), dtype=np.float64)[rows]
+    return np.array(list(map(status, encoder.keys(values))), dtype=np.float64)[rows]
 
 
-def _profile(form: AnyColumn, columns: Sequence[Column]) -> ColumnProfile:
+def _profile(encoder: AnyColumn, columns: Sequence[Column]) -> ColumnProfile:
     levels: tuple[str, ...] = ()
-    if isinstance(form, CategoryColumn):
-        seen = np.unique(np.concatenate([form.codes(column) for column in columns]))
-        levels = tuple(form.levels[place] for place in seen if place >= 0)
-    cells = np.concatenate([_read(form, levels, column) for column in columns])
+    if isinstance(encoder, CategoryColumn):
+        seen = np.unique(np.concatenate([encoder.codes(column) for column in columns]))
+        levels = tuple(encoder.levels[place] for place in seen if place >= 0)
+    cells = np.concatenate([_read(encoder, levels, column) for column in columns])
     known = cells[~np.isnan(cells)]
     blank = round(1 - len(known) / len(cells), 2)
-    if len(known) < FEWEST_ROWS:
-        return ColumnProfile(form.name, blank, unfamiliar=1.0)
-    if not isinstance(form, NumberColumn):
-        return ColumnProfile(form.name, blank, levels=levels, unfamiliar=round(float(np.mean(known != _FAMILIAR)), 2))
+    if len(known) < FEWEST_CHECKED_ROWS:
+        return ColumnProfile(encoder.name, blank, unfamiliar=1.0)
+    if not isinstance(encoder, NumberColumn):
+        return ColumnProfile(
+            encoder.name, blank, levels=levels, unfamiliar=round(float(np.mean(known != _FAMILIAR)), 2)
+        )
     distinct, counts = np.unique(known, return_counts=True)
     if len(distinct) > FEW_CODES or (distinct % 1).any():
-        return ColumnProfile(form.name, blank, sizes=_sizes(known))
+        return ColumnProfile(encoder.name, blank, sizes=_sizes(known))
     is_code = counts >= FEWEST_PEOPLE
     unfamiliar = round(float(counts[~is_code].sum() / len(known)), 2)
-    return ColumnProfile(form.name, blank, codes=tuple(distinct[is_code].tolist()), unfamiliar=unfamiliar)
+    return ColumnProfile(encoder.name, blank, codes=tuple(distinct[is_code].tolist()), unfamiliar=unfamiliar)
 
 
 def _sizes(values: Array) -> tuple[float, ...]:
     sizes = np.sort(np.abs(values[values != 0]))
-    if len(sizes) < FEWEST_ROWS:
+    if len(sizes) < FEWEST_CHECKED_ROWS:
         return ()
     places = np.clip((QUANTILES * len(sizes)).astype(int), FEWEST_PEOPLE - 1, len(sizes) - FEWEST_PEOPLE)
     return tuple(float(f"{size:.2g}") for size in sizes[places])
 
 
-def _change(form: AnyColumn, profile: ColumnProfile, cells: Array, title: str) -> ColumnFinding | None:
+def _change(encoder: AnyColumn, profile: ColumnProfile, cells: Array, title: str) -> ColumnFinding | None:
     known = cells[~np.isnan(cells)]
     blank = 1 - len(known) / len(cells)
     if blank - profile.blank >= GONE_BLANK:
         text = (
-            f"The column {form.name!r} is blank in {blank:.0%} of {title}, against {profile.blank:.0%} of the source. "
-            "Fill it in if it was lost on the way."
+            f"The column {profile.name!r} is blank in {blank:.0%} of {title}, against {profile.blank:.0%} of the "
+            "source. Fill it in if it was lost on the way."
         )
-        return ColumnFinding(form.name, "blank", text)
-    if len(known) < FEWEST_ROWS:
+        return ColumnFinding(encoder.name, "blank", text)
+    if len(known) < FEWEST_CHECKED_ROWS:
         return None
-    if isinstance(form, CategoryColumn):
+    if isinstance(encoder, CategoryColumn):
         return _other_categories(profile, known, title)
     if profile.codes:
         return _other_codes(profile, known, title)
@@ -227,8 +231,9 @@ def _other_categories(profile: ColumnProfile, statuses: Array, title: str) -> Co
     if share - profile.unfamiliar < GOOD_PART:
         return None
     text = (
-        f"In {title}, {share:.0%} of the values of {profile.name!r} are categories that the source does not teach. "
-        "Check that both are coded alike; if it says where rows come from, give it as --domain."
+        f"In {title}, {share:.0%} of the values of {profile.name!r} are categories that the model has not learned. "
+        "Check that they are coded as at the fit; if the column says where rows come from, fit with it as --domain "
+        "or --ignore."
     )
     return ColumnFinding(profile.name, "unknown categories", text, is_recoded)
 

@@ -21,9 +21,10 @@ SUBGROUP_PRIOR = 0.08
 EFFECT_SHARE = 0.35  # of the deviation of real groups' effects, that subgroups' have
 TYPICAL_EFFECT = 0.4  # that deviation, where there are no real groups to show it
 SHIFT_PRIOR = 0.4
-UNTAUGHT = 0.3  # added to the subgroups' deviation, where totals alone taught the model; twice, for real groups
-CONTEXT = 1.0  # the deviation of what real groups add to the slope between them, but not within them
+TOTALS_ONLY = 0.3  # added to the subgroups' deviation, where totals alone taught the model; twice, for real groups
+CONTEXT_SLOPE = 1.0  # the deviation of what real groups add to the slope between them, but not within them
 FEW_CELL_ROWS = 25  # a cell with this much information counts a quarter as much as a large one
+COLUMN_PRIOR = 0.5  # the deviation of a column's effects, where no labelled row shows them
 
 
 @dataclass(frozen=True)
@@ -31,23 +32,26 @@ class Deviations:
     subgroup: float
     shift: float  # of rows that no total counts
     slope: float
+    source_rows: int = 0  # if they alone taught the model its columns' effects
 
 
 def deviations(
-    domains: DomainDifferences, effects: Sequence[GroupEffects], was_shifted: bool = False, is_taught: bool = True
+    domains: DomainDifferences,
+    effects: Sequence[GroupEffects],
+    *,
+    source_rows: int,
+    has_base: bool,
+    was_shifted: bool = False,
 ) -> Deviations:
-    """`effects` are of the totals at hand, or else of the fit's.
-
-    `was_shifted`: did the fit meet some totals? `is_taught`: had it a source or a base?
-    """
+    """`effects` are of the totals at hand, or else of the fit's. `was_shifted`: did the fit meet some totals?"""
     shown = max((each.deviation**2 for each in effects), default=0.0)
     randomness = min((each.randomness for each in effects), default=1.0)
     unseen = randomness * TYPICAL_EFFECT**2
     subgroup = np.hypot(SUBGROUP_PRIOR, max(domains.subgroup, EFFECT_SHARE * np.sqrt(shown + unseen)))
-    if not is_taught:
-        subgroup = np.hypot(subgroup, UNTAUGHT * (2 - randomness))
+    if not (source_rows or has_base):
+        subgroup = np.hypot(subgroup, TOTALS_ONLY * (2 - randomness))
     shift = subgroup if was_shifted else np.hypot(SHIFT_PRIOR, domains.shift)
-    return Deviations(float(subgroup), float(shift), float(subgroup))
+    return Deviations(float(subgroup), float(shift), float(subgroup), 0 if has_base else source_rows)
 
 
 def posterior_slope(misfit: Misfit, prior: float) -> tuple[float, float]:
@@ -55,7 +59,7 @@ def posterior_slope(misfit: Misfit, prior: float) -> tuple[float, float]:
 
     A slope far beyond the prior widens it, so that scores which are plainly useless are not believed.
     """
-    noise = misfit.slope_error**2 + (CONTEXT * (1 - misfit.effects.randomness)) ** 2
+    noise = misfit.slope_error**2 + (CONTEXT_SLOPE * (1 - misfit.effects.randomness)) ** 2
     variance = max(prior**2, misfit.slope**2 - 4 * noise)
     weight = variance / (variance + noise)
     return weight * misfit.slope, float(np.sqrt((1 - weight) * variance))

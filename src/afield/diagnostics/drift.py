@@ -26,24 +26,24 @@ from afield.numerics.sampling import sample_positions
 from afield.predictors.base import Predictor
 from afield.problem.problem import Problem
 
-MOST_SOURCES = 60
-SAMPLE_ROWS = 20_000
+SOURCES_SHOWN = 60
+DISTANCE_ROWS = 20_000
 SHIFTS_SHOWN = 10
 # A feature that is constant on both sides would otherwise move by infinitely many standard deviations.
 LARGEST_GAP = 5.0
 
-FALSE_ALARMS = 0.005  # the chance that rows like the fit's show any move
+FALSE_ALARMS = 0.005  # the chance that one test finds fault with rows like the fit's
 LEAST_GAP = 0.2  # in standard deviations
-LEAST_EFFECT = 0.1  # a move matters if its gap, up to 1, times the column's importance reaches this
-FEWEST_ROWS = 20
-MOST_COLUMNS = 12
-SCORED_ROWS = 500
+LEAST_IMPACT = 0.1  # a move matters if its gap, up to 1, times the column's importance reaches this
+FEWEST_DRIFT_ROWS = 20
+MOVES_SHOWN = 12
+IMPORTANCE_ROWS = 500
 
 
 def describe_sources(problem: Problem, pooled: Moments, target: Moments | None, weights: Array | None) -> Sources:
     sizes = np.bincount(problem.domains, minlength=len(problem.domain_names))
-    shown = np.sort(np.argsort(-sizes, kind="stable")[:MOST_SOURCES])
-    rows_each = max(20, affordable_rows(problem.source, SAMPLE_ROWS) // len(shown))
+    shown = np.sort(np.argsort(-sizes, kind="stable")[:SOURCES_SHOWN])
+    rows_each = max(20, affordable_rows(problem.source, DISTANCE_ROWS) // len(shown))
     members = (np.flatnonzero(problem.domains == domain) for domain in shown)
     sampled = [rows[sample_positions(len(rows), rows_each)] for rows in members]
     sample = take(problem.source, np.concatenate(sampled))  # at once, as rows on a cluster cost a pass each time
@@ -114,7 +114,7 @@ class Move:
 
     @property
     def matters(self) -> bool:
-        return min(self.gap, 1) * self.importance >= LEAST_EFFECT
+        return min(self.gap, 1) * self.importance >= LEAST_IMPACT
 
 
 @dataclass(frozen=True)
@@ -135,7 +135,7 @@ def measure_drift(
 ) -> Drift | None:
     """None if the rows are too few to tell. `one_hot` has the (start, stop) of each category's features."""
     rows = effective_rows(weights)
-    if rows < FEWEST_ROWS or not len(known.features):
+    if rows < FEWEST_DRIFT_ROWS or not len(known.features):
         return None
     gaps, kinds = _gaps(X, weights, known)
     owners, distinct = pd.factorize(np.array(columns, dtype=object))
@@ -144,7 +144,7 @@ def measure_drift(
     if not len(leading):
         return Drift((), 0, False)
 
-    X = X[:SCORED_ROWS]
+    X = X[:IMPORTANCE_ROWS]
     drawn = _drawn_rows(known, X.shape, one_hot)
     proba = predictor.proba(X)
     # Rows that were alike throughout would show no variation, so the drawn ones count too.
@@ -158,16 +158,16 @@ def measure_drift(
         return _total_variation(predictor.proba(mixed), proba) / (variation + 1e-9)
 
     moves = []
-    for place in leading[:MOST_COLUMNS]:
+    for place in leading[:MOVES_SHOWN]:
         feature = known.features[place]
         own = importance(owners == owners[feature])
         gap = round(float(gaps[place]), 2)
         moves.append(Move(distinct[owners[feature]], names[feature], str(kinds[place]), gap, round(own, 2)))
     moves.sort(key=lambda move: -min(move.gap, 1) * move.importance)
     matters = moves[0].matters
-    if not matters and len(leading) > MOST_COLUMNS:
+    if not matters and len(leading) > MOVES_SHOWN:
         together = importance(np.isin(owners, owners[known.features[leading]]))
-        matters = bool(min(gaps[leading].mean(), 1) * together >= LEAST_EFFECT)
+        matters = bool(min(gaps[leading].mean(), 1) * together >= LEAST_IMPACT)
     return Drift(tuple(moves), len(leading), matters)
 
 

@@ -5,7 +5,8 @@ labels, and a shift in rows that no total counts, act through the score's gradie
 matching. A wrong slope acts far from linearly, so the score is worked out again at each end of the slope's interval.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from copy import deepcopy
 from dataclasses import replace
 
 import numpy as np
@@ -21,7 +22,7 @@ from afield.totals.matching import Matcher
 LEAST_PROBABILITY = 1e-15  # or one sure mistake would make the log loss infinite
 INTERVAL_ROWS = 30_000
 SLOPE_STEPS = 6
-SWEEPS = 25  # of each matching, which starts from the last one's shifts
+WARM_SWEEPS = 20  # of each matching of the sample
 NUDGE = 0.02  # of the logits, in a finite difference
 
 Score = tuple[float, Array]  # a value, and its (n, k) gradient with respect to the expected counts
@@ -34,49 +35,72 @@ def default_positive(classes: Array, rows: Array) -> int | None:
     return 0 if isinstance(classes[0], str) and rows[0] <= rows[1] else 1
 
 
-def expected_scores(
-    proba: Array,
-    predicted: Array,
-    positive: int | None,
-    population: Population,
-    deviations: Deviations,
-    names: Sequence[str] | None = None,
-) -> dict[str, Estimate]:
-    """The scores of (n, k) `proba` and (n,) `predicted`, by name. The slope is as `with_fitted_slope` left it.
+class ExpectedScores:
+    """Scores predictions against the labels that a population is expected to have.
 
-    A score is left out if it has no meaning here, as for the recall of a class that the totals rule out.
+    `misfits` are of its logits to each of its groupings. They correct the slope before anything else.
     """
-    counts = population.weights[:, None] * population.proba
-    present = np.flatnonzero(counts.sum(axis=0) > 1e-3)
-    judged = present if positive is None else present[present == positive]
-    scores = _scores(proba, predicted, counts, present, judged)
 
-    rows = sample_by_groups(len(counts), population.groupings, INTERVAL_ROWS)
-    sample = population.of_rows(rows)
-    # The finest grouping alone gives an interval that is a little wide, at a small part of the cost of them all.
-    sample = replace(sample, groupings=tuple(sorted(sample.groupings, key=lambda groups: len(groups.counts))[-1:]))
-    matcher = Matcher(sample.groupings)
+    def __init__(self, population: Population, misfits: Sequence[Misfit], deviations: Deviations) -> None:
+        population, slope_deviation = _with_fitted_slope(population, misfits, deviations.slope)
+        self._counts = population.weights[:, None] * population.proba
+        self._shift_deviation = deviations.shift
+        self._rows = sample_by_groups(len(self._counts), population.groupings, INTERVAL_ROWS)
+        sample = population.of_rows(self._rows)
+        # The finest grouping alone gives an interval that is a little wide, at a small part of the cost of them all.
+        finest = sorted(sample.groupings, key=lambda groups: len(groups.counts))[-1:]
+        self._sample = replace(sample, groupings=tuple(finest))
+        self._matcher = Matcher(finest)
+        self._matcher.match(sample.logits, WARM_SWEEPS)
+        # The sample's probabilities as they are, and at each end of the slope's interval.
+        self._proba = self._matched(sample.logits)
+        self._ends = [self._matched((1 + end * slope_deviation) * sample.logits) for end in (-Z, Z)]
 
-    def on_sample(factor: float) -> dict[str, Score]:
-        own = sample.weights[:, None] * matcher.match(factor * sample.logits, SWEEPS)
-        return _scores(proba[rows], predicted[rows], own, present, judged)
+    def of(
+        self, proba: Array, predicted: Array, positive: int | None, names: Sequence[str] | None = None
+    ) -> dict[str, Estimate]:
+        """The scores of (n, k) `proba` and (n,) `predicted`, by name.
 
-    flatter = on_sample(1 - Z * deviations.slope)
-    steeper = on_sample(1 + Z * deviations.slope)
-    middle = on_sample(1)
-    variance = _variance_of(sample, matcher, deviations.shift, sample.weights.sum() / counts.sum())
-    found = {}
-    for name, (value, _) in scores.items():
-        if names is None or name in names:
-            changes = np.array([0, flatter[name][0] - middle[name][0], steeper[name][0] - middle[name][0]])
-            below, above = np.sqrt(Z**2 * variance(middle[name][1]) + np.array([changes.min(), changes.max()]) ** 2)
-            half = 0.5 / counts.sum()  # people are whole
-            most = {"brier": 2, "log_loss": np.inf}.get(name, 1)
-            found[name] = replace(bounded(value, value - below - half, value + above + half, most), estimated=True)
-    return found
+        A score is left out if it has no meaning here, as for the recall of a class that the totals rule out.
+        """
+        is_present = self._counts.sum(axis=0) > 1e-3
+        present = np.flatnonzero(is_present)
+        positives = positive_classes(is_present, positive)
+        whole = _scores(proba, predicted, self._counts, present, positives)
+        middle, *ends = (
+            _scores(proba[self._rows], predicted[self._rows], self._sample.weights[:, None] * own, present, positives)
+            for own in (self._proba, *self._ends)
+        )
+        half = 0.5 / self._counts.sum()  # people are whole
+        found = {}
+        for name, (value, _) in whole.items():
+            if names is None or name in names:
+                changes = [0, *(end[name][0] - middle[name][0] for end in ends)]
+                reach = Z * np.sqrt(self._variance(middle[name][1]))
+                low = value - np.hypot(reach, min(changes)) - half
+                high = value + np.hypot(reach, max(changes)) + half
+                most = {"brier": 2, "log_loss": np.inf}.get(name, 1)
+                found[name] = replace(bounded(value, low, high, most), estimated=True)
+        return found
+
+    def _matched(self, logits: Array) -> Array:
+        """Each call starts from the same shifts, so what is left unsettled cancels in a difference of two."""
+        return deepcopy(self._matcher).match(logits, WARM_SWEEPS)
+
+    def _variance(self, gradient: Array) -> float:
+        """From a score's gradient on the sample to its variance in the population."""
+        sample = self._sample
+        classes = gradient.shape[1]
+        centred = gradient - row_sums(self._proba * gradient)
+        step = NUDGE / (np.abs(centred).max() + 1e-300)
+        # The matching's derivative is symmetric, so this is also the score's gradient with respect to the logits.
+        response = sample.weights[:, None] * (self._matched(sample.logits + step * centred) - self._proba) / step
+        luck = sample.weights.sum() / self._counts.sum() * abs(np.sum(response * centred))
+        shifts = self._shift_deviation * response[~sample.has_totals].sum(axis=0)
+        return float(luck + shifts @ shifts * (classes - 1) / classes)
 
 
-def with_fitted_slope(population: Population, misfits: Sequence[Misfit], prior: float) -> tuple[Population, float]:
+def _with_fitted_slope(population: Population, misfits: Sequence[Misfit], prior: float) -> tuple[Population, float]:
     """The logits at the slope that the most telling grouping calls for, and the deviation that is left of it."""
     if not misfits:
         return population, prior
@@ -97,7 +121,7 @@ def with_fitted_slope(population: Population, misfits: Sequence[Misfit], prior: 
     return replace(population, logits=factor * population.logits), float(min(relative, 0.9 / Z))
 
 
-def _scores(proba: Array, predicted: Array, counts: Array, present: Array, judged: Array) -> dict[str, Score]:
+def _scores(proba: Array, predicted: Array, counts: Array, present: Array, positives: Array) -> dict[str, Score]:
     """`counts` is (n, k): how many people of each class a row is expected to hold."""
     is_called = predicted[:, None] == np.arange(proba.shape[1])
     sizes = counts.sum(axis=0) + 1e-12
@@ -118,16 +142,16 @@ def _scores(proba: Array, predicted: Array, counts: Array, present: Array, judge
         "brier": mean(row_sums(proba**2) - 2 * proba + 1),
         "log_loss": mean(-np.log(np.maximum(proba, LEAST_PROBABILITY))),
     }
-    if len(judged):
-        scores["recall"] = over(judged, *recalls)
-        scores["precision"] = over(judged, hits / calls, is_called / calls)
-    if len(judged) and len(present) > 1:
-        aucs = (_auc(proba[:, label], counts, label) for label in judged)
+    if len(positives):
+        scores["recall"] = over(positives, *recalls)
+        scores["precision"] = over(positives, hits / calls, is_called / calls)
+    if len(positives) and len(present) > 1:
+        aucs = (_auc(proba[:, label], counts, label) for label in positives)
         value, gradient = next(aucs)
         for own, own_gradient in aucs:
             value += own
             gradient += own_gradient
-        scores["auc"] = (value / len(judged), gradient / len(judged))
+        scores["auc"] = (value / len(positives), gradient / len(positives))
     return scores
 
 
@@ -145,19 +169,7 @@ def _auc(scores: Array, counts: Array, label: int) -> Score:
     return float(auc), gradient
 
 
-def _variance_of(sample: Population, matcher: Matcher, shift: float, part: float) -> Callable[[Array], float]:
-    """From a score's gradient on the sample to its variance in the population, of which the sample is this part."""
-    proba = matcher.match(sample.logits)
-    is_uncounted = ~sample.has_totals
-    classes = proba.shape[1]
-
-    def variance(gradient: Array) -> float:
-        centred = gradient - row_sums(proba * gradient)
-        step = NUDGE / (np.abs(centred).max() + 1e-300)
-        # The matching's derivative is symmetric, so this is also the score's gradient with respect to the logits.
-        response = sample.weights[:, None] * (matcher.match(sample.logits + step * centred, SWEEPS) - proba) / step
-        luck = part * abs(np.sum(response * centred))
-        shifts = shift * response[is_uncounted].sum(axis=0)
-        return float(luck + shifts @ shifts * (classes - 1) / classes)
-
-    return variance
+def positive_classes(rows: Array, positive: int | None) -> Array:
+    """Those that recall, precision and AUC are averaged over: the positive one, or with none all that have `rows`."""
+    present = np.flatnonzero(rows)
+    return present if positive is None else present[present == positive]

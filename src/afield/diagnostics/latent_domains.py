@@ -13,8 +13,8 @@ from afield.problem.findings import LatentDomains
 from afield.problem.problem import Problem
 
 MOST_MAPS = 3
-MOST_CELLS = 64
-SAMPLE_ROWS = 512
+MAP_SIDE = 64
+MAPPED_ROWS = 512
 FEATURES_NAMED = 3
 
 
@@ -31,7 +31,7 @@ def _latent_map(problem: Problem, latent: LatentDomains, names: Sequence[str], c
     _, blocks, sizes = np.unique(latent.domains, return_inverse=True, return_counts=True)
     known = problem.domains[latent.rows]
     order = np.lexsort((known, blocks))
-    order = order[sample_positions(len(order), affordable_rows(problem.source, SAMPLE_ROWS))]
+    order = order[sample_positions(len(order), affordable_rows(problem.source, MAPPED_ROWS))]
 
     explained = _explained_beyond_chance(take(problem.source, latent.rows[order]), blocks[order])
     memberships = (known[order, None] == np.unique(known[order])).astype(np.float64)
@@ -50,11 +50,13 @@ def _latent_map(problem: Problem, latent: LatentDomains, names: Sequence[str], c
 def _explained_beyond_chance(X: Matrix, blocks: Array) -> Array:
     """The share of each column's variance that lies between blocks, or 0 where chance could explain it."""
     members = (blocks[:, None] == np.unique(blocks)).astype(np.float64)
-    stats, sizes = moments(X), members.sum(axis=0)
+    stats = moments(X)
+    sizes = members.sum(axis=0)
     between = (X.T @ members / sizes - stats.mean[:, None]) ** 2 @ sizes / stats.rows
     explained = ratio(between, stats.variance)
     # By chance, rows * explained is about chi-squared. This bounds its tail for all the columns at once.
-    freedom, surprise = len(sizes) - 1, np.log(X.shape[1]) + 2
+    freedom = len(sizes) - 1
+    surprise = np.log(X.shape[1]) + 2
     return explained * (stats.rows * explained > freedom + 2 * np.sqrt(freedom * surprise) + 2 * surprise)
 
 
@@ -67,6 +69,6 @@ def _relative_log_odds(likelihoods: Array) -> Array:
 
 
 def _averaged_down(matrix: Array) -> Array:
-    edges = np.linspace(0, len(matrix), min(len(matrix), MOST_CELLS) + 1).astype(int)
+    edges = np.linspace(0, len(matrix), min(len(matrix), MAP_SIDE) + 1).astype(int)
     sums = np.add.reduceat(np.add.reduceat(matrix, edges[:-1], axis=0), edges[:-1], axis=1)
     return (sums / np.outer(np.diff(edges), np.diff(edges))).astype(np.float16)

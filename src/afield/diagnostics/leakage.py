@@ -10,19 +10,21 @@ from afield.encoding.encoding import TableEncoding
 from afield.numerics.matrices import dense
 from afield.problem.problem import Problem
 
-SAMPLE_ROWS = 2000
-SAMPLE_ENTRIES = 2**19
-FEWEST_ROWS = 30
+TESTED_ROWS = 2000
+TESTED_ENTRIES = 2**19
+FEWEST_TESTED_ROWS = 30
 # Of the errors of guessing. A column that is right 97% of the time makes about 0.12 of them, and one of 93%, 0.26.
 ERROR_SHARE = 0.2
 REMEDY = "If it would not be known when predicting,"
 
 
 def find_leakage(encoding: TableEncoding, problem: Problem) -> list[ColumnFinding]:
-    widths = [len(form.parts) for form in encoding.measured] + [len(form.levels) for form in encoding.categories]
+    widths = [len(column.parts) for column in encoding.measured] + [
+        len(column.levels) for column in encoding.categories
+    ]
     starts = np.cumsum([0, *widths])
-    rows = _balanced_sample(problem.labels, min(SAMPLE_ROWS, max(200, SAMPLE_ENTRIES // max(1, starts[-1]))))
-    if len(rows) < FEWEST_ROWS:
+    rows = _balanced_sample(problem.labels, min(TESTED_ROWS, max(200, TESTED_ENTRIES // max(1, starts[-1]))))
+    if len(rows) < FEWEST_TESTED_ROWS:
         return []
     sample = problem.source_rows.take(rows)
     labels = np.unique(problem.labels[rows], return_inverse=True)[1]
@@ -58,27 +60,27 @@ def _sorts_classes(block: Array, is_measured: bool, labels: Array) -> bool:
         changes = changes[np.diff(keys[order]) == 0]
     shares = np.bincount(labels) / len(labels)
     by_chance = len(changes) * (1 - shares @ shares)
-    return bool(by_chance >= FEWEST_ROWS / 3 and changes.sum() <= ERROR_SHARE * by_chance)
+    return bool(by_chance >= FEWEST_TESTED_ROWS / 3 and changes.sum() <= ERROR_SHARE * by_chance)
 
 
 def _telling_words(encoding: TableEncoding, features: Matrix, labels: Array) -> Iterator[ColumnFinding]:
     """For each text, the word whose presence best tells one class from the rest, if it nearly always does."""
     start = 0
-    for form in encoding.texts:
-        words = form.words.split()
+    for column in encoding.texts:
+        words = column.words.split()
         present = features[:, start : start + len(words)] != 0
-        start += len(form.weights)
+        start += len(column.weights)
         sizes = np.bincount(labels)
         members = labels[:, None] == np.flatnonzero(
-            (sizes >= FEWEST_ROWS / 2) & (len(labels) - sizes >= FEWEST_ROWS / 2)
+            (sizes >= FEWEST_TESTED_ROWS / 2) & (len(labels) - sizes >= FEWEST_TESTED_ROWS / 2)
         )
         overall = np.asarray(present.sum(axis=0)).ravel()
-        common = np.flatnonzero(overall >= FEWEST_ROWS / 3)
+        common = np.flatnonzero(overall >= FEWEST_TESTED_ROWS / 3)
         inside = present[:, common].T @ members.astype(np.float64)
         gap = np.abs(inside / members.sum(axis=0) - (overall[common, None] - inside) / (~members).sum(axis=0))
         if gap.size and 1 - gap.max() ** 2 <= ERROR_SHARE:  # the same share of errors as for a column
             text = (
-                f"The word {words[common[gap.max(axis=1).argmax()]]!r} in {form.name!r} gives the label away: alone, "
+                f"The word {words[common[gap.max(axis=1).argmax()]]!r} in {column.name!r} gives the label away: alone, "
                 f"it tells one class from the rest in nearly every source row. {REMEDY} take it out of the text."
             )
-            yield ColumnFinding(form.name, "gives label away", text)
+            yield ColumnFinding(column.name, "gives label away", text)

@@ -10,14 +10,17 @@ from dataclasses import dataclass
 import numpy as np
 
 from afield.arrays import Array
+from afield.diagnostics.moments import ratio
 from afield.diagnostics.records import MIN_ROWS, GroupEffects, HeldOutTotals
 from afield.numerics.counts import CountMatcher
 from afield.numerics.matrices import group_sums, row_sums, softmax
+from afield.numerics.pooling import merge_small
 from afield.numerics.sampling import sample_positions
 from afield.totals.groups import Groups
 
-LEAST_INFORMATION = 0.25  # so that a group which the model is sure of cannot count without limit
+INFORMATION_FLOOR = 0.25  # so that a group which the model is sure of cannot count without limit
 SHIFT_ROWS = 30_000
+SHIFT_SWEEPS = 40
 
 MOST_POOLS = 300
 MOST_POINTS = 1200
@@ -49,31 +52,31 @@ def measure_misfit(logits: Array, groups: Groups, has_effects: bool = True) -> M
 
     predicted = weights @ softmax(logits) / people
     released = groups.overall_shares(predicted)
-    proba = _shifted(logits, weights, released)
+    proba = softmax(shifted_logits(logits, released, weights))
     expected = sums(proba)
     misses = groups.counts - expected
     information = sums(proba * (1 - proba))
     chance = information + groups.variance
     # Each class's counts tell the same story as the others', so k classes are worth k - 1.
-    worth = (classes - 1) / classes
+    freedom = (classes - 1) / classes
 
     # The shift took up each group's share of the information.
     left = 1 - information / (information.sum(axis=0) + 1e-12)
-    sizes = left * (information**2 + LEAST_INFORMATION**2)
+    sizes = left * (information**2 + INFORMATION_FLOOR**2)
     precision = 1 / (chance + 1)
     scale = np.sum(precision * sizes) + 1e-9
     effect_variance = max(0.0, np.sum(precision * (misses**2 - left * chance)) / scale)
     effect_variance *= has_effects and count > 1
-    variance = chance + effect_variance * information**2 + LEAST_INFORMATION * has_effects + 1e-9
+    variance = chance + effect_variance * information**2 + INFORMATION_FLOOR * has_effects + 1e-9
 
     gradient = sums(proba * (logits - row_sums(proba * logits)))
-    gradient -= information * _ratio((gradient * information / variance).sum(0), (information**2 / variance).sum(0))
+    gradient -= information * ratio((gradient * information / variance).sum(0), (information**2 / variance).sum(0))
     evidence = np.sum(gradient**2 / variance)
     has_slope = count > 2 and evidence > 1e-6
     by_group = (gradient * misses / variance).sum(axis=1)
     slope = by_group.sum() / evidence if has_slope else 0.0
     scatter = np.sum((by_group - slope * (gradient**2 / variance).sum(axis=1)) ** 2)
-    effect_error = np.sqrt(2 * np.sum((precision * (chance + LEAST_INFORMATION)) ** 2) / worth) / scale
+    effect_error = np.sqrt(2 * np.sum((precision * (chance + INFORMATION_FLOOR)) ** 2) / freedom) / scale
     randomness = _randomness(proba, weights, expected, groups.sizes)
     return Misfit(
         groups=count,
@@ -85,24 +88,24 @@ def measure_misfit(logits: Array, groups: Groups, has_effects: bool = True) -> M
             round(float(effect_variance**0.5), 3), round(float(effect_error), 4), round(randomness, 2)
         ),
         slope=float(slope),
-        slope_error=float(np.sqrt(max(evidence / worth, scatter)) / evidence) if has_slope else np.inf,
+        slope_error=float(np.sqrt(max(evidence / freedom, scatter)) / evidence) if has_slope else np.inf,
     )
 
 
-def _shifted(logits: Array, weights: Array, shares: Array) -> Array:
-    """The probabilities with these mean shares. A sample does most of the work."""
+def shifted_logits(logits: Array, shares: Array, weights: Array) -> Array:
+    """The logits plus the one offset that makes the weighted mean of their probabilities `shares`."""
     rows = np.flatnonzero(weights)
-    if len(rows) > SHIFT_ROWS:
-        rows = np.random.default_rng(0).choice(rows, SHIFT_ROWS)
+    rows = rows[sample_positions(len(rows), SHIFT_ROWS)]
     matcher = CountMatcher(np.zeros(len(rows), int), weights[rows].sum() * shares[None], None, weights[rows])
-    matcher.match(logits[rows], 100)
-    proba = softmax(logits + matcher.shifts)
-    # One Newton step on all rows.
+    matcher.match(logits[rows], SHIFT_SWEEPS)
+    logits = logits + matcher.shifts
+    # The sample did most of the work. One Newton step on all rows does the rest.
+    proba = softmax(logits)
     weighted = weights[:, None] * proba
     expected = np.einsum("nk->k", weighted)
     curvature = np.diag(expected + 1e-6) - weighted.T @ proba
     step = np.linalg.solve(curvature, weights.sum() * shares - expected)
-    return softmax(logits + matcher.shifts + np.clip(step - step.mean(), -0.5, 0.5))
+    return logits + np.clip(step - step.mean(), -0.5, 0.5)
 
 
 def _randomness(proba: Array, weights: Array, expected: Array, sizes: Array) -> float:
@@ -110,19 +113,17 @@ def _randomness(proba: Array, weights: Array, expected: Array, sizes: Array) -> 
     if not freedom:
         return 1.0  # one group shows nothing of how groups differ
     mean = expected.sum(axis=0) / sizes.sum()
-    between = np.sum(_ratio((expected - sizes[:, None] * mean) ** 2, sizes[:, None]))
+    between = np.sum(ratio((expected - sizes[:, None] * mean) ** 2, sizes[:, None]))
     by_chance = freedom * (weights @ (proba - mean) ** 2).sum() / sizes.sum()
     return float(min(1.0, (by_chance * (1 + 2 * np.sqrt(2 / freedom)) + 1e-12) / (between + 1e-12)))
-
-
-def _ratio(top: Array, bottom: Array) -> Array:
-    return top / np.where(bottom > 0, bottom, np.inf)
 
 
 def compare_totals(groups: Groups, held_out_counts: Array) -> HeldOutTotals | None:
     """Pool the groups that were held out, whose predicted counts are finite. None if they hold too few rows."""
     held_out = np.isfinite(held_out_counts).all(axis=1)
-    sizes, predicted, released = groups.sizes[held_out], held_out_counts[held_out], groups.counts[held_out]
+    sizes = groups.sizes[held_out]
+    predicted = held_out_counts[held_out]
+    released = groups.counts[held_out]
     # A weighted row may be one respondent, so pools are filled by rows.
     members = np.bincount(groups.index + 1, minlength=len(groups.counts) + 1)[1:][held_out]
     if members.sum() < MIN_ROWS:
@@ -130,7 +131,7 @@ def compare_totals(groups: Groups, held_out_counts: Array) -> HeldOutTotals | No
     # Pooling groups whose predictions are alike keeps the contrast between pools, and never looks at their totals.
     order = np.argsort(predicted[:, predicted.sum(axis=0).argmax()] / sizes, kind="stable")
     pool = np.empty(len(sizes), dtype=int)
-    pool[order] = pool_groups(members[order])
+    pool[order] = merge_small(members[order], MIN_ROWS)
     pools = int(pool.max()) + 1
     rows = np.bincount(pool, sizes)
     predicted, released = (group_sums(counts, pool, pools) / rows[:, None] for counts in (predicted, released))
@@ -149,17 +150,3 @@ def compare_totals(groups: Groups, held_out_counts: Array) -> HeldOutTotals | No
         groups=int(held_out.sum()),
         of_groups=len(groups.counts),
     )
-
-
-def pool_groups(sizes: Array) -> Array:
-    """Each group's pool, from 0. Large groups stand alone; small ones join in order until they have `MIN_ROWS`."""
-    is_large = sizes >= MIN_ROWS
-    pool = np.cumsum(is_large) - 1
-    current, filled, small_pools = int(is_large.sum()), 0, []
-    for size in sizes[~is_large].tolist():
-        small_pools.append(current)
-        filled += size
-        if filled >= MIN_ROWS:
-            current, filled = current + 1, 0
-    pool[~is_large] = np.minimum(small_pools, current - 1)  # an unfilled last pool joins the one before
-    return pool

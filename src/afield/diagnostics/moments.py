@@ -76,9 +76,9 @@ def leading(strength: Array, kinds: Sequence[str], count: int) -> Array:
     return ranked[np.sort(np.argsort(is_repeat, kind="stable")[:count])]
 
 
-def feature_moments(X: Matrix, weights: Array, unknown: int = 0) -> FeatureMoments:
-    """Of dense features and the commonest sparse ones, but for the last `unknown`."""
-    features = np.arange(X.shape[1] - unknown)
+def feature_moments(X: Matrix, weights: Array, width: int) -> FeatureMoments:
+    """Of dense features and the commonest sparse ones, among the first `width`."""
+    features = np.arange(width)
     if is_sparse(X):
         support = np.bincount(X.indices[X.data != 0], minlength=X.shape[1])[features]
         commonest = np.argsort(-support, kind="stable")[:MOST_SPARSE_FEATURES]

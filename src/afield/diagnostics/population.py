@@ -10,7 +10,7 @@ import numpy as np
 from afield.arrays import Array
 from afield.numerics.matrices import group_sums
 from afield.totals.groups import Groups
-from afield.totals.matching import given_totals
+from afield.totals.matching import SWEEPS, Matcher
 
 WHOLE_GROUP_ROWS = 200
 
@@ -20,6 +20,7 @@ class Population:
     logits: Array  # (n, k), not yet matched to the totals
     groupings: tuple[Groups, ...]
     weights: Array  # (n,) how many people each row stands for; the groupings have the same
+    sweeps: int = SWEEPS  # the most that matching takes
 
     @classmethod
     def of(cls, logits: Array, groupings: tuple[Groups, ...] = (), weights: Array | None = None) -> Self:
@@ -37,7 +38,7 @@ class Population:
     @cached_property
     def proba(self) -> Array:
         """(n, k) given the totals."""
-        return given_totals(self.logits, self.groupings)
+        return Matcher(self.groupings).match(self.logits, self.sweeps)
 
     @property
     def has_totals(self) -> Array:
@@ -56,7 +57,7 @@ class Population:
             counts = group_sums(weights[:, None] * proba, index + 1, len(groups.counts) + 1)[1:]
             part = counts.sum(axis=1) / np.maximum(groups.sizes, 1e-12)
             groupings.append(Groups((), index, counts, groups.variance * part[:, None], weights))
-        return Population(self.logits[kept], tuple(groupings), weights)
+        return Population(self.logits[kept], tuple(groupings), weights, self.sweeps)
 
 
 def sample_by_groups(count: int, groupings: Sequence[Groups], most: int) -> Array:

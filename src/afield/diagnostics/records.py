@@ -122,7 +122,7 @@ class LatentMap:
 
 
 @dataclass(frozen=True, eq=False)
-class Drivers:
+class Correlations:
     """The features that go most with a class's predicted probability, by correlation."""
 
     names: tuple[str, ...]
@@ -171,7 +171,7 @@ class Diagnostics:
     shifts: Shifts | None
     held_out: HeldOutTotals | None
     latent_maps: tuple[LatentMap, ...]
-    drivers: Drivers | None
+    drivers: Correlations | None  # as `afield.plots.drivers` draws them
     column_findings: tuple[ColumnFinding, ...] = ()
     base: str | None = None  # what it is called
     groupings: int = 1  # over which the groups are spread, if there are any

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import expit, logit
 
 from afield.arrays import Array
-from afield.diagnostics.deviations import Deviations
+from afield.diagnostics.deviations import COLUMN_PRIOR, Deviations
 from afield.diagnostics.population import Population
 from afield.numerics.intervals import Z
 from afield.numerics.matrices import group_sums
@@ -28,9 +28,10 @@ class Shares:
 def subgroup_shares(population: Population, subgroup: Array, deviations: Deviations) -> Shares:
     """`subgroup` is (n,), from 0.
 
-    A share is the mean probability given the totals. Its error comes from the luck of the labels and from the
-    subgroups' own effects, and both act only through the *free* information: the sum of p (1 - p), less what the
-    totals pin down. Of several groupings, the one that leaves least free sets the interval.
+    A share is the mean probability given the totals. Its error comes from the luck of the labels, from the
+    subgroups' own effects, and from the luck of the source's rows of each subgroup, which is taken to have the same
+    share there. All act only through the *free* information: the sum of p (1 - p), less what the totals pin down.
+    Of several groupings, the one that leaves least free sets the interval.
     """
     count = int(subgroup.max()) + 1
     weights = population.weights[:, None]
@@ -39,6 +40,7 @@ def subgroup_shares(population: Population, subgroup: Array, deviations: Deviati
     people = np.bincount(subgroup, population.weights, count)[:, None]
     counts = group_sums(weights * proba, subgroup, count)
     free = group_sums(information, subgroup, count)
+    source_information = deviations.source_rows * free / people.sum()
     least = np.zeros(counts.shape)
     most = least + people
     for groups in population.groupings:
@@ -55,6 +57,8 @@ def subgroup_shares(population: Population, subgroup: Array, deviations: Deviati
     uncounted = group_sums(information * ~population.has_totals[:, None], subgroup, count)
     # Within a group, a subgroup's effect counts against the others', which doubles its variance.
     variance = free + 2 * (deviations.subgroup * free) ** 2 + (deviations.shift * uncounted) ** 2
+    if deviations.source_rows:
+        variance += free**2 / (source_information + COLUMN_PRIOR**-2)
     low, high = _interval(counts, variance, least, most)
     divisor = np.where(people > 0, people, np.nan)
     return Shares(people[:, 0], *(np.clip(each / divisor, 0, 1) for each in (counts, low, high, least, most)))

@@ -1,4 +1,4 @@
-"""What `estimate` and `evaluate` judge: an afield model, another library's, or columns of scores."""
+"""A model applied to rows, for `estimate` and `evaluate`: an afield model, another library's, or columns of scores."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -29,7 +29,7 @@ from afield.problem.classes import settle_classes
 from afield.problem.roles import column_values, given_values
 from afield.totals.groupings import Grouping, match_groupings
 
-SAMPLE_ROWS = 3000
+DRIFT_ROWS = 3000
 FOREIGN_SLOPE = 0.4  # nothing is known of how well another's model is calibrated
 
 
@@ -68,10 +68,16 @@ class AppliedModel:
     def deviations(self) -> Deviations:
         effects = [misfit.effects for misfit in self.misfits] or self.reference.effects
         if self.model is None:
-            found = deviations(self.reference.domains, effects)
+            found = deviations(self.reference.domains, effects, source_rows=0, has_base=True)
             return replace(found, slope=max(found.slope, FOREIGN_SLOPE))
         fit = self.model.diagnostics
-        return deviations(self.reference.domains, effects, fit.groups > 0, fit.source_rows > 0 or fit.base is not None)
+        return deviations(
+            self.reference.domains,
+            effects,
+            source_rows=fit.source_rows,
+            has_base=fit.base is not None,
+            was_shifted=fit.groups > 0,
+        )
 
     def drift(self) -> Drift | None:
         """None if nothing is known of the fit's rows, or these are too few."""
@@ -97,7 +103,7 @@ def apply_model(model: Any, rows: Any, roles: Roles, reading: Reading | None, la
     if not isinstance(model, Model):
         return _foreign(model, rows, roles, reading, label)
     findings: list[ColumnFinding] = []
-    scored = model.score_rows(rows, roles, reading, SAMPLE_ROWS, findings)
+    scored = model.score_rows(rows, roles, reading, DRIFT_ROWS, findings)
     known = {(each.column, each.kind) for each in model.diagnostics.column_findings}
     new = tuple(each for each in findings if (each.column, each.kind) not in known)
     return AppliedModel(model, model.classes_, softmax(scored.plain_logits), scored, model.encoding.columns, new)
@@ -127,7 +133,7 @@ def _foreign(model: Any, rows: Any, roles: Roles, reading: Reading | None, label
         for part in parts
         for table in read_batches(part, "the input", names=names, reading=reading)
     )
-    scan = scan_rows(tables, score, roles, SAMPLE_ROWS)
+    scan = scan_rows(tables, score, roles, DRIFT_ROWS)
     weights = roles.weights(scan.known)
     classes = base.classes
     paired = roles.groupings(

@@ -8,6 +8,7 @@ import pandas as pd
 
 from afield.arrays import Array, Matrix
 from afield.diagnostics.cautions import find_problems
+from afield.diagnostics.deviations import COLUMN_PRIOR
 from afield.diagnostics.subgroups import subgroup_shares
 from afield.errors import InputError, listing
 from afield.evaluation.applied import AppliedModel, apply_model
@@ -22,7 +23,6 @@ from afield.predictors.foreign import stored
 from afield.problem.roles import column_names_in, given_values, warn_if_out_of_order
 
 RESULTS = ("class", "rows", "share", "low", "high", "least", "most")
-UNKNOWN_COLUMN = 0.5  # the deviation of the effects of a column of which the model's features tell nothing
 
 
 def estimate(
@@ -69,7 +69,7 @@ def estimate(
     is_known = match_columns(list(levels), [*applied.columns, *map(str, column_names_in(group))]) >= 0
     if unknown := [name for name, known_column in zip(levels, is_known, strict=True) if not known_column]:
         unseen = _unseen_share(applied, unknown, [levels[name][0] for name in unknown])
-        deviations = replace(deviations, subgroup=np.sqrt(deviations.subgroup**2 + unseen * UNKNOWN_COLUMN**2))
+        deviations = replace(deviations, subgroup=np.sqrt(deviations.subgroup**2 + unseen * COLUMN_PRIOR**2))
     for problem in find_problems(applied.classes, applied.reference, applied.plain_misfits):
         if problem.kind != "stale":  # matching to the totals mends that
             warn(problem.text)
@@ -122,9 +122,9 @@ def _unseen_share(applied: AppliedModel, names: list[Any], levels: list[Array]) 
     """How much of these columns the model's features leave open, by a tree on a sample: from 0 to 1 for each."""
     scan = applied.scored.scan
     unseen = [_unpredictable(scan.features, codes[scan.sample]) for codes in levels]
-    if strangers := [name for name, share in zip(names, unseen, strict=True) if share > 0.5]:
+    if unused := [name for name, share in zip(names, unseen, strict=True) if share > 0.5]:
         note(
-            f"The model is not known to use {listing(strangers)}, so these subgroups differ only as far as their "
+            f"The model is not known to use {listing(unused)}, so these subgroups differ only as far as their "
             "scores and groups do, and the intervals are wider. If the source has the column, fit with it."
         )
     return sum(unseen)

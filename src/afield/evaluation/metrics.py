@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from afield.arrays import Array
-from afield.diagnostics.expected_scores import LEAST_PROBABILITY, default_positive
+from afield.diagnostics.expected_scores import LEAST_PROBABILITY, default_positive, positive_classes
 from afield.model.decisions import Decision, class_position
 
 METRICS = ("accuracy", "balanced_accuracy", "recall", "precision", "auc", "brier", "log_loss", "skill")
@@ -51,8 +51,8 @@ class Predictions:
             case "skill" if shares.max() < 1:
                 flat = 1 - 2 * shares[self.truth] + shares @ shares
                 return (flat - self.terms("brier")) / flat.mean()
-            case "auc" if shares.max() < 1 and len(judged := judged_classes(shares, positive)):
-                return np.mean([_auc_terms(self.proba[:, label], self.truth == label) for label in judged], axis=0)
+            case "auc" if shares.max() < 1 and len(positives := positive_classes(shares, positive)):
+                return np.mean([_auc_terms(self.proba[:, label], self.truth == label) for label in positives], axis=0)
         return np.full(len(own), np.nan)
 
     def scores(self, positive: int | None) -> dict[str, float]:
@@ -61,8 +61,11 @@ class Predictions:
         They are NaN if it has none. A class that is never predicted has a precision of 0.
         """
         hits, rows, calls = self.counts()
-        judged = judged_classes(rows, positive)
-        ratios = {"recall": hits[judged] / rows[judged], "precision": hits[judged] / np.maximum(calls[judged], 1)}
+        positives = positive_classes(rows, positive)
+        ratios = {
+            "recall": hits[positives] / rows[positives],
+            "precision": hits[positives] / np.maximum(calls[positives], 1),
+        }
         terms = {name: ratios[name] if name in ratios else self.terms(name, positive) for name in METRICS}
         return {name: float(own.mean()) if len(own) else np.nan for name, own in terms.items()}
 
@@ -76,11 +79,6 @@ def _auc_terms(scores: Array, is_positive: Array) -> Array:
         placements[side] = beaten / (2 * len(others))
     auc = placements[is_positive].mean()
     return auc + (placements - auc) / np.where(is_positive, is_positive.mean(), 1 - is_positive.mean())
-
-
-def judged_classes(rows: Array, positive: int | None) -> Array:
-    present = np.flatnonzero(rows)
-    return present if positive is None else present[present == positive]
 
 
 def positive_class(classes: Array, rows: Array, named: Any) -> int | None:

@@ -9,12 +9,13 @@ from sklearn.metrics import average_precision_score, roc_auc_score
 from afield.arrays import Array
 from afield.diagnostics.cautions import ModelProblem, find_problems
 from afield.diagnostics.drift import Move
+from afield.diagnostics.expected_scores import positive_classes
 from afield.diagnostics.misfit import Misfit, measure_misfit
 from afield.diagnostics.moments import effective_rows
 from afield.encoding.labels import read_labels
 from afield.errors import InputError, listing
 from afield.evaluation.applied import AppliedModel
-from afield.evaluation.metrics import LEAST_PROBABILITY, Predictions, judged_classes, positive_class
+from afield.evaluation.metrics import LEAST_PROBABILITY, Predictions, positive_class
 from afield.io.frames import column_cells
 from afield.io.table import Column
 from afield.messages import counted, note, warn
@@ -95,12 +96,12 @@ def score_on_labels(
     recalls = hits / np.where(people > 0, people, np.inf)
     precisions = hits / np.where(calls > 0, calls, np.inf)
     chosen = positive_class(classes, people, positive)
-    judged = judged_classes(people, chosen)
-    ranked = judged if np.count_nonzero(people) > 1 else judged[:0]
+    positives = positive_classes(people, chosen)
+    ranked = positives if np.count_nonzero(people) > 1 else positives[:0]
     if not len(ranked):
         note("AUC and average precision need rows of the class and rows of another, so they are left out.")
 
-    def worth(rows: Array) -> float:
+    def sample_size(rows: Array) -> float:
         return effective_rows(weights[rows])
 
     aucs = []
@@ -108,18 +109,22 @@ def score_on_labels(
     for label in ranked:
         is_own = truth == label
         aucs.append(
-            of_auc(roc_auc_score(is_own, proba[:, label], sample_weight=weights), worth(is_own), worth(~is_own))
+            of_auc(
+                roc_auc_score(is_own, proba[:, label], sample_weight=weights), sample_size(is_own), sample_size(~is_own)
+            )
         )
         # Boyd, Eng and Page (2013) found a binomial interval on the positive rows to suit average precision.
-        areas.append(of_share(average_precision_score(is_own, proba[:, label], sample_weight=weights), worth(is_own)))
+        areas.append(
+            of_share(average_precision_score(is_own, proba[:, label], sample_weight=weights), sample_size(is_own))
+        )
     _, rows, called = predictions.counts()
     return LabelEvaluation(
         rows=len(truth),
         positive=None if chosen is None else names[chosen],
         accuracy=of_share(hits.sum() / people.sum(), effective_rows(weights)),
-        balanced_accuracy=averaged([of_share(recalls[c], worth(truth == c)) for c in np.flatnonzero(people)]),
-        recall=_mean([of_share(recalls[c], worth(truth == c)) for c in judged]),
-        precision=_mean([of_share(precisions[c], worth(predicted == c)) for c in judged]),
+        balanced_accuracy=averaged([of_share(recalls[c], sample_size(truth == c)) for c in np.flatnonzero(people)]),
+        recall=_mean([of_share(recalls[c], sample_size(truth == c)) for c in positives]),
+        precision=_mean([of_share(precisions[c], sample_size(predicted == c)) for c in positives]),
         auc=_mean(aucs),
         average_precision=_mean(areas),
         brier=of_mean(predictions.terms("brier"), 2, weights),

@@ -1,6 +1,6 @@
-"""A model's estimated scores on rows with no labels."""
+"""A model's estimated scores on rows with no labels, and how its predicted shares miss any totals."""
 
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from typing import Any
 
 import numpy as np
@@ -8,7 +8,7 @@ import numpy as np
 from afield.arrays import Array
 from afield.diagnostics.cautions import ModelProblem, find_problems
 from afield.diagnostics.drift import Move
-from afield.diagnostics.expected_scores import expected_scores, with_fitted_slope
+from afield.diagnostics.expected_scores import ExpectedScores
 from afield.evaluation.applied import AppliedModel
 from afield.evaluation.metrics import positive_class
 from afield.messages import counted, warn
@@ -187,9 +187,7 @@ def evaluate_without_labels(applied: AppliedModel, positive: Any, threshold: flo
     misfits = applied.misfits
     shares = misfits[0].released if misfits else population.weights @ proba
     chosen = positive_class(applied.classes, shares, positive)
-    judge, slope_deviation = with_fitted_slope(population, misfits, applied.deviations.slope)
-    deviations = replace(applied.deviations, slope=slope_deviation)
-    scores = expected_scores(proba, decision.choose(proba), chosen, judge, deviations)
+    scores = ExpectedScores(population, misfits, applied.deviations).of(proba, decision.choose(proba), chosen)
     drift = applied.drift()
     return EstimatedEvaluation(
         rows=len(proba),

@@ -10,7 +10,7 @@ from afield.explanation.rules import rule_for
 from afield.numerics.matrices import batches, is_sparse, softmax, stack_rows, summing_matrix
 from afield.predictors.base import Predictor
 
-BATCH_ENTRIES = 2**20
+EXPLAINED_ENTRIES = 2**20
 FEWEST_ENTRIES = 256  # a row is taken to need so many, for its trees
 
 
@@ -36,7 +36,7 @@ class Explainer:
 
     def _batches(self, X: Matrix) -> Iterator[slice]:
         width = max(FEWEST_ENTRIES, self._predictor.working_width(), 0 if is_sparse(X) else X.shape[1])
-        return batches(X.shape[0], width, BATCH_ENTRIES)
+        return batches(X.shape[0], width, EXPLAINED_ENTRIES)
 
 
 def log_odds(logits: Array, classes: Array) -> Array:

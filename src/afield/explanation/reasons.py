@@ -22,7 +22,7 @@ from afield.numerics.matrices import dense, is_sparse, summing_matrix
 from afield.predictors.base import Predictor
 
 BASELINE = "(baseline)"
-TOTALS = "(totals)"
+TOTALS_PUSH = "(totals)"
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,7 +68,7 @@ class Reasons:
         if proba is not None:
             added = (log_odds(np.log(np.maximum(proba, 1e-300)), classes) - log_odds(logits, classes))[:, None]
             values = sparse.hstack([values, added], format="csr") if is_sparse(values) else np.hstack([values, added])
-            names = [*names, TOTALS]
+            names = [*names, TOTALS_PUSH]
         return Pushes(baseline, values, names)
 
     def largest(self, table: Table, pushes: Pushes, count: int) -> dict[str, Array]:

@@ -7,6 +7,7 @@ from pathlib import Path
 from textwrap import fill
 from typing import Any
 
+from afield.diagnostics.cautions import what_it_holds
 from afield.encoding.columns.measured import DateColumn
 from afield.encoding.encoding import Encoding, TableEncoding
 from afield.encoding.scores import own_encoding
@@ -15,7 +16,7 @@ from afield.messages import counted
 from afield.model.archive import form_name
 from afield.model.model import load
 from afield.predictors.base import Predictor, parts_of
-from afield.report.summary import summary_rows, what_it_holds
+from afield.report.summary import summary_rows
 
 COLUMNS_LISTED = 40
 

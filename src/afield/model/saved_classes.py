@@ -45,7 +45,7 @@ FORMS = {
     "group-effects": "diagnostics.records.GroupEffects",
     "class-shares": "diagnostics.records.ClassShares",
     "diagnostics": "diagnostics.records.Diagnostics",
-    "drivers": "diagnostics.records.Drivers",
+    "drivers": "diagnostics.records.Correlations",
     "held-out-totals": "diagnostics.records.HeldOutTotals",
     "latent-map": "diagnostics.records.LatentMap",
     "shifts": "diagnostics.records.Shifts",

@@ -13,7 +13,7 @@ from afield.numerics.compiling import compiled
 from afield.predictors.leaf_masks import BLOCK_BYTES, MOST_LEAVES, RUN_TREES, LeafMasks
 
 SEARCHED_ROWS = 256
-SUMMED_ROWS = 128  # whose leaves in one block stay in the nearest cache
+SUMMED_ROWS = 512  # whose leaves in one block are found, and then summed
 
 
 def compiled_scores(trees: LeafMasks, rows: Array) -> Array:
@@ -44,21 +44,22 @@ def _find_bins(columns: Array, starts: Array, edges: Array) -> Array:
     return bins
 
 
-@compiled(fastmath={"reassoc"})  # the values' sum is the same in any order
+@compiled()
 def _direction_sums(bins: Array, masks: Array, values: Array, run_directions: Array) -> Array:
     """(d, n) the sum of each direction's leaves. All the rows pass through one block while it is in cache."""
     block_slots = masks.shape[2]
     sums = np.zeros((run_directions[-1] + 1, len(bins)))
     leaves = np.empty((SUMMED_ROWS, block_slots), dtype=masks.dtype)
     for block in range(len(masks)):
+        own_masks = masks[block]
         for first in range(0, len(bins), SUMMED_ROWS):
             own_bins = bins[first : first + SUMMED_ROWS]
-            own_masks = masks[block]
             for row in range(len(own_bins)):
                 _find_leaves(own_masks, own_bins, row, leaves)  # type: ignore[call-arg]
             for lane in range(0, block_slots, RUN_TREES):
                 slot = block * block_slots + lane
-                run_values = values[slot:].ravel()
+                # From the run's first tree on, and flat, so that the offsets below are constants.
+                run_values = values.ravel()[slot * MOST_LEAVES :]
                 run_leaves = leaves.ravel()[lane:]
                 run_sums = sums[run_directions[slot // RUN_TREES], first:]
                 for row in range(len(own_bins)):

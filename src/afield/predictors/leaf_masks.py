@@ -22,7 +22,7 @@ RUN_TREES = 8  # whose leaves are added in one step
 CACHED_MASKS = 2**19
 LOADING_SECONDS = 0.7  # of Numba and the compiled loops
 # Small jobs load them only after this many times as long in NumPy. If no more follow, that wastes a small part.
-PATIENCE = 4
+WAIT_FACTOR = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,7 +73,7 @@ class LeafMasks:
     def is_worth_compiling(self, rows: int) -> bool:
         """For so many rows, which may come in batches. Once it is, it stays so."""
         saved = 0.8 * rows * self._numpy_seconds_a_row  # the compiled loops take about a fifth of NumPy's time
-        if saved > LOADING_SECONDS or LeafMasks.numpy_seconds > PATIENCE * LOADING_SECONDS:
+        if saved > LOADING_SECONDS or LeafMasks.numpy_seconds > WAIT_FACTOR * LOADING_SECONDS:
             LeafMasks.is_compiled = True
         return LeafMasks.is_compiled and len(self.slots) > 0
 

@@ -63,6 +63,11 @@ class Problem:
         return () if self.groups is None else (self.groups, *self.other_groups)
 
     @property
+    def own_features(self) -> int:
+        """How many features come before a base's scores."""
+        return self.source.shape[1] - (0 if self.base is None else self.base.score_features)
+
+    @property
     def source_rows(self) -> Rows:
         """A learner that reads rows only through this and `target_rows` also runs on a cluster."""
         return as_rows(self.source)

@@ -91,7 +91,7 @@ def draw_sizes(view: ComparisonView, ax: Axes) -> None:
     ax.set_xscale("log")
     ax.set_xticks(sizes, [f"{size:,}" for size in sizes])
     ax.xaxis.set_minor_locator(NullLocator())
-    if view.metric.form.endswith("%"):
+    if view.metric.number_format.endswith("%"):
         ax.yaxis.set_major_formatter(PercentFormatter(1))
     ax.margins(0.08)
     ax.set_xlabel("Rows in a group", color=INK, loc="right")
@@ -104,6 +104,6 @@ def draw_sizes(view: ComparisonView, ax: Axes) -> None:
 def draw_gains(view: ComparisonView, ax: Axes) -> None:
     labels = [f"{plain(method, 18)}, told {told}" for method, told in view.gains]
     gains = np.array(list(view.gains.values()))
-    bars(ax, labels, [Series("", gains, BLUE)], f"Improvement in {view.metric.name}", f"+{view.metric.form}")
+    bars(ax, labels, [Series("", gains, BLUE)], f"Improvement in {view.metric.name}", f"+{view.metric.number_format}")
     for bar, gain in zip(ax.containers[-1], gains, strict=True):
         bar.set_facecolor(BLUE if gain > 0 else ORANGE)

@@ -16,7 +16,7 @@ from afield.report.page import Page, Section, Table, write_page
 
 MOST_SUBGROUPS = 200
 MOST_DRAWN = 20
-MOST_CLASSES = 6
+CLASSES_SHOWN = 6
 INTERVALS = (
     "Each interval is meant to hold the true share 95 times in 100. It allows for chance, and for the target differing "
     "from the source in ways that totals cannot show."
@@ -34,7 +34,7 @@ def write_estimates(
     by = list(frame.columns[: frame.columns.get_loc("class")])
     classes = [own for _, own in frame.groupby("class", sort=False)]
     count = len(classes[0])
-    classes = sorted(classes, key=lambda own: -(own["rows"] @ own["share"]))[:MOST_CLASSES]
+    classes = sorted(classes, key=lambda own: -(own["rows"] @ own["share"]))[:CLASSES_SHOWN]
     sections = []
     for own in sorted(classes, key=lambda own: own.index[0]):
         shown = own[own["rows"] >= MIN_ROWS].nlargest(MOST_SUBGROUPS, "rows").sort_index()
@@ -50,7 +50,7 @@ def write_estimates(
         cautions=cautions,
         sections=sections,
         notes=notes,
-        footer=f"This page shows no subgroup of under {MIN_ROWS} rows, and at most {MOST_CLASSES} classes.",
+        footer=f"This page shows no subgroup of under {MIN_ROWS} rows, and at most {CLASSES_SHOWN} classes.",
     )
     write_page(path, page)
 

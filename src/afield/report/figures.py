@@ -9,7 +9,7 @@ from matplotlib.patches import Rectangle
 from matplotlib.ticker import PercentFormatter
 
 from afield.arrays import Array
-from afield.diagnostics.records import ClassShares, Drivers, HeldOutTotals, LatentMap, Shifts, Sources
+from afield.diagnostics.records import ClassShares, Correlations, HeldOutTotals, LatentMap, Shifts, Sources
 
 INK = "#1f2933"
 BLUE = "#1f62a8"
@@ -158,13 +158,13 @@ def draw_latent_map(latent: LatentMap, ax: Axes) -> None:
     scale.ax.spines[:].set_visible(False)
 
 
-def draw_drivers(classes: Sequence[str], drivers: Drivers, ax: Axes) -> None:
-    series = [Series("this model", drivers.after, BLUE)]
-    if drivers.before is not None:
-        series.insert(0, Series("before adapting", drivers.before, GREY))
+def draw_correlations(classes: Sequence[str], correlations: Correlations, ax: Axes) -> None:
+    series = [Series("this model", correlations.after, BLUE)]
+    if correlations.before is not None:
+        series.insert(0, Series("before adapting", correlations.before, GREY))
     if len(classes) == 2:
-        labels, subject = [plain(name) for name in drivers.names], f"“{plain(classes[1], 16)}”"
+        labels, subject = [plain(name) for name in correlations.names], f"“{plain(classes[1], 16)}”"
     else:
-        pairs = zip(drivers.names, drivers.classes, strict=True)
+        pairs = zip(correlations.names, correlations.classes, strict=True)
         labels, subject = [f"{plain(name, 18)} → {plain(label, 14)}" for name, label in pairs], "the class"
     bars(ax, labels, series, f"Correlation with the probability of {subject}", "+.2f")

@@ -11,18 +11,18 @@ from afield.diagnostics.cautions import cautions
 from afield.diagnostics.records import (
     MIN_ROWS,
     Assessment,
+    Correlations,
     Diagnostics,
-    Drivers,
     HeldOutTotals,
     LatentMap,
     Shifts,
     Sources,
 )
-from afield.messages import counted, joined, quoted
+from afield.messages import counted, joined, quoted, texts_of
 from afield.report import figures
-from afield.report.estimates import INTERVALS, MOST_CLASSES, share_text
+from afield.report.estimates import CLASSES_SHOWN, INTERVALS, share_text
 from afield.report.page import Page, Section, Table, write_page
-from afield.report.summary import what_it_holds, what_it_learned_from
+from afield.report.summary import what_it_learned_from
 from afield.report.text import SCORES
 
 NOTABLE_CHANGE = 0.15  # in a correlation
@@ -53,10 +53,10 @@ def write_report(path: str | os.PathLike[str], fit: Diagnostics, holds: Collecti
         title=f"Predicting {subject} for a population with {'few' if fit.target_labels else 'no'} labels",
         opening=[how_good(fit)],
         facts=[(f"{count:,}", name) for count, name in facts if count],
-        cautions=[*cautions(fit), *([f"The model file holds {what_it_holds(holds)}."] if holds else [])],
+        cautions=[caution.text for caution in cautions(fit, holds)],
         sections=[fitted, *sections(fit)],
         table=scores_table(fit),
-        notes=[message.text for message in fit.messages if not message.is_warning],
+        notes=texts_of(fit.messages, warnings=False),
         footer=(
             f"This page holds no target row and names no group; every figure on the target covers at least {MIN_ROWS} "
             f"rows. On large data, estimates, distances and correlations come from samples."
@@ -98,7 +98,7 @@ def _subgroups(classes: Sequence[str], found: Assessment, target_rows: int) -> S
     shown = (
         [int(found.shares.argmin())]
         if len(classes) == 2
-        else np.sort(np.argsort(-found.shares)[:MOST_CLASSES]).tolist()
+        else np.sort(np.argsort(-found.shares)[:CLASSES_SHOWN]).tolist()
     )
     rows = [
         [f"{table.column}: {level}", f"{table.sizes[at]:.0%}", *(share_text(*table.shares[:, at, c]) for c in shown)]
@@ -132,7 +132,7 @@ def sections(fit: Diagnostics) -> Iterator[Section]:
     for position, latent in enumerate(fit.latent_maps):
         yield _latent(latent, explain=position == 0)
     if fit.drivers is not None:
-        yield _drivers(fit.classes, fit.drivers, "target" if fit.target_rows >= MIN_ROWS else "source")
+        yield _correlations(fit.classes, fit.drivers, "target" if fit.target_rows >= MIN_ROWS else "source")
 
 
 def _distances(sources: Sources, features: int) -> Section:
@@ -260,24 +260,26 @@ def _latent(latent: LatentMap, explain: bool) -> Section:
     return Section(title, " ".join(sentences), guide if explain else "", draw, height=3.5)
 
 
-def _drivers(classes: Sequence[str], drivers: Drivers, rows: str) -> Section:
-    finding = f"Predictions go most closely with {quoted(*drivers.names[:3])}."
+def _correlations(classes: Sequence[str], correlations: Correlations, rows: str) -> Section:
+    finding = f"Predictions go most closely with {quoted(*correlations.names[:3])}."
     guide = (
         f"Each bar is a feature's correlation with the predicted probability, over {rows} rows. That shows what goes "
         "with a prediction, not what causes it."
     )
     if len(classes) == 2:
         guide = f"Bars to the right point to {quoted(classes[1])}, and to the left to {quoted(classes[0])}. {guide}"
-    if drivers.before is not None:
-        changes = np.abs(drivers.after - drivers.before)
+    if correlations.before is not None:
+        changes = np.abs(correlations.after - correlations.before)
         top = int(changes.argmax())
         change = (
-            f"the largest change is in {quoted(drivers.names[top])}, from {drivers.before[top]:+.2f} to "
-            f"{drivers.after[top]:+.2f}"
+            f"the largest change is in {quoted(correlations.names[top])}, from {correlations.before[top]:+.2f} to "
+            f"{correlations.after[top]:+.2f}"
             if changes[top] >= NOTABLE_CHANGE
             else "these correlations have changed little"
         )
         finding += f" Against the model before adapting, {change}."
-        before = "the fit's base" if drivers.is_base else "a quick linear model of a sample of the sources"
+        before = "the fit's base" if correlations.is_base else "a quick linear model of a sample of the sources"
         guide += f" The grey bars, before adapting, are for {before}."
-    return Section("What drives the predictions", finding, guide, partial(figures.draw_drivers, classes, drivers))
+    return Section(
+        "What drives the predictions", finding, guide, partial(figures.draw_correlations, classes, correlations)
+    )

@@ -1,12 +1,9 @@
 """The sentences that say what a model is. The report and `afield inspect` share them."""
 
-from collections.abc import Collection
-
 from afield.diagnostics.records import Diagnostics
 from afield.encoding.scores import AnyEncoding
 from afield.errors import listing
 from afield.messages import counted, quoted
-from afield.predictors.base import SOURCE_ROWS, TARGET_ROWS
 
 
 def summary_rows(diagnostics: Diagnostics, encoding: AnyEncoding, holds: frozenset[str]) -> list[tuple[str, str]]:
@@ -50,12 +47,3 @@ def known_of_target(fit: Diagnostics) -> str:
     if fit.target_labels:
         known.append(counted(fit.target_labels, "label"))
     return " and ".join(known)
-
-
-def what_it_holds(holds: Collection[str]) -> str:
-    if TARGET_ROWS in holds:
-        whose = "target rows and source rows" if SOURCE_ROWS in holds else "target rows"
-        return f"{whose}, or near copies of them, so share it only with people who may see those rows"
-    if SOURCE_ROWS in holds:
-        return "source rows, or near copies of them, but no target row"
-    return "no source row and no target row"

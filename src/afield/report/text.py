@@ -16,14 +16,14 @@ WIDTH = 100
 @dataclass(frozen=True)
 class ScoreStyle:
     name: str  # inside a sentence
-    form: str
+    number_format: str
 
     @property
     def title(self) -> str:
         return self.name[0].upper() + self.name[1:]
 
     def text(self, value: float | None) -> str:
-        return "-" if value is None or value != value else format(value, self.form)
+        return "-" if value is None or value != value else format(value, self.number_format)
 
 
 SCORES = {
@@ -53,8 +53,8 @@ def wrapped(*sentences: str) -> str:
     return textwrap.fill(" ".join(filter(None, sentences)), WIDTH, break_on_hyphens=False)
 
 
-def number(value: float, form: str) -> str:
-    return "-" if value != value else format(value, form)
+def number(value: float, number_format: str) -> str:
+    return "-" if value != value else format(value, number_format)
 
 
 def point(sentence: str) -> str:

@@ -56,7 +56,7 @@ def run(
         bool | None,
         typer.Option(
             help="Whether all columns are counts or pixels in one unit. By default, their values decide.",
-            rich_help_panel=options.COLUMNS,
+            rich_help_panel=options.COLUMNS_PANEL,
         ),
     ] = None,
     exact_kernel: Annotated[

@@ -10,7 +10,7 @@ from afield.arrays import Array
 from afield.encoding.features import ColumnOptions
 from afield.errors import InputError, listing
 from afield.evaluation.comparison.conclusions import Result, gather
-from afield.evaluation.comparison.folds import FEWEST_ROWS, are_whole_domains, held_out_domains, held_out_folds
+from afield.evaluation.comparison.folds import FEWEST_DOMAIN_ROWS, are_whole_domains, held_out_domains, held_out_folds
 from afield.evaluation.comparison.plan import (
     CEILING,
     FLOOR,
@@ -93,8 +93,8 @@ def compare(
     check_choice("by", by, tuple(GROUPINGS))
     check_count("n_jobs", n_jobs, others=(-1, None))
     check_count("max_rows", max_rows, others=(None,))
-    if max_rows is not None and max_rows < FEWEST_ROWS:
-        raise InputError(f"max_rows must be at least {FEWEST_ROWS}, not {max_rows}.")
+    if max_rows is not None and max_rows < FEWEST_DOMAIN_ROWS:
+        raise InputError(f"max_rows must be at least {FEWEST_DOMAIN_ROWS}, not {max_rows}.")
     estimators = named_estimators(methods, random_state)
     settings = totals_settings(sizes, epsilons, has_groups=group is not None)
     options = ColumnOptions(kinds or {}, unknown or {})
@@ -110,7 +110,7 @@ def compare(
         )
         rows, groups = _own_groups(rows, loaded(group), column_names_in(domain))
         classes, class_sizes = _classes(rows.labels)
-        judged = positive_class(classes, class_sizes, positive)
+        positive_position = positive_class(classes, class_sizes, positive)
         if together is None and are_whole_domains(groups, rows.domains):
             together = True
             note("Each domain lies within one group, so domains are held out together, as a target of several groups.")
@@ -131,7 +131,9 @@ def compare(
     failures = _failures(results)
     for failure in failures:
         warn(failure)
-    return Comparison(results, classes, judged, metric, by, rows.label, notes, warnings, failures, as_several(source))
+    return Comparison(
+        results, classes, positive_position, metric, by, rows.label, notes, warnings, failures, as_several(source)
+    )
 
 
 def _own_groups(rows: Source, group: Any, domain: Sequence[Any]) -> tuple[Source, Array | None]:

@@ -18,8 +18,8 @@ from afield.messages import joined, note
 from afield.names import distinct_names, match_names
 from afield.problem.building import person_codes
 
-FEWEST_ROWS = 10
-MOST_DOMAINS = 5
+FEWEST_DOMAIN_ROWS = 10
+MOST_HELD_OUT = 5
 ENOUGH_TO_SCORE = 500
 
 
@@ -97,15 +97,19 @@ def held_out_domains(
         targets = [np.unique(chosen)] if len(chosen) else [largest_first[0::2], largest_first[1::2]]
         if len(targets[0]) == len(names):
             raise InputError("Holding out every domain together leaves none to learn from. Name fewer.")
-        if min(sizes[target].sum() for target in targets) < FEWEST_ROWS:
-            raise InputError(f"The domains held out together have under {FEWEST_ROWS} labelled rows. Name others.")
+        if min(sizes[target].sum() for target in targets) < FEWEST_DOMAIN_ROWS:
+            raise InputError(
+                f"The domains held out together have under {FEWEST_DOMAIN_ROWS} labelled rows. Name others."
+            )
         return {joined([shown[at] for at in own], 3): np.flatnonzero(np.isin(codes, own)) for own in targets}
-    if small := [names[position] for position in chosen if sizes[position] < FEWEST_ROWS]:
-        raise InputError(f"Domain {listing(small)} has under {FEWEST_ROWS} labelled rows. Hold out another.")
+    if small := [names[position] for position in chosen if sizes[position] < FEWEST_DOMAIN_ROWS]:
+        raise InputError(f"Domain {listing(small)} has under {FEWEST_DOMAIN_ROWS} labelled rows. Hold out another.")
     if not len(chosen):
-        chosen = np.argsort(-sizes, kind="stable")[: min(MOST_DOMAINS, np.count_nonzero(sizes >= FEWEST_ROWS))]
+        chosen = np.argsort(-sizes, kind="stable")[: min(MOST_HELD_OUT, np.count_nonzero(sizes >= FEWEST_DOMAIN_ROWS))]
         if not len(chosen):
-            raise InputError(f"No domain has {FEWEST_ROWS} labelled rows. Give --domain a column with fewer values.")
+            raise InputError(
+                f"No domain has {FEWEST_DOMAIN_ROWS} labelled rows. Give --domain a column with fewer values."
+            )
         if len(chosen) < len(names):
             note(f"Holding out the largest {len(chosen)} of {len(names):,} domains. Choose others with --hold-out.")
     return {shown[position]: np.flatnonzero(codes == position) for position in np.unique(chosen)}

@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
 TITLES = {name: SCORES[name].title for name in METRICS} | {"balanced_accuracy": "Balanced", "brier": "Brier"}
 HEADER = ("Told of the target", "Method", *TITLES.values(), "Seconds")
-FORMS = {**{name: SCORES[name].form for name in METRICS}, "seconds": ".2f"}
+NUMBER_FORMATS = {**{name: SCORES[name].number_format for name in METRICS}, "seconds": ".2f"}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -88,7 +88,7 @@ class Comparison:
         rows, previous = [], None
         for result in self.results:
             setting, means = result.trial.setting, self._means(result)
-            scores = [number(means[name], form) for name, form in FORMS.items()]
+            scores = [number(means[name], spec) for name, spec in NUMBER_FORMATS.items()]
             rows.append([str(setting) if setting != previous else "", result.trial.method, *scores])
             rows[-1][2] = "failed" if result.errors else rows[-1][2]
             previous = setting
@@ -203,7 +203,7 @@ class Comparison:
 
     def _means(self, result: Result) -> dict[str, float]:
         if result.errors:
-            return dict.fromkeys(FORMS, np.nan)
+            return dict.fromkeys(NUMBER_FORMATS, np.nan)
         scores = result.by_domain(self.positive)
         # The median, as a process's first fit also loads compiled code.
         return {**scores[list(METRICS)].mean().to_dict(), "seconds": float(scores["seconds"].median())}
