@@ -16,11 +16,13 @@ html_theme = "furo"
 html_title = f"afield {release}"
 html_show_copyright = False
 myst_heading_anchors = 3
+smartquotes = False  # they would turn an option's two hyphens into a dash
 default_role = "literal"  # docstrings mark code with single backticks
 autodoc_typehints = "none"  # the docstrings say what each argument may be
 autodoc_member_order = "bysource"
 napoleon_google_docstring = False
 napoleon_use_ivar = True
+napoleon_use_param = False  # or an entry for several arguments is repeated for each
 napoleon_use_rtype = False
 
 ESTIMATOR_METHODS = "fit, predict, predict_proba, decision_function, score"
@@ -32,7 +34,7 @@ def section(title: str, directives: list[str]) -> str:
 
 def api_reference() -> str:
     """Every name that afield exports, so that a new one needs no entry here."""
-    public = {f"afield.{name}": getattr(afield, name) for name in dir(afield)}
+    public = {f"afield.{name}": getattr(afield, name) for name in sorted(dir(afield), key=lambda name: name != "fit")}
     functions = {name: value for name, value in public.items() if inspect.isfunction(value)}
     classes = {name: value for name, value in public.items() if inspect.isclass(value)}
     estimators = [name for name, value in classes.items() if value.__module__.startswith("afield.learners.")]

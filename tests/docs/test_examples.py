@@ -1,5 +1,6 @@
 """The README's and the job pages' code, run as it is printed; and the manual's links."""
 
+import os
 import re
 import runpy
 import shlex
@@ -39,7 +40,9 @@ def follow(page, section=""):
             continue
         for line in code.replace("\\\n", "").splitlines():
             words = shlex.split(line, comments=True)
-            if words[:1] == ["afield"]:
+            if words[:1] == ["cd"]:
+                os.chdir(words[1])
+            elif words[:1] == ["afield"]:
                 result = CliRunner().invoke(app, words[1:])
                 assert result.exit_code == 0, result.output
     return SimpleNamespace(**names)
@@ -49,9 +52,7 @@ def brier(risks, is_true):
     return np.mean((np.asarray(risks) - np.asarray(is_true)) ** 2)
 
 
-def test_the_readme(tmp_path):
-    # The README's reader works inside the folder that its `afield demo` writes.
-    (tmp_path / "afield-demo").symlink_to(tmp_path)
+def test_the_readme():
     python = follow(ROOT / "README.md")
     predicted = pd.read_csv("predictions.csv")
     is_ill = predicted["disease"] == "ill"
