@@ -75,7 +75,9 @@ def main():
         def fit_source(rows):
             return afield.fit(rows, "label", ignore="group", method="source")
 
-        fit_source(source.assign(group=0))  # so that neither side pays for the imports
+        with tempfile.TemporaryDirectory() as small:  # so that no process pays for the imports
+            write_folder(Path(small), WORKERS)
+            fit_source(small)
         if "auto" in options.fits:
             compare("auto with totals", fit_auto, folder, *draw(20_000, SHIFT, 2))
         if "source" in options.fits:

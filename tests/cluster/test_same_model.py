@@ -3,6 +3,7 @@
 import dataclasses
 import os
 import signal
+from pathlib import Path
 
 import dask
 import dask.dataframe as dd
@@ -14,6 +15,7 @@ from partitioned import as_folder
 
 import afield
 from afield.cluster import pieces, tasks
+from afield.cluster import rows as cluster_rows
 
 pytestmark = pytest.mark.usefixtures("small_samples")
 
@@ -209,3 +211,29 @@ def test_a_base_with_two_groupings_weights_and_labels(client, has_source):
     in_memory = afield.fit(source if has_source else None, "disease", target=target, **known)
     assert_same_model(model, in_memory, target)
     np.testing.assert_allclose(model.target_proba_, in_memory.target_proba_, atol=1e-4)
+
+
+def kept_files(client):
+    found = client.run(lambda dask_worker: list(Path(dask_worker.local_directory).glob("afield-*/*")))
+    return [path for paths in found.values() for path in paths]
+
+
+@pytest.mark.parametrize("case", ["kept", "lost", "no room"])
+def test_features_are_kept_while_they_can_be_and_none_is_left(client, tmp_path, monkeypatch, case):
+    source = SOURCE[["age", "city", "disease"]]
+    seen = []
+
+    def watch(items, description):
+        yield from items
+        seen.append((description, kept_files(client)))
+        if case == "lost":
+            for path in seen[-1][1]:
+                path.unlink()
+
+    monkeypatch.setattr(tasks, "track", watch)
+    monkeypatch.setattr(cluster_rows, "SPARE_BYTES", np.inf if case == "no room" else 0)
+    model = afield.fit(as_folder(source, tmp_path / "source", 2), "disease", method="source", scheduler=client)
+    assert max(len(files) for _, files in seen) == (0 if case == "no room" else 2)
+    assert ("Encoding rows again" in dict(seen)) == (case == "lost")
+    assert kept_files(client) == []
+    assert_same_model(model, afield.fit(source, "disease", method="source"))

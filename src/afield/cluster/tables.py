@@ -1,6 +1,7 @@
 """A table whose cells stay on the cluster. Each task reads its piece afresh, so only those in work are in memory."""
 
-from collections.abc import Callable, Iterator, Sequence
+import pickle
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import partial
 from itertools import pairwise
@@ -55,21 +56,19 @@ class PartitionedTable(Table):
         cells = joined(list(table.map(_cells, f"Fetching rows of {self.title}")), self.title)
         return replace(Table(**_description(table)), cells=cells)
 
-    def mapper(self, beside: Beside | None = None) -> Callable[[Step, str], Iterator[Any]]:
+    def map(self, step: Step, description: str, beside: Beside | None = None) -> Iterator[Any]:
+        return results(self.client, [task for _, task in self.tasks(step, beside)], description)
+
+    def tasks(self, step: Step, beside: Beside | None = None) -> Iterator[tuple[int, Delayed]]:
+        """For each piece that has some of the table's rows, how many, and the task that runs the step on them."""
         numbers = self.numbers_of(np.arange(len(self)))
         edges = np.searchsorted(numbers, [piece.start for piece, _ in self.pieces]).tolist()
-        inputs = []
+        visit = upload(self.client, partial(_visit, step, self.names))
         for (piece, partition), (start, stop) in zip(self.pieces, pairwise([*edges, len(self)]), strict=True):
             if start < stop:
                 places = None if stop - start == piece.rows else numbers[start:stop] - piece.start
-                extra = beside and beside(np.arange(start, stop))
-                inputs.append((upload(self.client, (piece, places, extra)), partition))
-
-        def run(step: Step, description: str) -> Iterator[Any]:
-            visit = upload(self.client, partial(_visit, step, self.names))
-            return results(self.client, [delayed(call)(visit, *each) for each in inputs], description)
-
-        return run
+                request = (piece, places, beside and beside(np.arange(start, stop)))
+                yield stop - start, delayed(call)(visit, pickle.dumps(request), partition)
 
 
 def read_partitioned(
@@ -134,8 +133,8 @@ def _scan(names: set[str], piece: Piece, partition: Any) -> tuple[pa.Table, Stam
     return table.cells, stamp
 
 
-def _visit(step: Step, names: Sequence[str], request: tuple[Piece, Array | None, Any], partition: Any) -> Any:
-    piece, places, extra = request
+def _visit(step: Step, names: Sequence[str], request: bytes, partition: Any) -> Any:
+    piece, places, extra = pickle.loads(request)
     table, _ = piece.read(partition, names)
     table = table.select(table.require(names))
     return step(table if places is None else table.take(places), extra)

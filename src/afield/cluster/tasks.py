@@ -19,9 +19,10 @@ def upload(client: Client, value: Any) -> Future:
     return client.submit(pickle.loads, cloudpickle.dumps(value), pure=False)
 
 
-def results(client: Client, tasks: Sequence[Delayed], description: str) -> Iterator[Any]:
+def results(client: Client, tasks: Sequence[Delayed | Future], description: str) -> Iterator[Any]:
     """The tasks' results in the tasks' order, so that sums never depend on which worker was first."""
     waiting = deque(client.compute(list(tasks)))
+    del tasks  # so that each result leaves its worker once it is read
     try:
         with one_blas_thread():  # for workers in this process; Dask sees to its own
             for _ in track(range(len(waiting)), description):

@@ -3,10 +3,12 @@
 The counts of a table's parts add up exactly, so a table on a cluster gives the encoding that it would in memory.
 """
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import partial, reduce
 from itertools import accumulate
+from operator import add
 from typing import Any
 
 import numpy as np
@@ -36,6 +38,7 @@ from afield.names import name_key, name_text
 from afield.numerics.matrices import filled_rows
 
 LARGE_ENTRIES = 2**23  # past this, features are single precision
+MERGED_PARTS = 16  # so many parts' counts are merged at once, which is quicker than one by one
 WITHHELD_SHARE = 0.25  # of a column's filled cells
 
 
@@ -176,7 +179,7 @@ def _settle_kinds(
 def _count(forms: Sequence[AnyColumn], tables: Sequence[Table], people: Array | None) -> dict[AnyColumn, Any]:
     """Each form's counts over the tables laid end to end, if they have its column."""
     total = sum(map(len, tables))
-    counts: dict[AnyColumn, Any] = {}
+    counts: dict[AnyColumn, list[Any]] = defaultdict(list)
     for table, start in zip(tables, accumulate(map(len, tables), initial=0), strict=False):
         places = table.positions(form.name for form in forms)
         own = [form for form, place in zip(forms, places, strict=True) if place >= 0]
@@ -187,8 +190,14 @@ def _count(forms: Sequence[AnyColumn], tables: Sequence[Table], people: Array | 
         count = partial(_count_part, own, total)
         for part in table.select(places[places >= 0]).map(count, f"Counting in {table.title}", beside) if own else ():
             for form, found in zip(own, part, strict=True):
-                counts[form] = counts[form] + found if form in counts else found
-    return counts
+                counts[form].append(found)
+                if len(counts[form]) == MERGED_PARTS:
+                    counts[form] = [_merged(counts[form])]
+    return {form: _merged(parts) for form, parts in counts.items()}
+
+
+def _merged(parts: list[Any]) -> Any:
+    return ValueCounts.merged(parts) if isinstance(parts[0], ValueCounts) and parts[1:] else reduce(add, parts)
 
 
 def _count_part(forms: Sequence[AnyColumn], total: int, part: Table, beside: tuple[int, Array | None]) -> list[Any]:

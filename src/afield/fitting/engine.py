@@ -49,6 +49,7 @@ class Engine:
 @dataclass(frozen=True)
 class ClusterEngine(Engine):
     client: Any
+    folder: str  # where its workers keep features
     is_named: bool  # did the user name the scheduler?
     method: str
     takes_remote_rows: bool
@@ -65,7 +66,11 @@ class ClusterEngine(Engine):
         from afield.cluster.tables import PartitionedTable
 
         is_in_memory = not any(isinstance(table, PartitionedTable) for table in tables)
-        return super().features(encoding, tables) if is_in_memory else remote_features(encoding, tables)
+        return (
+            super().features(encoding, tables)
+            if is_in_memory
+            else remote_features(self.client, self.folder, encoding, tables)
+        )
 
     def learning(self, problem: Problem) -> AbstractContextManager[Any]:
         """With all rows in memory, a cluster that the user named runs the learner's loops."""
@@ -101,13 +106,16 @@ def engine_for(inputs: Sequence[Any], scheduler: Any, method: str, estimator: An
         return
     try:
         from afield.cluster.connection import connected
+        from afield.cluster.rows import scratch_folder
     except ImportError as error:
         raise InputError(
             f"Fitting to a folder or a Dask frame, or on a scheduler, needs Dask ({error}). "
             "Install it with: pip install 'afield[dask]'"
         ) from error
-    with connected(scheduler) as client:
-        yield ClusterEngine(client, scheduler is not None, method, getattr(estimator, "takes_remote_rows", False))
+    with connected(scheduler) as client, scratch_folder(client) as folder:
+        yield ClusterEngine(
+            client, folder, scheduler is not None, method, getattr(estimator, "takes_remote_rows", False)
+        )
 
 
 def _is_partitioned(rows: Any, single_files: bool = False) -> bool:

@@ -107,12 +107,7 @@ class Table:
 
     def map(self, step: Step, description: str, beside: Beside | None = None) -> Iterator[Any]:
         """The step's result for each part of the table, in order. A table in memory is one part."""
-        return self.mapper(beside)(step, description)
-
-    def mapper(self, beside: Beside | None = None) -> Callable[[Step, str], Iterator[Any]]:
-        """For several calls of `map`, with what goes with the rows made once."""
-        extra = beside and beside(np.arange(len(self)))
-        return lambda step, _: iter([step(self, extra)])
+        yield step(self, beside and beside(np.arange(len(self))))
 
     def numbers_of(self, rows: Array) -> Array:
         """Where these rows stood before any were left out."""

@@ -56,10 +56,16 @@ class ValueCounts:
             kept = np.flatnonzero(is_known)[np.argsort(ranks[is_known])[:FEWEST_SCALING_VALUES]]
         return cls(len(values), blanks, values[kept].astype(np.float64), ranks[kept], extremes)
 
-    def __add__(self, other: Self) -> Self:
-        both = self.of(np.append(self.sample, other.sample), np.append(self.ranks, other.ranks))
-        extremes = _ends(np.append(self.extremes, other.extremes))
-        return replace(both, rows=self.rows + other.rows, blanks=self.blanks + other.blanks, extremes=extremes)
+    @classmethod
+    def merged(cls, parts: Sequence[Self]) -> Self:
+        """The counts of all these parts' rows."""
+        whole = cls.of(np.concatenate([part.sample for part in parts]), np.concatenate([part.ranks for part in parts]))
+        return replace(
+            whole,
+            rows=sum(part.rows for part in parts),
+            blanks=sum(part.blanks for part in parts),
+            extremes=_ends(np.concatenate([part.extremes for part in parts])),
+        )
 
     def known(self) -> Array:
         is_flat = len(self.sample) and not np.ptp(self.sample)

@@ -58,6 +58,5 @@ def fit_on_source(problem: Problem, sample: Problem, scaling: Scaling, X: Matrix
     """Logistic regression on all source rows. `X` is the sample's rows, scaled."""
     parameters = fit_logistic(X, sample.labels, sample.weights, len(problem.classes), C)
     if len(sample.labels) < len(problem.labels):
-        weights = problem.weights / problem.weights.mean()
-        parameters = refit_on_all_rows(problem.source_rows, scaling, problem.labels, weights, C, X, parameters)
+        parameters = refit_on_all_rows(problem, scaling, C, parameters, len(sample.labels))
     return scaled(scaling, as_predictor(parameters))
