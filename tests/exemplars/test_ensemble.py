@@ -15,7 +15,8 @@ from sklearn.svm import LinearSVC
 
 import afield
 from afield import InputError, LowRankExemplarClassifier
-from afield.learners.exemplars.blocks import deal_blocks, even_sample
+from afield.learners.exemplars.blocks import deal_blocks
+from afield.learners.sampling import balanced_sample
 from afield.predictors.exemplars import Bank, Exemplars
 from afield.problem.building import build_problem
 
@@ -178,7 +179,7 @@ def test_a_class_with_no_source_row_is_never_predicted(preprocess):
 
 def test_large_classes_are_cut_first_and_every_block_sees_every_class():
     labels = np.repeat(np.arange(4), [35_000, 4000, 700, 1])
-    chosen = even_sample(labels, 6000, np.random.default_rng(0))
+    chosen = balanced_sample(labels, 6000, np.random.default_rng(0))
     assert [len(rows) for rows in chosen] == [2649, 2649, 700, 1]
     blocks = deal_blocks(chosen, 1000)
     exemplars = np.concatenate([block.rows[block.is_exemplar] for block in blocks])

@@ -10,10 +10,7 @@ from sklearn.linear_model import LogisticRegression, Ridge
 
 from afield import AfieldWarning, LowRankExemplarClassifier
 from afield.learners.exemplars import solver
-from afield.learners.exemplars.logistic import LogisticLoss
-from afield.learners.exemplars.losses import Penalty
-from afield.learners.exemplars.span import span_of
-from afield.learners.exemplars.squared import SquaredLoss
+from afield.learners.exemplars.losses import LogisticLoss, Penalty, SquaredLoss, span_of
 
 PAPER = {"C1": 10.0, "C2": 1.0, "lambda1": 3.0, "lambda2": 10.0, "top_k": 3, "preprocess": None, "n_jobs": 1}
 
@@ -155,6 +152,6 @@ def test_collapse_is_reported():
 
 
 def test_running_out_of_steps_is_reported(monkeypatch):
-    monkeypatch.setattr(solver, "MAX_STEPS", 1)
+    monkeypatch.setattr(solver, "MOST_STEPS", 1)
     with pytest.warns(AfieldWarning, match="did not converge"):
         LowRankExemplarClassifier(**PAPER).fit(*source())

@@ -16,6 +16,17 @@ FOLDS = 3
 Folds: TypeAlias = list[tuple[Array, Array]]
 
 
+def balanced_sample(labels: Array, most: int, rng: np.random.Generator) -> list[Array]:
+    """Each present class's chosen rows, shuffled: about `most` in all, with large classes cut first."""
+    order = rng.permutation(len(labels))
+    order = order[np.argsort(labels[order], kind="stable")]
+    counts = np.unique(labels, return_counts=True)[1]
+    ascending = np.sort(counts)
+    # The quota if the i smallest classes are kept whole and the others share what is left. The largest is feasible.
+    quotas = (most - np.cumsum(ascending) + ascending) // np.arange(len(counts), 0, -1)
+    return [rows[: max(1, quotas.max())] for rows in np.split(order, np.cumsum(counts)[:-1])]
+
+
 def sample_source(problem: Problem, most: int, rng: np.random.Generator) -> Problem:
     """The problem with at most about `most` source rows, in memory, whose weights average 1.
 

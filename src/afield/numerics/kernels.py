@@ -3,7 +3,10 @@
 import numpy as np
 
 from afield.arrays import Array, Matrix
-from afield.numerics.matrices import column_means, dense, is_sparse, squared_norms
+from afield.numerics.matrices import column_means, dense, is_sparse, squared_norms, stack_rows
+from afield.numerics.sampling import sample_rows
+
+WIDTH_ROWS = 1000
 
 
 def inner_products(A: Matrix, B: Matrix) -> Array:
@@ -54,6 +57,16 @@ def spread_width(X: Matrix) -> float:
     else:
         variance = X.var(axis=0, dtype=np.float64).sum()
     return 2 * float(variance) if variance > 1e-12 * (centre @ centre) else 1.0
+
+
+def median_width(source: Matrix, target: Matrix, rng: np.random.Generator) -> float:
+    """The median squared distance between distinct rows, in a sample of both sets; 1 if all rows are the same."""
+    share = min(1, WIDTH_ROWS / (source.shape[0] + target.shape[0]))
+    rows = stack_rows([sample_rows(X, max(1, round(share * X.shape[0])), rng) for X in (source, target)])
+    rows = rows.astype(np.float64)
+    distances = squared_distances(rows, rows)[np.triu_indices(rows.shape[0], 1)]
+    distances = distances[distances > 1e-10 * distances.max()]
+    return float(np.median(distances)) if len(distances) else 1.0
 
 
 def draw_frequencies(features: int, count: int, width: float, rng: np.random.Generator) -> Array:

@@ -8,9 +8,9 @@ from scipy import linalg, sparse
 
 from afield.arrays import Array, Matrix
 from afield.errors import InputError
-from afield.learners.approximation import distil
 from afield.learners.base import Learned, Learner
 from afield.learners.calibration import fit_slope
+from afield.learners.distillation import distil
 from afield.learners.multistlp.layout import choose_scaling
 from afield.learners.multistlp.settings import Settings
 from afield.learners.parameters import check_choice, check_number, generator

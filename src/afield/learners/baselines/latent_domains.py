@@ -17,9 +17,9 @@ from afield.learners.baselines.pooled import (
     without_small_parts,
 )
 from afield.learners.baselines.reshaping import reshape_domains
-from afield.learners.exemplars.target_weights import SAMPLE_ROWS, median_width
+from afield.learners.exemplars.target_weights import MMD_ROWS
 from afield.learners.parameters import check_choice, check_count, check_number
-from afield.numerics.kernels import rbf, spread_width
+from afield.numerics.kernels import median_width, rbf, spread_width
 from afield.numerics.sampling import sample_rows
 from afield.predictors.base import SOURCE_ROWS, Predictor
 from afield.predictors.linear import Gated, Highest, Linear
@@ -181,7 +181,7 @@ def _fit_gate(split: Labelled) -> Linear:
 
 
 def _nearest_domain(split: Labelled, target: Matrix, rng: np.random.Generator) -> int:
-    source, target = split.X.astype(np.float64), sample_rows(target, SAMPLE_ROWS, rng).astype(np.float64)
+    source, target = split.X.astype(np.float64), sample_rows(target, MMD_ROWS, rng).astype(np.float64)
     width = median_width(source, target, rng)
     shares = np.eye(split.domains.max() + 1)[split.domains] * split.weights[:, None]
     shares /= shares.sum(axis=0)

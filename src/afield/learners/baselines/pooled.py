@@ -9,7 +9,7 @@ import numpy as np
 from afield.arrays import Array, Matrix
 from afield.learners.base import Learned, Learner
 from afield.learners.calibration import fit_slope
-from afield.learners.exemplars.logits import ABSENT_LOGIT
+from afield.learners.exemplars.ensemble import ABSENT_LOGIT
 from afield.learners.parameters import check_choice, generator
 from afield.learners.scaling import fit_scaling
 from afield.messages import warn

@@ -31,7 +31,6 @@ class Settings:
     max_exemplars: int | str | None
     random_state: int | None
     n_jobs: int | None
-    histogram: bool | None
 
     def __post_init__(self) -> None:
         check_number("C1", self.C1)

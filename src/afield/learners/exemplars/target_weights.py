@@ -1,27 +1,40 @@
 """Weighting exemplars by how near their training rows are to the target (Eqs. 13 and 14)."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from afield.arrays import Array, Matrix
-from afield.numerics.kernels import rbf, squared_distances
+from afield.learners.sampling import balanced_sample
+from afield.numerics.kernels import median_width, rbf
 from afield.numerics.matrices import batches, stack_rows
 from afield.numerics.sampling import sample_rows
+from afield.problem.problem import Problem
 
 # Kernel means are taken over at most this many rows of the source, and of the target.
-SAMPLE_ROWS = 1000
+MMD_ROWS = 1000
 
 
-def median_width(source: Matrix, target: Matrix, rng: np.random.Generator) -> float:
-    """The median squared distance between distinct rows, over a sample of all rows."""
-    share = min(1, SAMPLE_ROWS / (source.shape[0] + target.shape[0]))
-    rows = stack_rows([sample_rows(X, max(1, round(share * X.shape[0])), rng) for X in (source, target)])
-    rows = rows.astype(np.float64)
-    distances = squared_distances(rows, rows)[np.triu_indices(rows.shape[0], 1)]
-    distances = distances[distances > 1e-10 * distances.max()]
-    return float(np.median(distances)) if len(distances) else 1.0
+def exemplar_log_weights(
+    problem: Problem, rows: Array, scale: Callable[[Matrix], Matrix], rng: np.random.Generator
+) -> Array:
+    """Eq. 14 for the exemplars at these source rows: log v = -d / median(d) within each class, with d from Eq. 13."""
+    assert problem.target is not None
+    sample = np.concatenate(balanced_sample(problem.labels, MMD_ROWS, rng))
+    shares = np.eye(len(problem.classes))[problem.labels[sample]] * problem.weights[sample, None]
+    shares *= problem.source_shares / np.maximum(shares.sum(axis=0), 1e-300)
+    source = scale(problem.source[sample])
+    target = scale(sample_rows(problem.target, MMD_ROWS, rng))
+    width = median_width(source, target, rng)
+    labels = problem.labels[rows]
+    distances = _squared_mmds(scale(problem.source[rows]), labels, source, shares, target, width)
+    medians = np.zeros(len(problem.classes))
+    for label in np.unique(labels):
+        medians[label] = np.median(distances[labels == label])
+    return -distances / (medians[labels] + 1e-12)
 
 
-def mmd_distances(
+def _squared_mmds(
     exemplars: Matrix, labels: Array, source: Matrix, shares: Array, target: Matrix, width: float
 ) -> Array:
     """Eq. 13: for each exemplar s of class c, |a phi(s) + sum of the negatives' shares times phi - target's mean|^2.
@@ -38,11 +51,3 @@ def mmd_distances(
     products = np.vstack([rbf(exemplars[part].astype(np.float64), rows, width) @ common for part in parts])
     a = own_shares[labels]
     return np.maximum(a**2 + 2 * a * products[np.arange(len(labels)), labels] + common_norms[labels], 0)
-
-
-def log_weights(distances: Array, labels: Array) -> Array:
-    """log v = -d / median(d), within each class."""
-    medians = np.zeros(labels.max() + 1)
-    for label in np.unique(labels):
-        medians[label] = np.median(distances[labels == label])
-    return -distances / (medians[labels] + 1e-12)

@@ -7,8 +7,8 @@ import numpy as np
 
 from afield.arrays import Array
 from afield.errors import InputError
-from afield.learners.approximation import FITTED_ROWS, distil
 from afield.learners.base import Learned
+from afield.learners.distillation import FITTED_ROWS, distil
 from afield.learners.multistlp import layout
 from afield.learners.multistlp.group_targets import group_targets
 from afield.learners.multistlp.layout import Source

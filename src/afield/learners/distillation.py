@@ -42,17 +42,21 @@ def distil(
     gradients /= np.maximum(np.linalg.norm(gradients, axis=0), 1e-300)
     if keep_source_rows:
         basis = sample_rows(source, size, rng).astype(np.float64)
-        curved, gram = rbf(rows, basis, model.width), rbf(basis, basis, model.width)
+        curved = rbf(rows, basis, model.width)
+        gram = rbf(basis, basis, model.width)
     elif is_sparse(source):  # a few random features of so many columns would add only noise
         weights, intercept = _ridge(rows @ gradients, model.scores(rows), np.eye(gradients.shape[1]) * model.width / 2)
         return Linear(gradients @ weights, intercept)
     else:
         basis = draw_frequencies(source.shape[1], size // 2, model.width, rng)
-        curved, gram = random_features(rows, basis), np.eye(size)
+        curved = random_features(rows, basis)
+        gram = np.eye(size)
     # The penalty is the copy's norm in the kernel's space, where a linear function of slope 1 has about width / 2.
     penalty = linalg.block_diag(gram, np.eye(gradients.shape[1]) * model.width / 2)
     weights, intercept = _ridge(np.hstack([curved, rows @ gradients]), model.scores(rows), penalty)
-    first, rest, zero = weights[: len(gram)], weights[len(gram) :], np.zeros(len(intercept))
+    first = weights[: len(gram)]
+    rest = weights[len(gram) :]
+    zero = np.zeros(len(intercept))
     curve = (
         Kernel(basis, model.width, first, zero, (SOURCE_ROWS,))
         if keep_source_rows
