@@ -28,7 +28,7 @@ from afield.baselines import (
     SubcategorySVM,
     UndoBiasSVM,
 )
-from afield.learners.baselines import reshaping
+from afield.learners.baselines import discovery
 from afield.totals.groups import Groups
 
 
@@ -112,7 +112,7 @@ def checks():
 
 @pytest.mark.parametrize(("estimator", "check"), list(checks()))
 def test_estimator_checks(estimator, check, monkeypatch):
-    monkeypatch.setattr(reshaping, "STARTS", 1)
+    monkeypatch.setattr(discovery, "RESHAPING_STARTS", 1)
     if isinstance(estimator, GroupTransferNB) and check.func.__name__ == "check_decision_proba_consistency":
         # This one check ignores the tag that asks for features of 0 or more.
         estimator = make_pipeline(FunctionTransformer(np.abs), estimator)

@@ -1,12 +1,10 @@
 """The methods that the two papers compare themselves with. Each can be passed to `afield.fit` as `method`."""
 
 from afield.learners.baselines.artl import ARTL
-from afield.learners.baselines.group_transfer import GroupTransferSVM
-from afield.learners.baselines.inverse_calibration import InverseCalibrationSVM
 from afield.learners.baselines.latent_domains import LatentDomainSVM
 from afield.learners.baselines.naive_bayes import GroupTransferNB
-from afield.learners.baselines.selective_transfer import SelectiveTransferSVM
 from afield.learners.baselines.subcategory import SubcategorySVM
+from afield.learners.baselines.transfer_svms import GroupTransferSVM, InverseCalibrationSVM, SelectiveTransferSVM
 from afield.learners.baselines.undo_bias import UndoBiasSVM
 
 __all__ = [

@@ -15,7 +15,7 @@ import afield
 from afield import InputError
 from afield.baselines import LatentDomainSVM, SubcategorySVM, UndoBiasSVM
 from afield.learners.baselines import latent_domains
-from afield.learners.baselines.reshaping import distinctness
+from afield.learners.baselines.discovery import distinctness
 from afield.predictors.base import SOURCE_ROWS
 
 

@@ -8,7 +8,7 @@ from joblib import parallel_config
 from samples import shifted_blobs
 
 import afield
-from afield.learners.multistlp import machines
+from afield.learners.multistlp import svms
 from afield.learners.parallel import in_parallel
 from afield.messages import gather_messages, warn
 from afield.problem.rows import ArrayRows
@@ -24,7 +24,7 @@ def tasks_run(client):
     "name", ["LowRankExemplarClassifier", "DomainAdaptationMachine", "MultiSourceTransferSVM", "AutoClassifier"]
 )
 def test_loops_run_on_the_workers_and_give_the_same_model(client, monkeypatch, name):
-    monkeypatch.setattr(machines, "LEAST_PARALLEL_WORK", 0)
+    monkeypatch.setattr(svms, "LEAST_PARALLEL_WORK", 0)
     expected = getattr(afield, name)().fit(SAMPLE.X, SAMPLE.y, **SAMPLE.with_totals)
     before = tasks_run(client)
     with parallel_config(backend="dask", client=client):

@@ -11,7 +11,7 @@ from sklearn.metrics import roc_auc_score
 
 import afield
 from afield import AfieldWarning, InputError, MultiSourceTransferSVM, Totals
-from afield.learners.multistlp import estimator, layout, machines
+from afield.learners.multistlp import estimator, spaces, svms
 from afield.messages import gather_messages
 from afield.numerics import smo
 from afield.predictors.base import SOURCE_ROWS, TARGET_ROWS
@@ -150,7 +150,7 @@ def test_coef_and_intercept_give_the_decision_function_until_the_kernel_changes(
 
 
 def test_threads_change_nothing(monkeypatch):
-    monkeypatch.setattr(machines, "LEAST_PARALLEL_WORK", 0)
+    monkeypatch.setattr(svms, "LEAST_PARALLEL_WORK", 0)
     sample = shifted_blobs(classes=4)
     one, two = (fitted(sample, n_jobs=jobs, kernel="linear", solver="descent").coef_ for jobs in (1, 2))
     np.testing.assert_array_equal(one, two)
@@ -192,8 +192,8 @@ def test_ungrouped_rows_and_constant_features_are_no_trouble():
 
 
 def test_past_the_limit_the_kernel_matrix_is_refused_and_the_default_avoids_it(monkeypatch):
-    monkeypatch.setattr(layout, "MATRIX_ROWS", 100)
-    monkeypatch.setattr(layout, "MOST_MATRIX_ROWS", 200)
+    monkeypatch.setattr(spaces, "MATRIX_ROWS", 100)
+    monkeypatch.setattr(spaces, "MOST_MATRIX_ROWS", 200)
     sample = shifted_blobs()
     assert sample.accuracy(fitted(sample)) > 0.9
     with pytest.raises(InputError, match=r"limited to 200 .* 'auto'"):

@@ -9,8 +9,8 @@ from sklearn.svm import SVC
 
 from afield import MultiSourceTransferSVM
 from afield.baselines import GroupTransferSVM, InverseCalibrationSVM, SelectiveTransferSVM
-from afield.learners.multistlp import machines
-from afield.learners.multistlp.coupling import coupled_dual
+from afield.learners.multistlp import svms
+from afield.learners.multistlp.svms import coupled_dual
 from afield.numerics.dual import Dual, hinge_dual
 from afield.numerics.smo import solve_smo
 
@@ -140,7 +140,7 @@ def test_selective_transfer_keeps_the_margins_of_the_targets_own_svm():
 
 
 def test_adapted_costs_balance_the_classes_and_discount_the_groups_by_the_sources_margin_errors(monkeypatch):
-    monkeypatch.setattr(machines, "ROUGH_TOL", 1e-6)
+    monkeypatch.setattr(svms, "ROUGH_TOL", 1e-6)
     sample = shifted_blobs(sources=1, rows=90, target_rows=70, features=2)
     sample.y[:40] = 0
     X, y = sample.source

@@ -7,7 +7,7 @@ from sklearn.metrics import roc_auc_score
 
 import afield
 from afield.baselines import GroupTransferSVM, InverseCalibrationSVM
-from afield.learners.multistlp import group_targets
+from afield.learners.multistlp import calibration
 from afield.totals.groups import Groups
 
 MEMBERS = 300
@@ -41,14 +41,14 @@ def test_the_file_does_not_give_away_groups_of_one(tmp_path, method):
 
 
 def test_the_attack_does_find_them_without_pooling(tmp_path, monkeypatch):
-    monkeypatch.setattr(group_targets, "LEAST_POOLED_ROWS", 1)
+    monkeypatch.setattr(calibration, "LEAST_POOLED_ROWS", 1)
     assert membership_auc(METHODS["linear"], tmp_path / "sent.afield") > 0.7
 
 
 def test_pools_add_up_their_groups_counts_and_variances():
     index = np.repeat([0, -1, 1, 2], [4, 2, 12, 6])
     counts = np.array([[1.0, 3], [5, 7], [6, 0]])
-    pooled = group_targets.pooled_groups(Groups(("a", "b", "c"), index, counts, np.ones((3, 2))))
+    pooled = calibration.pooled_groups(Groups(("a", "b", "c"), index, counts, np.ones((3, 2))))
     np.testing.assert_array_equal(pooled.index, np.repeat([0, -1, 1, 0], [4, 2, 12, 6]))
     np.testing.assert_array_equal(pooled.counts, [[7, 3], [5, 7]])
     np.testing.assert_array_equal(pooled.variance, [[2, 2], [1, 1]])

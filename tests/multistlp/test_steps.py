@@ -9,9 +9,10 @@ from sklearn.neighbors import kneighbors_graph
 from sklearn.svm import SVC
 
 from afield import MultiSourceTransferSVM
-from afield.learners.multistlp import machines, mean_matching
 from afield.learners.multistlp import representatives as aesvm
-from afield.learners.multistlp.group_targets import group_targets
+from afield.learners.multistlp import svms
+from afield.learners.multistlp import weights as weighting
+from afield.learners.multistlp.calibration import group_targets
 from afield.learners.multistlp.spaces import FeatureSpace, MatrixSpace, averaging_matrix
 from afield.totals.groups import Groups
 
@@ -28,7 +29,7 @@ def test_exact_shares_become_log_odds_and_a_pure_group_stays_finite():
     targets = group_targets(groups_of_ten([8, 0], [0, 0]), EVEN, 0.03)
     np.testing.assert_allclose(targets.scores[:, 1], [np.log(4), -np.log(21)])
     np.testing.assert_allclose(targets.tubes[:, 1], [0.03 / 0.16, 0.03 * 22**2 / 21])
-    np.testing.assert_array_equal(targets.trust, 1)
+    np.testing.assert_array_equal(targets.cost_factors, 1)
 
 
 def test_noise_widens_the_tolerance_and_a_negative_count_is_not_taken_for_zero():
@@ -36,7 +37,7 @@ def test_noise_widens_the_tolerance_and_a_negative_count_is_not_taken_for_zero()
     shares = expit(targets.scores[:, 1])
     tolerances = targets.tubes[:, 1] * shares * (1 - shares)
     assert tolerances[0] < tolerances[1] < 1 < tolerances[2]
-    assert 1 == targets.trust[0, 1] > targets.trust[1, 1] > 1e-3 > targets.trust[2, 1]
+    assert 1 == targets.cost_factors[0, 1] > targets.cost_factors[1, 1] > 1e-3 > targets.cost_factors[2, 1]
     assert logit(1 / 22) < targets.scores[3, 1] < targets.scores[4, 1]
 
 
@@ -61,7 +62,7 @@ def test_rows_that_all_stand_apart_are_all_representatives():
     ("kind", "width", "ridge"), [(MatrixSpace, 3.0, 10), (MatrixSpace, 0.5, 0), (FeatureSpace, None, 10)]
 )
 def test_mean_matching_is_the_optimum_of_its_programme(kind, width, ridge, monkeypatch):
-    monkeypatch.setattr(mean_matching, "TOL", 1e-6)
+    monkeypatch.setattr(weighting, "MATCHING_TOL", 1e-6)
     rng = np.random.default_rng(0)
     X, target, beta = rng.normal(size=(40, 3)), rng.normal(size=(30, 3)) + 1, rng.uniform(0.5, 2, 40)
 
@@ -74,19 +75,19 @@ def test_mean_matching_is_the_optimum_of_its_programme(kind, width, ridge, monke
     cp.Problem(cp.Minimize(objective), [s >= 0, s <= 10 * beta, cp.sum(s) == n]).solve(cp.CLARABEL)
 
     space = kind([target, X], target, averaging_matrix(1 * (np.arange(30) >= 10)), width)
-    change = mean_matching.match_means(space, 1, beta, np.array([1 / 3, 2 / 3]), ridge)
+    change = weighting.match_means(space, 1, beta, np.array([1 / 3, 2 / 3]), ridge)
     np.testing.assert_allclose(beta + change.coefficients, s.value, atol=2e-3)
 
 
 @pytest.mark.parametrize("rule", ["agreement", "eq11", "smooth"])
 def test_source_weights_follow_their_formulas(rule, monkeypatch):
-    monkeypatch.setattr(machines, "ROUGH_TOL", 1e-6)
+    monkeypatch.setattr(svms, "ROUGH_TOL", 1e-6)
     sample = shifted_blobs(sources=3, rows=30, target_rows=100, shift=0.5)
-    svms = [
+    own = [
         SVC(kernel="linear", C=5, tol=1e-7).fit(*(v[sample.domain == i] for v in (sample.X, sample.y)))
         for i in range(3)
     ]
-    H = np.column_stack([svm.decision_function(sample.target) for svm in svms])
+    H = np.column_stack([svm.decision_function(sample.target) for svm in own])
     H = H if rule == "eq11" else H / H.std(axis=0)
     if rule == "agreement":
         cosines = np.corrcoef(sample.totals[1], H.reshape(10, 10, 3).mean(axis=1).T)[0, 1:]

@@ -5,7 +5,7 @@ from scipy import sparse
 from sklearn.svm import SVC
 
 from afield.numerics import descent, smo
-from afield.numerics.descent import Rows, linear_svm, solve_descent
+from afield.numerics.descent import PackedRows, solve_descent
 from afield.numerics.dual import Dual, hinge_dual
 from afield.numerics.smo import solve_simplex, solve_smo
 
@@ -31,11 +31,11 @@ def by_smo(X, dual):
 
 
 def by_dense_descent(X, dual):
-    return solve_descent(Rows.of(np.split(X, dual.starts[1:])), dual, tol=1e-6)
+    return solve_descent(PackedRows.of(np.split(X, dual.starts[1:])), dual, tol=1e-6)
 
 
 def by_sparse_descent(X, dual):
-    return solve_descent(Rows.of([sparse.csr_array(X)]), dual, tol=1e-6)
+    return solve_descent(PackedRows.of([sparse.csr_array(X)]), dual, tol=1e-6)
 
 
 SOLVERS = [by_smo, by_dense_descent, by_sparse_descent]
@@ -69,7 +69,7 @@ def test_the_weighted_linear_svm_is_scikit_learns_from_any_start():
     X, signs, costs = labelled_rows()
     theirs = SVC(kernel="linear", tol=1e-7).fit(X, signs, sample_weight=costs)
     for start in (None, 5 * signs):
-        ours = linear_svm(X, signs, costs, tol=1e-6, start=start)
+        ours = solve_descent(PackedRows.of([X]), hinge_dual(signs, costs), tol=1e-6, start=start)
         np.testing.assert_allclose(ours.weights, theirs.coef_[0], atol=1e-3)
         np.testing.assert_allclose(ours.intercepts, theirs.intercept_, atol=1e-3)
 

@@ -147,8 +147,10 @@ class Learner(ClassifierMixin, BaseEstimator, ABC):
         self.histogram_ = problem.histogram
         with one_blas_thread():  # classes, models and folds use the cores instead
             learned = self._learn(problem if self.takes_all_knowledge else self._narrowed(problem))
-        self.classes_, self.n_features_in_ = problem.classes, problem.source.shape[1]
-        self.predictor_, self.findings_ = learned.predictor, learned.findings
+        self.classes_ = problem.classes
+        self.n_features_in_ = problem.source.shape[1]
+        self.predictor_ = learned.predictor
+        self.findings_ = learned.findings
         self._target_logits = learned.target_logits
         self._known = (problem.groupings, problem.target_labels)
         self.grouped_predictor_ = learned.grouped_predictor

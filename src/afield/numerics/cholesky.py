@@ -28,7 +28,8 @@ def invert_factor(lower: Array) -> Array:
 def ridge_weights(X: Array, Y: Array, weights: Array, ridge: float) -> Array:
     """The W that minimises sum_i weights_i |x_i W - y_i|^2 + ridge |W|^2, by the smaller of the two systems."""
     roots = np.sqrt(weights).astype(X.dtype)[:, None]
-    X, Y = X * roots, Y.astype(X.dtype) * roots
+    X = X * roots
+    Y = Y.astype(X.dtype) * roots
     if X.shape[0] < X.shape[1]:
         return X.T @ solve(factor(X @ X.T, ridge), Y)
     return solve(factor(X.T @ X, ridge), X.T @ Y)

@@ -8,9 +8,12 @@ import numpy as np
 
 from afield.arrays import Array, Matrix
 from afield.numerics.compiling import compiled
-from afield.numerics.dual import Dual, Solution, hinge_dual
+from afield.numerics.dual import LOWER, RIDGE, TARGETS, TUBES, UPPER, Dual, Solution
 from afield.numerics.matrices import column_means, is_sparse, squared_norms, stack_rows
 
+# The columns of the table that `_descend` reads and writes, which keeps all of one row's numbers together.
+# The first five are those of `Dual.table`.
+CURVATURE, BLOCK, COEFFICIENT = range(5, 8)
 # The work allowed, in passes over every row. Most passes visit only the rows that may still move, and cost less.
 MOST_PASSES = 1000
 LEAST_ROWS_A_PASS = 20_000
@@ -19,7 +22,7 @@ SUM_PENALTY = 0.1
 
 
 @dataclass(frozen=True, eq=False)
-class Rows:
+class PackedRows:
     """Blocks of rows, laid out once for any number of solves."""
 
     values: Array  # float32, row after row
@@ -35,7 +38,8 @@ class Rows:
         width = blocks[0].shape[1]
         if any(is_sparse(block) for block in blocks):
             X = stack_rows(blocks)
-            values, columns = X.data.astype(np.float32, copy=False), X.indices.astype(np.uint32)
+            values = X.data.astype(np.float32, copy=False)
+            columns = X.indices.astype(np.uint32)
             return cls(values, columns, X.indptr.astype(np.int64), squared_norms(X).astype(float), width, None)
         centres = np.array([column_means(block) for block in blocks])
         edges = np.cumsum([0, *(len(block) for block in blocks)])
@@ -56,19 +60,24 @@ class LinearSolution(Solution):
     weights: Array  # (features,): the last block's model is x @ weights + intercepts[-1]
 
 
-def solve_descent(rows: Rows, dual: Dual, tol: float = 1e-2, start: Array | None = None) -> LinearSolution:
+def solve_descent(rows: PackedRows, dual: Dual, tol: float = 1e-2, start: Array | None = None) -> LinearSolution:
     """Minimise `dual`, with K the rows' inner products, until no row's slope exceeds `tol`.
 
-    The blocks' sums are brought to 0 by the method of multipliers, whose multipliers are the intercepts. `start` is
-    any guess at the coefficients. Rows are visited in a shuffled order that is the same on every call.
+    This is dual coordinate descent with shrinking (Hsieh et al., ICML 2008). The blocks' sums are brought to 0 by the
+    method of multipliers, whose multipliers are the intercepts. `start` is any (n,) guess at the coefficients. Rows
+    are visited in a shuffled order that is the same on every call. It returns the (n,) coefficients, the (blocks,)
+    intercepts and the last block's (features,) weights.
     """
-    table, blocks, count = dual.table(), dual.blocks, len(dual.starts)
-    coefficients = np.zeros(len(blocks)) if start is None else np.clip(start, table[3], table[4])
-    curvatures = (dual.shared**2 + dual.own)[blocks] * rows.norms + table[2]
+    table = dual.table()
+    blocks = dual.blocks
+    count = len(dual.starts)
+    coefficients = np.zeros(len(blocks)) if start is None else np.clip(start, table[LOWER], table[UPPER])
+    curvatures = (dual.shared**2 + dual.own)[blocks] * rows.norms + table[RIDGE]
     penalties = SUM_PENALTY * np.maximum(np.bincount(blocks, curvatures) / np.diff(dual.edges), 1e-6)
     couplings = np.array([dual.shared, dual.own, penalties], dtype=float)
     # The first row of `sums` is sum_j shared[a(j)] c_j x_j, and the others are each block's own sum_j c_j x_j.
-    sums, intercepts = np.zeros((count + 1, rows.width)), np.zeros(count)
+    sums = np.zeros((count + 1, rows.width))
+    intercepts = np.zeros(count)
     visits = MOST_PASSES * max(len(blocks), LEAST_ROWS_A_PASS)
     by_row = np.column_stack([*table, curvatures + penalties[blocks], blocks, coefficients])
     converged = _descend(
@@ -77,14 +86,7 @@ def solve_descent(rows: Rows, dual: Dual, tol: float = 1e-2, start: Array | None
     if rows.centres is not None:
         intercepts -= dual.shared * (rows.centres @ sums[0]) + dual.own * np.einsum("ij,ij->i", rows.centres, sums[1:])
     weights = dual.shared[-1] * sums[0] + dual.own[-1] * sums[-1]
-    return LinearSolution(by_row[:, -1].copy(), intercepts, converged, weights)
-
-
-def linear_svm(
-    X: Matrix | Rows, signs: Array, costs: Array, tol: float = 1e-2, start: Array | None = None
-) -> LinearSolution:
-    """min 1/2 |w|^2 + sum_j costs[j] max(0, 1 - signs[j] (w.x_j + b)). Pass `Rows.of([X])` to reuse the layout."""
-    return solve_descent(X if isinstance(X, Rows) else Rows.of([X]), hinge_dual(signs, costs), tol, start)
+    return LinearSolution(by_row[:, COEFFICIENT].copy(), intercepts, converged, weights)
 
 
 @compiled()
@@ -99,58 +101,73 @@ def _descend(
     tol: float,
     visits: int,
 ) -> bool:
-    shared, own, penalties = couplings[0], couplings[1], couplings[2]
+    """Update `by_row`, `sums` and `intercepts` in place, and return whether they converged within `visits` rows."""
+    shared = couplings[0]
+    own = couplings[1]
+    penalties = couplings[2]
     totals = np.zeros(len(intercepts))
-    order, playing = np.zeros(len(by_row), np.int64), 0
+    order = np.zeros(len(by_row), np.int64)
+    movable = 0
     for j in range(len(by_row)):
-        if by_row[j, 3] < by_row[j, 4]:
-            order[playing] = j
-            playing += 1
-        if by_row[j, 7] != 0:
-            a = int(by_row[j, 6])
-            _add(values, columns, starts[j], starts[j + 1], sums, a, shared[a], own[a], by_row[j, 7])
-            totals[a] += by_row[j, 7]
-    active, slack, goal, state = playing, np.inf, np.inf, 1
+        if by_row[j, LOWER] < by_row[j, UPPER]:
+            order[movable] = j
+            movable += 1
+        if by_row[j, COEFFICIENT] != 0:
+            a = int(by_row[j, BLOCK])
+            _add(values, columns, starts[j], starts[j + 1], sums, a, shared[a], own[a], by_row[j, COEFFICIENT])
+            totals[a] += by_row[j, COEFFICIENT]
+    active = movable
+    margin = np.inf
+    goal = np.inf
+    state = 1
     while visits > 0:
-        whole, worst = active == playing, 0.0
+        whole = active == movable
+        worst = 0.0
         visits -= active + 1
-        for i in range(active - 1):
+        for i in range(active - 1):  # a Fisher-Yates shuffle, by the MINSTD generator
             state = state * 48271 % 2147483647
             other = i + (state * (active - i) >> 31)
             order[i], order[other] = order[other], order[i]
         i = 0
         while i < active:
             j = order[i]
-            a, c, tube, lower, upper = int(by_row[j, 6]), by_row[j, 7], by_row[j, 1], by_row[j, 3], by_row[j, 4]
+            a = int(by_row[j, BLOCK])
+            c = by_row[j, COEFFICIENT]
+            tube = by_row[j, TUBES]
+            lower = by_row[j, LOWER]
+            upper = by_row[j, UPPER]
             slope = _score(values, columns, starts[j], starts[j + 1], sums, a, shared[a], own[a])
-            slope += intercepts[a] + penalties[a] * totals[a] + by_row[j, 2] * c - by_row[j, 0]
+            slope += intercepts[a] + penalties[a] * totals[a] + by_row[j, RIDGE] * c - by_row[j, TARGETS]
             gain_up = -np.inf if c >= upper else -slope - (tube if c >= 0 else -tube)
             gain_down = -np.inf if c <= lower else slope + (tube if c > 0 else -tube)
             gain = max(gain_up, gain_down)
-            if gain < -slack:
-                # The row is held in place by more than any slope left in play, so it sits out until the next check.
+            if gain < -margin:
+                # The row is held in place by more than any slope that is left, so it is skipped until the next check.
                 active -= 1
-                order[i], order[active] = order[active], j
+                order[i] = order[active]
+                order[active] = j
                 continue
             if gain > 0:
                 worst = max(worst, gain)
-                free = c - slope / by_row[j, 5]
-                by_row[j, 7] = min(max(np.sign(free) * max(abs(free) - tube / by_row[j, 5], 0.0), lower), upper)
-                _add(values, columns, starts[j], starts[j + 1], sums, a, shared[a], own[a], by_row[j, 7] - c)
-                totals[a] += by_row[j, 7] - c
+                free = c - slope / by_row[j, CURVATURE]
+                by_row[j, COEFFICIENT] = min(
+                    max(np.sign(free) * max(abs(free) - tube / by_row[j, CURVATURE], 0.0), lower), upper
+                )
+                _add(values, columns, starts[j], starts[j + 1], sums, a, shared[a], own[a], by_row[j, COEFFICIENT] - c)
+                totals[a] += by_row[j, COEFFICIENT] - c
             i += 1
-        # With no row left to move, only one that sits out can bring a block's sum to 0.
+        # With no row left to move, only a skipped one can bring a block's sum to 0.
         is_stuck = worst == 0
         for a in range(len(intercepts)):
             intercepts[a] += penalties[a] * totals[a]
             worst = max(worst, abs(penalties[a] * totals[a]))
         if whole and worst <= tol:
             return True
-        slack = worst
+        margin = worst
         if whole:
             goal = max(tol, 0.1 * worst)
         elif worst <= goal or is_stuck:
-            active = playing
+            active = movable
     return False
 
 
@@ -158,7 +175,10 @@ def _descend(
 def _score(
     values: Array, columns: Array, begin: int, end: int, sums: Array, block: int, shared: float, own: float
 ) -> float:
-    row, common, private, total = values[begin:end], sums[0], sums[block + 1], 0.0
+    row = values[begin:end]
+    common = sums[0]
+    private = sums[block + 1]
+    total = 0.0
     if len(columns) == 0:
         for i in range(len(row)):
             total += row[i] * (shared * common[i] + own * private[i])
@@ -177,9 +197,11 @@ def _score(
 def _add(
     values: Array, columns: Array, begin: int, end: int, sums: Array, block: int, shared: float, own: float, step: float
 ) -> None:
-    row, places = values[begin:end], columns[begin:end]
+    row = values[begin:end]
+    places = columns[begin:end]
     for part in range(2 if own > 0 else 1):
-        vector, factor = sums[part * (block + 1)], step if part else step * shared
+        vector = sums[part * (block + 1)]
+        factor = step if part else step * shared
         if len(columns) == 0:
             for i in range(len(row)):
                 vector[i] += factor * row[i]

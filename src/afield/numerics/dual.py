@@ -7,6 +7,9 @@ import numpy as np
 
 from afield.arrays import Array
 
+# The rows of `Dual.table`.
+TARGETS, TUBES, RIDGE, LOWER, UPPER = range(5)
+
 
 @dataclass(frozen=True, eq=False)
 class Dual:

@@ -15,13 +15,17 @@ def gram(A: Matrix, B: Matrix, width: float | None, out: Array | None = None) ->
     """The kernel between each pair of rows: RBF at this width, or linear with None. `out` may be a view."""
     if out is None:
         out = np.empty((A.shape[0], B.shape[0]), dtype=np.float32)
-    A, B = A.astype(np.float32, copy=False), B.astype(np.float32, copy=False)
-    row_norms, column_norms = squared_norms(A), squared_norms(B)
+    A = A.astype(np.float32, copy=False)
+    B = B.astype(np.float32, copy=False)
+    row_norms = squared_norms(A)
+    column_norms = squared_norms(B)
     rare = by_column = None
     if is_sparse(A):
         common = common_columns(A, B, DENSE_SHARE)
-        rare, by_column = A[:, ~common], _arrays(B[:, ~common].tocsc())
-        A, B = dense(A[:, common]), dense(B[:, common])
+        rare = A[:, ~common]
+        by_column = _arrays(B[:, ~common].tocsc())
+        A = dense(A[:, common])
+        B = dense(B[:, common])
     for part in batches(len(A), 2 * len(B)):
         values = A[part] @ B.T
         if rare is not None and by_column is not None:
@@ -43,6 +47,8 @@ def _scatter(
         sums = products[i]
         for entry in range(starts[i], starts[i + 1]):
             part = slice(their_starts[columns[entry]], their_starts[columns[entry] + 1])
-            places, factors, value = rows[part], their_values[part], values[entry]
+            places = rows[part]
+            factors = their_values[part]
+            value = values[entry]
             for j in range(len(places)):
                 sums[places[j]] += value * factors[j]

@@ -39,7 +39,8 @@ def of_auc(auc: float, positives: float, negatives: float) -> Estimate:
 def of_mean(values: Array, most: float, weights: Array | None = None) -> Estimate:
     """Student's interval for the weighted mean of values that lie from 0 to `most`."""
     shares = np.ones(len(values)) / len(values) if weights is None else weights / weights.sum()
-    mean, count = float(shares @ values), len(values)
+    mean = float(shares @ values)
+    count = len(values)
     if count < 2:
         return bounded(mean, 0, most, most)
     reach = stdtrit(count - 1, 0.975) * np.sqrt(np.sum((shares * (values - mean)) ** 2) * count / (count - 1))

@@ -14,8 +14,11 @@ from afield.errors import InputError, listing
 from afield.fitting.inputs import Source
 from afield.io.reading import read_table
 
-OFFICE, IXMAS = "office_caltech_resnet50_stage3.npz", "ixmas_dt_bow.npz"
-NEWS, REVIEWS, SPAM = "newsgroups.parquet", "amazon_reviews.npz", "spam_ecml2006_a.npz"
+OFFICE = "office_caltech_resnet50_stage3.npz"
+IXMAS = "ixmas_dt_bow.npz"
+NEWS = "newsgroups.parquet"
+REVIEWS = "amazon_reviews.npz"
+SPAM = "spam_ecml2006_a.npz"
 
 REC = ("rec.autos", "rec.motorcycles", "rec.sport.baseball", "rec.sport.hockey")
 SCI = ("sci.crypt", "sci.electronics", "sci.med", "sci.space")
@@ -79,10 +82,8 @@ def load_task(folder: Path, task: Task, quick: bool) -> tuple[Source, Array, Arr
         raise InputError(f"{folder / task.file} has no rows of the domain {listing(absent)}.")
     rng = np.random.default_rng(0)
     kept = np.sort(np.concatenate([rng.permutation(own)[: QUICK_ROWS if quick else None] for own in members.values()]))
-    features, is_target = (
-        features.iloc[kept] if task.file == NEWS else features[kept],
-        np.isin(domains[kept], task.targets),
-    )
+    features = features.iloc[kept] if task.file == NEWS else features[kept]
+    is_target = np.isin(domains[kept], task.targets)
     if sparse.issparse(features):
         features = TfidfTransformer(sublinear_tf=True).fit(features[~is_target]).transform(features)
     rows = Source((read_table(features, task.file),), labels[kept], domains[kept].astype(object), None)

@@ -108,7 +108,8 @@ def _table(
         bench = Bench({name: estimator for name, (estimator, _) in methods.items()}, np.unique(rows.labels))
         # As in the paper, the rows that a method adapts to are the rows that score it. Their labels stay unread.
         outcomes += bench.run([Fold.of(task.name, rows, source, target, target, trials)], task.name)
-    scores, theirs = scores_of(outcomes), published("exemplars.csv", ["method"])
+    scores = scores_of(outcomes)
+    theirs = published("exemplars.csv", ["method"])
     scores["ours"] = 100 * scores["balanced_accuracy"]
     figures = theirs.stack().dropna().astype(float)
     scores["published"] = [figures.get(key, np.nan) for key in zip(scores["method"], scores["task"], strict=True)]

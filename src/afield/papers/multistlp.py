@@ -73,7 +73,8 @@ def score_table(scores: pd.DataFrame, table: str) -> PaperTable:
     rows: dict[str, dict[str, str]] = {}
     figures: list[dict[str, Any]] = []
     for (task, method), own in scores.groupby(["task", "method"], sort=False):
-        mean, deviation = scale * own[metric].mean(skipna=False), scale * own[metric].std(skipna=False)
+        mean = scale * own[metric].mean(skipna=False)
+        deviation = scale * own[metric].std(skipna=False)
         rows.setdefault(task, {})[method] = f"{number(mean, form)} ({number(deviation, form)})"
         figures.append({"task": task, "method": method, "ours": mean, "deviation": deviation})
         if (name := STAND_INS.get(task, task)) in theirs.index and method in theirs:
@@ -88,7 +89,8 @@ def wilcoxon_table(scores: pd.DataFrame, tasks: Sequence[Task]) -> PaperTable:
     data_sets = {task.name: DATA_SETS[task.file] for task in tasks if _is_published(task)}
     paired = scores.assign(fold=scores.groupby(["task", "method"]).cumcount())
     paired = paired.pivot(index=["task", "fold"], columns="method", values="accuracy")
-    figures, rows = [], {}
+    figures = []
+    rows = {}
     for data_set in dict.fromkeys(data_sets.values()):
         own = paired.loc[[task for task in data_sets if data_sets[task] == data_set]]
         row = rows[f"{data_set}, {len(own)} pairs"] = dict[str, str]()

@@ -14,7 +14,8 @@ from afield.evaluation.comparison.plan import Setting, Trial, usable
 from afield.evaluation.comparison.trials import Bench, Outcome
 from afield.papers.data import Task, load_task
 
-FOLDS, REPEATS = 5, 2
+FOLDS = 5
+REPEATS = 2
 GROUPED_SHARE = 0.05
 GROUP_SIZE = 10  # the paper gives none
 FEWEST_GROUPS = 3
@@ -25,7 +26,8 @@ def run_task(
 ) -> list[Outcome]:
     """The first `folds` folds. The estimators in `on_all` get every source, and those in `on_one` each in turn."""
     rows, source, target = load_task(folder, task, quick)
-    bench, runs = Bench({**on_all, **on_one}, np.unique(rows.labels)), []
+    bench = Bench({**on_all, **on_one}, np.unique(rows.labels))
+    runs = []
     for number, (seen, scored) in enumerate(islice(_splits(target), folds)):
         group = np.zeros(len(rows.labels), dtype=int)
         group[seen] = np.arange(len(seen)) % (len(seen) // GROUP_SIZE or 1)

@@ -5,22 +5,24 @@ from dataclasses import replace
 import numpy as np
 
 from afield.arrays import Array
-from afield.learners.baselines.pooled import Labelled, PooledBaseline, against_the_rest
+from afield.learners.baselines.base import LabelledRows, LinearBaseline, against_the_rest
 from afield.learners.parameters import check_number
 from afield.messages import note
-from afield.numerics.descent import LinearSolution, Rows, solve_descent
+from afield.numerics.descent import LinearSolution, PackedRows, solve_descent
 from afield.numerics.dual import hinge_dual
 from afield.predictors.linear import Linear
 from afield.problem.problem import Problem
 
 
-def undo_bias(source: Labelled, C1: float, C2: float, bias_penalty: float) -> Linear:
+def undo_bias(source: LabelledRows, C1: float, C2: float, bias_penalty: float) -> Linear:
     """Each class's w, by one block SVM that holds every row twice: in its domain's block, and in a last one for w."""
     blocks = [np.flatnonzero(source.domains == domain) for domain in np.unique(source.domains)]
     blocks.append(np.arange(len(source.labels)))
-    rows, order = Rows.of([source.X[block] for block in blocks]), np.concatenate(blocks)
+    rows = PackedRows.of([source.X[block] for block in blocks])
+    order = np.concatenate(blocks)
     sizes = np.array([len(block) for block in blocks])
-    starts, is_domain = np.cumsum(sizes) - sizes, np.arange(len(blocks)) < len(blocks) - 1
+    starts = np.cumsum(sizes) - sizes
+    is_domain = np.arange(len(blocks)) < len(blocks) - 1
     costs = np.repeat(np.where(is_domain, C2, C1), sizes) * source.weights[order]
 
     def solve(signs: Array) -> LinearSolution:
@@ -33,23 +35,48 @@ def undo_bias(source: Labelled, C1: float, C2: float, bias_penalty: float) -> Li
     return against_the_rest(source, solve)
 
 
-class UndoBiasSVM(PooledBaseline):
-    """A linear SVM shared by all source domains, each of which also has a bias vector of its own.
+class UndoBiasSVM(LinearBaseline):
+    """Undo-Bias: a linear SVM shared by all source domains, each of which also has a bias vector of its own.
 
-    Khosla, Zhou, Malisiewicz, Efros and Torralba, "Undoing the damage of dataset bias", ECCV 2012. Domain i has the
-    weights w + delta_i, and w alone predicts new rows. For each class against the rest it minimises
+    Domain i has the weights w + delta_i, and w alone predicts new rows. For each class it minimises::
 
         |w|^2 / 2 + bias_penalty / 2 sum_i |delta_i|^2 + C1 sum hinge(w) + C2 sum hinge(w + delta_i)
 
-    This is a reconstruction, not checked against that paper. The unpenalised intercepts, one for w and one for each
+    This is a reconstruction, not checked against the paper. The unpenalised intercepts, one for w and one for each
     domain, are our choice, as are the defaults.
 
     Parameters
     ----------
-    C1, C2 : the cost of a row's hinge loss under w, and under its own domain's weights.
-    bias_penalty : lambda. The higher it is, the less the domains may differ.
-    preprocess : "auto" makes the features' units irrelevant; None takes X as given.
-    random_state : seeds the rows held out to calibrate probabilities.
+    C1 : float, default=1
+        The cost of a row's hinge loss under w.
+    C2 : float, default=1
+        The cost of its hinge loss under its own domain's weights.
+    bias_penalty : float, default=1
+        The paper's lambda. The higher it is, the less the domains may differ.
+    preprocess : "auto" or None, default="auto"
+        "auto" makes the features' units irrelevant; None takes X as given.
+    random_state : int or None, default=0
+        Seeds the rows held out to calibrate probabilities.
+
+    Notes
+    -----
+    Classes are fitted one against the rest. Probabilities are a softmax whose slope is fitted on a quarter of up to
+    3,000 rows, after a fit on the rest.
+
+    References
+    ----------
+    Khosla, Zhou, Malisiewicz, Efros and Torralba, "Undoing the damage of dataset bias", ECCV 2012.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from afield.baselines import UndoBiasSVM
+    >>> y = np.arange(120) % 2
+    >>> site = np.arange(120) // 60
+    >>> X = np.random.default_rng(0).normal(size=(120, 2)) + 8 * np.column_stack([y, site])
+    >>> model = UndoBiasSVM().fit(X, y, sample_domain=site)
+    >>> model.score(X, y) > 0.95
+    True
     """
 
     def __init__(
@@ -72,7 +99,7 @@ class UndoBiasSVM(PooledBaseline):
         if len(problem.domain_names) == 1:
             note("Undo-Bias was given one source domain, so there is no bias to undo. Name each row's domain.")
 
-    def _fit_scores(self, source: Labelled, rng: np.random.Generator) -> Linear:
+    def _fit_scores(self, source: LabelledRows, rng: np.random.Generator) -> Linear:
         return undo_bias(source, self.C1, self.C2, self.bias_penalty)
 
     def _summary(self) -> str:

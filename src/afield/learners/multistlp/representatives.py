@@ -8,6 +8,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from afield.arrays import Array, Matrix
+from afield.learners.multistlp.spaces import SourceRows
 from afield.numerics.gram import gram
 from afield.numerics.kernels import squared_distances
 from afield.numerics.matrices import squared_norms
@@ -17,6 +18,16 @@ from afield.progress import track
 PART_ROWS = 100_000
 SUBSET_ROWS = 1000
 HULL_ERROR = 0.01
+
+
+def representative_source(source: SourceRows, width: float | None) -> SourceRows:
+    """The source's representative rows, chosen class by class. A width of None is the linear kernel."""
+    weights = np.zeros(len(source.weights))
+    for label in np.unique(source.labels):
+        rows = np.flatnonzero(source.labels == label)
+        weights[rows] = representatives(source.rows[rows], source.weights[rows], width)
+    kept = np.flatnonzero(weights)
+    return SourceRows(source.rows[kept], source.labels[kept], weights[kept])
 
 
 def representatives(X: Matrix, weights: Array, width: float | None) -> Array:
@@ -73,6 +84,7 @@ def _extreme_rows(K: Array) -> list[int]:
 
 def _hull(K: Array, row: int, others: list[int]) -> tuple[float, Array]:
     """The squared distance from a row to the hull of the others, and the mix of them that is nearest."""
-    H, pulls = K[others][:, others], K[row, others]
-    mix = solve_simplex(H, pulls, HULL_ERROR / 10).coefficients
-    return float(K[row, row] + mix @ H @ mix - 2 * pulls @ mix), mix
+    H = K[others][:, others]
+    products = K[row, others]
+    mix = solve_simplex(H, products, HULL_ERROR / 10).coefficients
+    return float(K[row, row] + mix @ H @ mix - 2 * products @ mix), mix
