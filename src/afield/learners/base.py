@@ -33,6 +33,8 @@ WRAPPERS = ("sklearn.ensemble", "sklearn.calibration", "sklearn.multiclass")
 
 @dataclass(frozen=True, eq=False)
 class Learned:
+    """What a method's `_learn` returns."""
+
     predictor: Predictor  # its scores are logits
     findings: Findings
     target_logits: Array | None = None  # where the learner has them already, or better ones than the predictor's
@@ -42,13 +44,20 @@ class Learned:
 class Learner(ClassifierMixin, BaseEstimator, ABC):
     """A classifier in skada's convention: one stacked `X`, with `sample_domain` >= 0 for sources, < 0 for the target.
 
+    A method subclasses this and writes `_learn`. Checking the input, predicting and meeting the totals are done here.
+
     Attributes
     ----------
-    classes_ : the labels, sorted.
-    predictor_ : the frozen form that scores rows.
-    grouped_predictor_ : the one for rows that will be matched to totals, or None if it is the same.
-    findings_ : what the learner found out, with a one-sentence `summary`.
-    target_proba_ : the target rows' probabilities given their groups' totals, or None with no target.
+    classes_ : ndarray of shape (classes,)
+        The labels, sorted.
+    predictor_ : Predictor
+        The frozen form that scores rows.
+    grouped_predictor_ : Predictor or None
+        The one for rows that will be matched to totals, or None if it is the same.
+    findings_ : Findings
+        What the learner found out, with a one-sentence `summary`.
+    histogram_ : bool
+        Whether the columns were taken for counts, pixels or activations in one unit.
     """
 
     needs_target: ClassVar[bool] = False
@@ -80,10 +89,30 @@ class Learner(ClassifierMixin, BaseEstimator, ABC):
         sample_weight: Any = None,
         target_labels: Any = None,
     ) -> Self:
-        """Fit on stacked rows. `y` is never read on target rows, nor `sample_group` or `target_labels` on source rows.
+        """Fit on the stacked rows of the sources and the target.
 
-        `sample_group` may have several columns, and `totals` be a list of tables. A target row's weight is how many
-        people it stands for. A target label is None or NaN where it is unknown. With no `y`, all rows are the target.
+        Parameters
+        ----------
+        X : array, sparse matrix or frame of shape (rows, features)
+            Finite numbers.
+        y : array of shape (rows,), optional
+            The source rows' labels. It is never read on target rows. With neither it nor `sample_domain`, all rows are
+            the target.
+        sample_domain : array of shape (rows,), optional
+            0 or more for each source, and negative for the target. By default all rows are one source.
+        sample_group : array or frame, optional
+            Each target row's group, or None or NaN for none. It may have a column for each grouping.
+        totals : frame, dict, Totals or list of them, optional
+            Each group's class totals: a frame indexed by group with a column a class, or ``{group: {class: number}}``.
+        sample_weight : array of shape (rows,), optional
+            On source rows, a factor on the row's loss; 0 leaves it out. On target rows, how many people the row stands
+            for, which only `AutoClassifier` and `TallyClassifier` read. There, all 0 means all 1.
+        target_labels : array of shape (rows,), optional
+            Some target rows' labels, with None or NaN where unknown. It is never read on source rows.
+
+        Returns
+        -------
+        self
         """
         base = getattr(self, "base", None)
         given = X
@@ -174,13 +203,14 @@ class Learner(ClassifierMixin, BaseEstimator, ABC):
 
     def __sklearn_clone__(self) -> Self:
         """A base is already fitted, and stays so."""
-        twin = super().__sklearn_clone__()
+        cloned = super().__sklearn_clone__()
         if hasattr(self, "base"):
-            twin.base = self.base
-        return twin
+            cloned.base = self.base
+        return cloned
 
     @property
     def target_proba_(self) -> Array | None:
+        """(target rows, classes) probabilities given their groups' totals, or None with no target."""
         check_is_fitted(self, "predictor_")
         return None if self._target_logits is None else given_totals(self._target_logits, *self._known)
 
@@ -190,9 +220,11 @@ class Learner(ClassifierMixin, BaseEstimator, ABC):
         return logits[:, 1] - logits[:, 0] if len(self.classes_) == 2 else logits
 
     def predict_proba(self, X: Any, sample_domain: Any = None) -> Array:
+        """(rows, classes) probabilities, in the order of `classes_`. Only skada needs `sample_domain`."""
         return softmax(self._logits(X))
 
     def predict(self, X: Any, sample_domain: Any = None) -> Array:
+        """Each row's most probable class."""
         best = self._logits(X).argmax(axis=1)
         return self.classes_[best]
 
@@ -233,6 +265,7 @@ class Learner(ClassifierMixin, BaseEstimator, ABC):
 
 
 def source_mask(sample_domain: Any, rows: int) -> Array:
+    """Which of the rows are a source's."""
     if sample_domain is None:
         return np.ones(rows, dtype=bool)
     domain = one_per_row(sample_domain, rows, "sample_domain")

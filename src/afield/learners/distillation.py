@@ -1,4 +1,4 @@
-"""RBF kernel models that hold no target row, and that cost time linear in the rows."""
+"""Copying an RBF kernel model into a form that holds no target row."""
 
 import numpy as np
 from scipy import linalg
@@ -17,7 +17,7 @@ BASIS_SIZE = 1000
 # Sparse rows are nearly orthogonal, so the kernel is nearly linear on them and needs little beside the linear part.
 SPARSE_BASIS_SIZE = 128
 FITTED_ROWS = 4000
-RIDGE = 1e-4
+COPY_RIDGE = 1e-4
 
 
 def distil(
@@ -42,27 +42,27 @@ def distil(
     gradients /= np.maximum(np.linalg.norm(gradients, axis=0), 1e-300)
     if keep_source_rows:
         basis = sample_rows(source, size, rng).astype(np.float64)
-        curved = rbf(rows, basis, model.width)
+        features = rbf(rows, basis, model.width)
         gram = rbf(basis, basis, model.width)
     elif is_sparse(source):  # a few random features of so many columns would add only noise
         weights, intercept = _ridge(rows @ gradients, model.scores(rows), np.eye(gradients.shape[1]) * model.width / 2)
         return Linear(gradients @ weights, intercept)
     else:
         basis = draw_frequencies(source.shape[1], size // 2, model.width, rng)
-        curved = random_features(rows, basis)
+        features = random_features(rows, basis)
         gram = np.eye(size)
     # The penalty is the copy's norm in the kernel's space, where a linear function of slope 1 has about width / 2.
     penalty = linalg.block_diag(gram, np.eye(gradients.shape[1]) * model.width / 2)
-    weights, intercept = _ridge(np.hstack([curved, rows @ gradients]), model.scores(rows), penalty)
-    first = weights[: len(gram)]
-    rest = weights[len(gram) :]
+    weights, intercept = _ridge(np.hstack([features, rows @ gradients]), model.scores(rows), penalty)
+    on_basis = weights[: len(gram)]
+    on_gradients = weights[len(gram) :]
     zero = np.zeros(len(intercept))
     curve = (
-        Kernel(basis, model.width, first, zero, (SOURCE_ROWS,))
+        Kernel(basis, model.width, on_basis, zero, (SOURCE_ROWS,))
         if keep_source_rows
-        else RandomFeatures(basis, first, zero)
+        else RandomFeatures(basis, on_basis, zero)
     )
-    return Blend((curve, Linear(gradients @ rest, zero)), np.ones(2), intercept)
+    return Blend((curve, Linear(gradients @ on_gradients, zero)), np.ones(2), intercept)
 
 
 def _gradients(model: Kernel, point: Array) -> Array:
@@ -75,7 +75,7 @@ def _gradients(model: Kernel, point: Array) -> Array:
 def _ridge(X: Array, scores: Array, penalty: Array) -> tuple[Array, Array]:
     centre = X.mean(axis=0)
     X -= centre
-    normal = X.T @ X + RIDGE * penalty
+    normal = X.T @ X + COPY_RIDGE * penalty
     normal[np.diag_indices_from(normal)] += 1e-12 * np.trace(normal)
     weights = linalg.cho_solve(linalg.cho_factor(normal), X.T @ scores)
     return weights, scores.mean(axis=0) - centre @ weights

@@ -10,7 +10,7 @@ from afield.numerics.sampling import sample_rows
 from afield.predictors.scaled import Scaling
 
 SAMPLE_ROWS = 4000
-DROWNS = 5  # a column this many times as large as all of a row's rare ones together
+DOMINANT_SIZE = 5  # a common sparse column is scaled down if it is this many times all of a row's rare ones together
 
 
 def fit_scaling(X: Matrix, unit_length: bool = False) -> Scaling:
@@ -36,7 +36,7 @@ def fit_plain_scaling(X: Matrix, histogram: bool) -> Scaling:
     if not histogram:
         return fit_scaling(X)
     sample = _sample(X)
-    return _normalised(Scaling(sample.mean(axis=0), _filled_columns(sample)), sample)
+    return _normalised(Scaling(sample.mean(axis=0), _used_columns(sample)), sample)
 
 
 def fit_round_scaling(X: Matrix, histogram: bool) -> Scaling:
@@ -48,29 +48,28 @@ def fit_round_scaling(X: Matrix, histogram: bool) -> Scaling:
     if not histogram:
         return replace(fit_scaling(X), unit_length=True, slack=slack)
     sample = _sample(X)
-    roots = Scaling(None, _filled_columns(sample), root=True)
+    roots = Scaling(None, _used_columns(sample), root=True)
     centred = replace(roots, centre=roots.apply(sample).mean(axis=0), unit_length=True, slack=slack)
     return _normalised(centred, sample)
 
 
-def _filled_columns(X: Array) -> Array:
+def _used_columns(X: Array) -> Array:
     """1, or 0 for an empty column: nothing can be learnt of it, so it must not move a row either."""
     return np.where(X.any(axis=0), 1.0, 0.0)
 
 
 def _sparse_factors(X: Matrix) -> Array:
-    """1, but less for a column that most rows fill and that would drown the rest, such as a price beside words."""
+    """1, but less for a column that most rows fill and that would outweigh the rest, such as a price beside words."""
     rows, width = X.shape
     is_common = np.bincount(X.indices, minlength=width) > rows / 2
     rare = squared_norms(X[:, ~is_common])
     if not rare.any():
         return np.ones(width)
     sizes = np.sqrt(np.bincount(X.indices, np.square(X.data), width) / rows / rare[rare > 0].mean())
-    return 1 / np.where(is_common & (sizes > DROWNS), sizes, 1)
+    return 1 / np.where(is_common & (sizes > DOMINANT_SIZE), sizes, 1)
 
 
 def _sample(X: Matrix) -> Matrix:
-    # Evenly spaced rows could fall in step with a pattern in their order.
     return sample_rows(X, SAMPLE_ROWS).astype(np.float64)
 
 

@@ -28,29 +28,30 @@ def rerun(
     for table in tables:
         check_choice("--table", table, offered)
     chosen = set(tables or offered)
-    first = [task for task in EXEMPLAR_TASKS if chosen & set(PAPERS["exemplars"])]
-    second = [task for task in MULTISTLP_TASKS if chosen & set(PAPERS["multistlp"])]
-    names = [task.name for task in first + second]
+    exemplar_tasks = [task for task in EXEMPLAR_TASKS if chosen & set(PAPERS["exemplars"])]
+    multistlp_tasks = [task for task in MULTISTLP_TASKS if chosen & set(PAPERS["multistlp"])]
+    names = [task.name for task in exemplar_tasks + multistlp_tasks]
     if unknown := [name for name in tasks if name not in names]:
         raise InputError(f"These tables have no task {listing(unknown)}. Choose from {listing(names, 20)}.")
-    first, second = ([task for task in own if task.name in (tasks or names)] for own in (first, second))
-    check_folder(folder, first + second)
+    exemplar_tasks = [task for task in exemplar_tasks if task.name in (tasks or names)]
+    multistlp_tasks = [task for task in multistlp_tasks if task.name in (tasks or names)]
+    check_folder(folder, exemplar_tasks + multistlp_tasks)
     if plots is not None:
-        if not second or "sensitivity" not in chosen:
+        if not multistlp_tasks or "sensitivity" not in chosen:
             raise InputError("--plots draws MultiSTLP's sensitivity. Add --table sensitivity, and one of its tasks.")
         check_outputs(sensitivity.plot_paths(plots).values(), [])
 
-    if first and "1" in chosen:
-        yield exemplars.generalisation_table(folder, first, quick)
-    if first and "2" in chosen:
-        yield exemplars.adaptation_table(folder, first, quick)
-    if second and chosen & set(multistlp.TABLES):
-        scores = multistlp.run_experiments(folder, second, quick)
+    if exemplar_tasks and "1" in chosen:
+        yield exemplars.generalisation_table(folder, exemplar_tasks, quick)
+    if exemplar_tasks and "2" in chosen:
+        yield exemplars.adaptation_table(folder, exemplar_tasks, quick)
+    if multistlp_tasks and chosen & set(multistlp.TABLES):
+        scores = multistlp.run_experiments(folder, multistlp_tasks, quick)
         yield from (multistlp.score_table(scores, table) for table in multistlp.TABLES if table in chosen)
-        if "10" in chosen and (tests := multistlp.wilcoxon_table(scores, second)).cells.size:
+        if "10" in chosen and (tests := multistlp.wilcoxon_table(scores, multistlp_tasks)).cells.size:
             yield tests
-    if second and "sensitivity" in chosen:
-        moves = sensitivity.sensitivity_table(folder, second, quick)
+    if multistlp_tasks and "sensitivity" in chosen:
+        sensitivities = sensitivity.sensitivity_table(folder, multistlp_tasks, quick)
         if plots is not None:
-            sensitivity.write_plots(moves.figures, plots)
-        yield moves
+            sensitivity.write_plots(sensitivities.figures, plots)
+        yield sensitivities

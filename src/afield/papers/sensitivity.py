@@ -1,4 +1,4 @@
-"""Figures 4 to 6 of the MultiSTLP paper: accuracy as each of three parameters moves."""
+"""Figures 4 to 6 of the MultiSTLP paper: accuracy as each of three parameters settings."""
 
 from collections.abc import Sequence
 from itertools import groupby
@@ -23,20 +23,20 @@ VALUES = tuple(10.0**power for power in range(-4, 5))
 def sensitivity_table(folder: Path, tasks: Sequence[Task], quick: bool) -> PaperTable:
     """On the first of each data set's tasks that have most sources."""
     chosen = [max(own, key=lambda task: len(task.sources)) for _, own in groupby(tasks, lambda task: task.file)]
-    moves = {f"{name}={value:g}": (name, value) for name in PARAMETERS for value in VALUES[:: 4 if quick else 1]}
-    estimators = {key: MultiSourceTransferSVM().set_params(**{name: value}) for key, (name, value) in moves.items()}
+    settings = {f"{name}={value:g}": (name, value) for name in PARAMETERS for value in VALUES[:: 4 if quick else 1]}
+    estimators = {key: MultiSourceTransferSVM().set_params(**{name: value}) for key, (name, value) in settings.items()}
     outcomes = []
     for task in track(chosen, "MultiSTLP, sensitivity"):
         outcomes += run_task(folder, task, estimators, {}, 1 if quick else FOLDS, quick)
     means = scores_of(outcomes).groupby(["method", "task"], sort=False)["accuracy"].mean()
     figures = pd.DataFrame(
-        [(*moves[key], task, 100 * mean) for (key, task), mean in means.items()],
+        [(*settings[key], task, 100 * mean) for (key, task), mean in means.items()],
         columns=["parameter", "value", "task", "accuracy"],
     )
     by_value = figures.pivot_table("accuracy", ["parameter", "task"], "value", sort=False)
     cells = by_value.map("{:.1f}".format).rename(columns="{:g}".format)
     cells.index = [f"{PARAMETERS[name]}, {task}" for name, task in by_value.index]
-    caption = "Accuracy (%) as one parameter moves and the others keep their defaults. Nothing is chosen by it."
+    caption = "Accuracy (%) as one parameter settings and the others keep their defaults. Nothing is chosen by it."
     return PaperTable("MultiSTLP, Figures 4 to 6: sensitivity", caption, cells.sort_index(), figures)
 
 

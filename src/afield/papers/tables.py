@@ -43,8 +43,8 @@ def published(name: str, index: list[str]) -> pd.DataFrame:
 
 def scores_of(outcomes: list[Outcome]) -> pd.DataFrame:
     """A row for each fit. Recall and precision are those of the second class, where there are two."""
-    said = [(one.trial.method, text) for one in outcomes for text in (one.error, *one.warnings) if text]
-    for method, text in dict.fromkeys(said):
+    messages = [(one.trial.method, text) for one in outcomes for text in (one.error, *one.warnings) if text]
+    for method, text in dict.fromkeys(messages):
         warn(f"{method}: {text}")
     return pd.DataFrame(
         {
