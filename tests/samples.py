@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+from sklearn.linear_model import LogisticRegression
 
 
 @dataclass
@@ -51,3 +52,20 @@ def shifted_blobs(classes=2, features=8, sources=2, rows=100, target_rows=200, g
     group = np.concatenate([np.full(sources * rows, np.nan), np.arange(target_rows) // group_size])
     totals = pd.crosstab(group[domain < 0], y[domain < 0]).rename_axis(index=None, columns=None)
     return Sample(X, y, domain, group, totals, *draw(moved, 1000))
+
+
+def far_target(classes, seed=0):
+    """The sources' classes differ only in the first half of the columns, and the target's only in the second."""
+    sample = shifted_blobs(classes, features=16, target_rows=500, shift=1.5, seed=seed)
+    noise = np.random.default_rng(seed).normal(size=(len(sample.X) + len(sample.new_X), 8))
+    own, new = np.split(noise, [len(sample.X)])
+    is_target = sample.domain < 0
+    sample.X[~is_target, 8:] = own[~is_target]
+    sample.X[is_target, :8] = own[is_target]
+    sample.new_X[:, :8] = new
+    return sample
+
+
+def supervised_accuracy(sample):
+    """Of a model that is given every label of the target."""
+    return sample.accuracy(LogisticRegression().fit(sample.target, sample.y[sample.domain < 0]))

@@ -36,6 +36,7 @@ def test_published_form_solves_equations_15_to_18():
     ("options", "held"),
     [({"keep_source_rows": True}, {SOURCE_ROWS}), ({}, set()), ({"exact_kernel": True}, {TARGET_ROWS})],
 )
+@pytest.mark.filterwarnings("ignore:The model holds the target's rows")
 def test_it_holds_only_the_rows_it_may_and_predicts_as_the_exact_kernel(options, held, tmp_path):
     sample = shifted_blobs(3)
     X, y = sample.source

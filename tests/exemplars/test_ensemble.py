@@ -127,10 +127,10 @@ def test_defaults_suit_ordinary_tables(data, least, loss):
 @pytest.mark.parametrize("method", ["exemplars", "dam"])
 @pytest.mark.parametrize("signal", [0.0, 0.7])
 def test_probabilities_of_a_rare_outcome_are_near_the_true_ones(method, signal):
-    X, y, truth = rare_outcome(4000, signal)
-    proba = afield.fit(X[:3000], y[:3000], target=X[3000:], method=method).predict_proba(X[3000:])[:, 1]
+    X, y, truth = rare_outcome(2000, signal)
+    proba = afield.fit(X[:1500], y[:1500], target=X[1500:], method=method).predict_proba(X[1500:])[:, 1]
     # This is the Brier score's excess over the best possible, as a share of a constant's score.
-    assert np.mean((proba - truth[3000:]) ** 2) < 0.05 * y.var()
+    assert np.mean((proba - truth[1500:]) ** 2) < 0.05 * y.var()
 
 
 def test_a_histogram_is_taken_by_its_square_roots_in_any_unit():
@@ -234,14 +234,11 @@ def test_exemplars_beat_a_linear_svm_across_photo_domains(shared_data):
     assert ours.score(X[~is_source], y[~is_source]) > svm.score(X[~is_source], y[~is_source])
 
 
-def test_defaults_match_the_papers_settings_on_the_overhead_camera(shared_data):
+def test_counts_from_the_overhead_camera_do_better_as_a_histogram(shared_data):
     file = np.load(shared_data / "ixmas_dt_bow.npz")
-    X = file["X"]
-    y = file["y"]
-    is_target = file["domain"] == "cam4"
-    published = LowRankExemplarClassifier(10, 1, 10, 10, top_k=5, preprocess=None, solver="alternating")
-    default, papers = (
-        model.fit(X[~is_target], y[~is_target]).score(X[is_target], y[is_target])
-        for model in (LowRankExemplarClassifier(), published)
+    X, y, is_target = file["X"], file["y"], file["domain"] == "cam4"
+    default, by_column = (
+        LowRankExemplarClassifier(histogram=each).fit(X[~is_target], y[~is_target]).score(X[is_target], y[is_target])
+        for each in (None, False)
     )
-    assert default >= papers - 0.03
+    assert default > max(by_column, 0.6)

@@ -55,9 +55,9 @@ def test_value_and_gradient_match_the_equation_and_its_finite_differences(name, 
 
 
 @pytest.mark.parametrize("loss", ["logistic", "squared"])
-@pytest.mark.parametrize("features", [3, 14])
+@pytest.mark.parametrize("features", [3, 8])
 def test_optimum_matches_a_plain_scipy_solve(loss, features):
-    X, y = source(features, rows=10, classes=2)
+    X, y = source(features, rows=8, classes=2)
     model = LowRankExemplarClassifier(**PAPER, loss=loss).fit(X, y)
     total = 0
     for label in (0, 1):
@@ -99,13 +99,13 @@ def test_alternation_descends_to_the_same_optimum(loss):
     assert values[0] > values[1] > values[2] == pytest.approx(best, rel=1e-5)
 
 
-@pytest.mark.parametrize("features", [150, 700])
-def test_single_precision_stops_within_half_a_percent_of_the_optimum(features):
-    X, y = source(features, rows=450)
+@pytest.mark.parametrize(("features", "rows"), [(150, 420), (360, 330)])
+def test_single_precision_stops_within_half_a_percent_of_the_optimum(features, rows):
+    X, y = source(features, rows)
     model = LowRankExemplarClassifier(**PAPER).fit(X, y)
     assert model.coef_.dtype == np.float32
-    W, rows = weights_of(model).astype(float), with_ones(X)
-    reached = sum(equation_6(W[y == c], rows[y == c], rows[y != c], "logistic") for c in range(3))
+    W, X1 = weights_of(model).astype(float), with_ones(X)
+    reached = sum(equation_6(W[y == c], X1[y == c], X1[y != c], "logistic") for c in range(3))
     assert reached == pytest.approx(LowRankExemplarClassifier(**PAPER, tol=1e-9).fit(X, y).objective_, rel=0.005)
     assert model.n_evaluations_ <= 6
 

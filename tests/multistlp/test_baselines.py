@@ -3,11 +3,10 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
-from samples import Sample, shifted_blobs
+from samples import Sample, far_target, shifted_blobs, supervised_accuracy
 from scipy import sparse
 from scipy.optimize import brentq
 from scipy.special import expit
-from sklearn.linear_model import LogisticRegression
 from sklearn.metrics.pairwise import cosine_similarity
 from sklearn.naive_bayes import MultinomialNB
 from sklearn.neighbors import kneighbors_graph
@@ -36,10 +35,10 @@ def word_counts(classes=2, words=300):
 
 @pytest.mark.parametrize("classes", [2, 3])
 @pytest.mark.parametrize("kind", [InverseCalibrationSVM, GroupTransferSVM, SelectiveTransferSVM])
-def test_the_svms_beat_the_sources_alone_without_holding_target_rows(kind, classes):
-    sample = shifted_blobs(classes=classes, target_rows=600, shift=1.5, seed=2)
+def test_the_svms_near_the_targets_own_model_without_holding_target_rows(kind, classes):
+    sample = far_target(classes)
     model = fit(kind(), sample)
-    assert sample.accuracy(model) > sample.accuracy(LogisticRegression().fit(*sample.source)) + 0.03
+    assert sample.accuracy(model) > supervised_accuracy(sample) - 0.1
     assert TARGET_ROWS not in model.predictor_.holds()
 
 

@@ -4,9 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 from rare import rare_outcome
-from samples import shifted_blobs
+from samples import far_target, shifted_blobs, supervised_accuracy
 from scipy import sparse
-from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 
 import afield
@@ -37,10 +36,10 @@ def arrays_in(value):
     [{}, {"kernel": "linear"}, {"solver": "descent"}, {"representatives": True}, {"keep_source_rows": True}],
     ids=str,
 )
-def test_the_totals_beat_the_sources_alone_and_the_probabilities_are_honest(classes, options):
-    sample = shifted_blobs(classes=classes, target_rows=600, shift=1.5, seed=2)
+def test_totals_teach_nearly_as_well_as_the_targets_labels_and_the_probabilities_are_honest(classes, options):
+    sample = far_target(classes)
     model = fitted(sample, **options)
-    assert sample.accuracy(model) > sample.accuracy(LogisticRegression().fit(*sample.source)) + 0.05
+    assert sample.accuracy(model) > supervised_accuracy(sample) - 0.1
     assert model.predict_proba(sample.new_X).max(axis=1).mean() == pytest.approx(sample.accuracy(model), abs=0.08)
 
 
@@ -65,7 +64,7 @@ def test_a_rare_noisy_outcome_is_ranked_nearly_as_by_the_true_probabilities(kern
 
 
 def test_a_low_source_cost_leaves_the_totals_to_teach():
-    sample = shifted_blobs(target_rows=600, shift=1.5, seed=2)
+    sample = far_target(2)
     sample.y = np.where(sample.domain < 0, sample.y, 1 - sample.y)
     assert sample.accuracy(fitted(sample, C_source=1e-4, kernel="linear")) > 0.9
 
