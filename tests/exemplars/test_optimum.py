@@ -152,6 +152,6 @@ def test_collapse_is_reported():
 
 
 def test_running_out_of_steps_is_reported(monkeypatch):
-    monkeypatch.setattr(solver, "MOST_STEPS", 1)
+    monkeypatch.setattr(solver, "MOST_LBFGS_STEPS", 1)
     with pytest.warns(AfieldWarning, match="did not converge"):
         LowRankExemplarClassifier(**PAPER).fit(*source())

@@ -208,7 +208,7 @@ def test_a_thousand_classes_on_many_rows_are_refused_at_once():
 
 
 def test_running_out_of_iterations_is_told(monkeypatch):
-    monkeypatch.setattr(smo, "MOST_STEPS", 2)
+    monkeypatch.setattr(smo, "MOST_SMO_STEPS", 2)
     with pytest.warns(AfieldWarning, match="limit of iterations"):
         fitted(shifted_blobs())
 

@@ -90,7 +90,7 @@ def test_the_simplex_programme_finds_the_nearest_point_of_a_hull():
 
 @pytest.mark.parametrize("solve", SOLVERS)
 def test_a_solver_that_runs_out_says_so(solve, monkeypatch):
-    monkeypatch.setattr(smo, "MOST_STEPS", 3)
+    monkeypatch.setattr(smo, "MOST_SMO_STEPS", 3)
     monkeypatch.setattr(descent, "MOST_PASSES", 1)
     monkeypatch.setattr(descent, "LEAST_ROWS_A_PASS", 1)
     assert not solve(*random_dual(0)).converged

@@ -16,9 +16,7 @@ def gaussians(rows, features, classes):
     rng = np.random.default_rng(0)
     labels = rng.integers(classes, size=rows)
     centres = rng.normal(size=(classes, features)) * 2.5 / features**0.5
-    return centres[labels] + rng.normal(
-        size=(rows, features)
-    ), labels
+    return centres[labels] + rng.normal(size=(rows, features)), labels
 
 
 @pytest.mark.parametrize(("classes", "centre"), [(2, 0), (5, 1), (5, 1e6)])

@@ -17,7 +17,7 @@ BASIS_SIZE = 1000
 # Sparse rows are nearly orthogonal, so the kernel is nearly linear on them and needs little beside the linear part.
 SPARSE_BASIS_SIZE = 128
 FITTED_ROWS = 4000
-COPY_RIDGE = 1e-4
+DISTILLATION_RIDGE = 1e-4
 
 
 def distil(
@@ -75,7 +75,7 @@ def _gradients(model: Kernel, point: Array) -> Array:
 def _ridge(X: Array, scores: Array, penalty: Array) -> tuple[Array, Array]:
     centre = X.mean(axis=0)
     X -= centre
-    normal = X.T @ X + COPY_RIDGE * penalty
+    normal = X.T @ X + DISTILLATION_RIDGE * penalty
     normal[np.diag_indices_from(normal)] += 1e-12 * np.trace(normal)
     weights = linalg.cho_solve(linalg.cho_factor(normal), X.T @ scores)
     return weights, scores.mean(axis=0) - centre @ weights

@@ -11,7 +11,7 @@ from afield.numerics.sampling import sample_positions
 from afield.problem.problem import Problem
 
 FEWEST_TARGET_ROWS = 20  # weights learnt from fewer say too much of single rows
-FOLDS = 3
+DOMAIN_FOLDS = 3
 
 Folds: TypeAlias = list[tuple[Array, Array]]
 
@@ -96,13 +96,13 @@ def _by_person(domains: Array, people: Array | None) -> Array:
 def _folds(labels: Array, domains: Array) -> Folds:
     """Deal the domains, largest first, to the fold that has fewest rows."""
     _, domains, sizes = np.unique(domains, return_inverse=True, return_counts=True)
-    filled = np.zeros(FOLDS)
+    filled = np.zeros(DOMAIN_FOLDS)
     fold_of = np.zeros(len(sizes), dtype=int)
     for domain in np.argsort(-sizes, kind="stable"):
         fold_of[domain] = filled.argmin()
         filled[fold_of[domain]] += sizes[domain]
     folds = []
-    for fold in range(FOLDS):
+    for fold in range(DOMAIN_FOLDS):
         is_held = fold_of[domains] == fold
         taught = np.unique(labels[~is_held])
         held = np.flatnonzero(is_held & np.isin(labels, taught))

@@ -9,7 +9,7 @@ from afield.numerics.matrices import is_sparse, squared_norms, typical_sizes
 from afield.numerics.sampling import sample_rows
 from afield.predictors.scaled import Scaling
 
-SAMPLE_ROWS = 4000
+SCALING_SAMPLE_ROWS = 4000
 DOMINANT_SIZE = 5  # a common sparse column is scaled down if it is this many times all of a row's rare ones together
 
 
@@ -70,7 +70,7 @@ def _sparse_factors(X: Matrix) -> Array:
 
 
 def _sample(X: Matrix) -> Matrix:
-    return sample_rows(X, SAMPLE_ROWS).astype(np.float64)
+    return sample_rows(X, SCALING_SAMPLE_ROWS).astype(np.float64)
 
 
 def _normalised(scaling: Scaling, sample: Matrix) -> Scaling:

@@ -6,7 +6,7 @@ from afield.arrays import Array
 from afield.numerics.compiling import compiled
 from afield.numerics.dual import LOWER, RIDGE, TARGETS, TUBES, UPPER, Dual, Solution
 
-MOST_STEPS = 2_000_000
+MOST_SMO_STEPS = 2_000_000
 # A visit to a block ends once its violation has fallen to this share. Only then are the other blocks' slopes updated.
 VISIT_SHARE = 0.3
 
@@ -22,7 +22,7 @@ def solve_smo(K: Array, dual: Dual, tol: float = 1e-3, start: Array | None = Non
     coefficients = np.zeros(len(dual.targets)) if start is None else start.astype(np.float64)
     K = np.ascontiguousarray(K, dtype=np.float32)
     intercepts, converged = _solve(
-        K, int(first), dual.coupling, dual.edges, dual.table(), coefficients, float(tol), MOST_STEPS
+        K, int(first), dual.coupling, dual.edges, dual.table(), coefficients, float(tol), MOST_SMO_STEPS
     )
     return Solution(coefficients, intercepts, converged)
 

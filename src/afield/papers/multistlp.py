@@ -13,7 +13,7 @@ from afield.baselines import ARTL, GroupTransferNB, GroupTransferSVM, InverseCal
 from afield.learners.auto.estimator import AutoClassifier
 from afield.learners.multistlp.estimator import MultiSourceTransferSVM
 from afield.papers.data import NEWS, REVIEWS, SPAM, Task
-from afield.papers.protocol import FOLDS, REPEATS, run_task
+from afield.papers.protocol import REPEATS, TARGET_FOLDS, run_task
 from afield.papers.search import SearchedTransferSVM
 from afield.papers.tables import PaperTable, published, scores_of
 from afield.progress import track
@@ -62,7 +62,7 @@ def run_experiments(folder: Path, tasks: Sequence[Task], quick: bool) -> pd.Data
     outcomes = []
     for task in track(tasks, "MultiSTLP, Tables 10 to 13"):
         outcomes += run_task(
-            folder, task, on_all, on_one if _is_published(task) else {}, 2 if quick else FOLDS * REPEATS, quick
+            folder, task, on_all, on_one if _is_published(task) else {}, 2 if quick else TARGET_FOLDS * REPEATS, quick
         )
     return scores_of(outcomes)
 

@@ -14,7 +14,7 @@ from afield.evaluation.comparison.plan import Setting, Trial, usable
 from afield.evaluation.comparison.trials import Bench, Outcome
 from afield.papers.data import Task, load_task
 
-FOLDS = 5
+TARGET_FOLDS = 5
 REPEATS = 2
 GROUPED_SHARE = 0.05
 GROUP_SIZE = 10  # the paper gives none
@@ -42,5 +42,5 @@ def _splits(target: Array) -> Iterator[tuple[Array, Array]]:
     """The grouped rows, in random order, and the fifth of the target that scores the fit."""
     rng = np.random.default_rng(0)
     grouped = max(round(GROUPED_SHARE * len(target)), FEWEST_GROUPS * GROUP_SIZE)
-    for others, scored in RepeatedKFold(n_splits=FOLDS, n_repeats=REPEATS, random_state=0).split(target):
+    for others, scored in RepeatedKFold(n_splits=TARGET_FOLDS, n_repeats=REPEATS, random_state=0).split(target):
         yield rng.permutation(target[others])[:grouped], target[scored]

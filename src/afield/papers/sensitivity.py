@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from afield.io.outputs import written_whole
 from afield.learners.multistlp.estimator import MultiSourceTransferSVM
 from afield.papers.data import Task
-from afield.papers.protocol import FOLDS, run_task
+from afield.papers.protocol import TARGET_FOLDS, run_task
 from afield.papers.search import PARAMETERS
 from afield.papers.tables import PaperTable, scores_of
 from afield.progress import track
@@ -27,7 +27,7 @@ def sensitivity_table(folder: Path, tasks: Sequence[Task], quick: bool) -> Paper
     estimators = {key: MultiSourceTransferSVM().set_params(**{name: value}) for key, (name, value) in settings.items()}
     outcomes = []
     for task in track(chosen, "MultiSTLP, sensitivity"):
-        outcomes += run_task(folder, task, estimators, {}, 1 if quick else FOLDS, quick)
+        outcomes += run_task(folder, task, estimators, {}, 1 if quick else TARGET_FOLDS, quick)
     means = scores_of(outcomes).groupby(["method", "task"], sort=False)["accuracy"].mean()
     figures = pd.DataFrame(
         [(*settings[key], task, 100 * mean) for (key, task), mean in means.items()],

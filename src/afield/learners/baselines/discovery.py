@@ -22,7 +22,7 @@ CLUSTERING_STARTS = 4
 CLUSTERING_ROUNDS = 30
 RESHAPING_STARTS = 6
 # How sharply rows are assigned at each step of a climb, in standard deviations of the gradient.
-SHARPNESS = np.geomspace(1, 10, 20)
+CLIMB_SHARPNESS = np.geomspace(1, 10, 20)
 # No domain is smaller than this share of an equal one: a few outliers would be far from everything else.
 LEAST_SIZE = 1 / 3
 
@@ -100,7 +100,7 @@ def reshape_domains(K: Array, labels: Array, count: int, rng: np.random.Generato
 def _climb(K: Array, labels: Array, count: int, rng: np.random.Generator) -> Array:
     """Soft (n, S) memberships. Each step follows the gradient, then restores the class shares by iterative scaling."""
     memberships = rng.dirichlet(np.ones(count), len(labels))
-    for sharpness in SHARPNESS:
+    for sharpness in CLIMB_SHARPNESS:
         shares = (memberships / memberships.sum(axis=0)).astype(K.dtype)
         products = K @ shares
         # A domain's size follows the number of rows nearest to its mean.

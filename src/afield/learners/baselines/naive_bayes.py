@@ -17,7 +17,7 @@ from afield.problem.problem import Problem
 from afield.totals.groups import Groups
 
 REFITS = 10
-SWEEPS = 30
+SOFT_LABEL_SWEEPS = 30
 
 
 class GroupTransferNB(Learner):
@@ -100,7 +100,7 @@ class GroupTransferNB(Learner):
         source_sums = problem.source.T @ (np.eye(len(problem.classes))[problem.labels] * weights[:, None])
         sums = source_sums
         for _ in range(REFITS):
-            soft = matcher.match(target @ _log_shares(sums + self.smoothing, used), SWEEPS)
+            soft = matcher.match(target @ _log_shares(sums + self.smoothing, used), SOFT_LABEL_SWEEPS)
             sums = self.source_weight * source_sums + target.T @ soft
         return _log_shares(sums + self.smoothing, used)
 

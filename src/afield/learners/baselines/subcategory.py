@@ -19,7 +19,7 @@ from afield.progress import track
 # The hinge's corner is rounded over this much of the margin: coarsely while rows move, and finely at the end.
 COARSE_CORNER = 0.1
 FINE_CORNER = 0.02
-MOST_STEPS = 2000
+MOST_PRIMAL_STEPS = 2000
 
 
 def fit_svms(source: LabelledRows, assigned: Array, C: float, corner: float, start: Array) -> Array:
@@ -62,9 +62,9 @@ def fit_svms(source: LabelledRows, assigned: Array, C: float, corner: float, sta
 
     flat = start.reshape(len(start), -1)
     guess = np.vstack([flat[:-1] * size, flat[-1] + centre @ flat[:-1]]).ravel()
-    options = {"maxiter": MOST_STEPS, "ftol": 1e-4 * corner, "maxcor": 5}
+    options = {"maxiter": MOST_PRIMAL_STEPS, "ftol": 1e-4 * corner, "maxcor": 5}
     found = minimize(objective, guess, jac=True, method="L-BFGS-B", options=options)
-    if found.nit >= MOST_STEPS:
+    if found.nit >= MOST_PRIMAL_STEPS:
         warn("The sub-category SVMs did not converge. Lower C, or use preprocess='auto'.")
     return np.vstack(unpack(found.x)).reshape(start.shape)
 

@@ -15,7 +15,7 @@ from afield.learners.exemplars.target_weights import exemplar_log_weights
 from afield.learners.parallel import in_parallel
 from afield.learners.parameters import generator
 from afield.learners.sampling import balanced_sample
-from afield.learners.scaling import SAMPLE_ROWS, fit_scaling
+from afield.learners.scaling import SCALING_SAMPLE_ROWS, fit_scaling
 from afield.messages import note, warn
 from afield.numerics.matrices import is_sparse, log_softmax
 from afield.numerics.sampling import sample_rows
@@ -29,14 +29,14 @@ from afield.problem.problem import Problem
 DENSE_BLOCK_ROWS = 1000
 SPARSE_BLOCK_ROWS = 500
 # The most entries that one class's (exemplars, rows) matrices may have.
-MOST_ENTRIES = 40_000_000
+MOST_UNBLOCKED_ENTRIES = 40_000_000
 # Up to this many multiplications an evaluation, full precision costs nothing that a user would notice.
 SMALL_WORK = 3e7
 # With fewer than this for a class, threads would only queue for the interpreter.
 THREAD_WORK = 3e7
 # Scores are calibrated on this many rows. With no preprocessing only a slope is fitted, which needs fewer.
 CALIBRATION_ROWS = 750
-SLOPE_ROWS = 200
+SLOPE_ONLY_ROWS = 200
 # A dense row's length, and the constant feature, each count for about this many of its columns.
 COLUMNS_WORTH = 4
 # Uncentred rows have most of their length in common, so they need more of it for the costs to tell them apart.
@@ -85,7 +85,7 @@ def fit_ensemble(problem: Problem, settings: Settings) -> Ensemble:
     scaling, constant = _fit_preprocessing(problem.source, problem.histogram) if settings.preprocess else (None, 1.0)
     blocks = _choose_blocks(problem, settings, rng)
     chosen = np.concatenate([block.rows[block.is_exemplar] for block in blocks])
-    sample = balanced_sample(problem.labels[chosen], SLOPE_ROWS if scaling is None else CALIBRATION_ROWS, rng)
+    sample = balanced_sample(problem.labels[chosen], SLOPE_ONLY_ROWS if scaling is None else CALIBRATION_ROWS, rng)
     left_out = np.sort(chosen[np.concatenate(sample)])
     options = _solver_options(problem, settings, blocks, constant * settings.intercept)
     banks, fits, left_out_scores = _fit_blocks(problem, settings, options, scaling, blocks, left_out)
@@ -116,7 +116,7 @@ def _choose_blocks(problem: Problem, settings: Settings, rng: np.random.Generato
         return deal_blocks(chosen, SPARSE_BLOCK_ROWS if is_sparse(problem.source) else DENSE_BLOCK_ROWS)
     span_entries = count * min(count, features)
     score_entries = count * max(map(len, chosen)) if settings.loss == "logistic" else 0
-    if max(span_entries, score_entries) > MOST_ENTRIES:
+    if max(span_entries, score_entries) > MOST_UNBLOCKED_ENTRIES:
         raise InputError(
             f"{count:,} exemplars are too many to solve as one problem. Lower max_exemplars to 6000, or use "
             "preprocess='auto', which solves them in blocks. With few features, loss='squared' takes more."
@@ -239,7 +239,7 @@ def _fit_preprocessing(X: Matrix, histogram: bool) -> tuple[Scaling, float]:
     if is_sparse(X):
         return fit_scaling(X, unit_length=True), 1.0
     radial = min(1.0, float(np.sqrt(COLUMNS_WORTH / X.shape[1])))
-    sample = sample_rows(X, SAMPLE_ROWS)
+    sample = sample_rows(X, SCALING_SAMPLE_ROWS)
     are_flags = np.isin(sample, (0, 1)).all()
     if histogram and not are_flags:
         root_length = np.sqrt(sample.sum(axis=1, dtype=np.float64).mean())

@@ -22,7 +22,7 @@ from afield.numerics.sampling import spaced_positions
 LEADING_AXES = 32  # along which the preconditioner knows the curvature
 AXES_ROWS = 1000
 # Within these logits, float32 exponentials neither overflow nor turn denormal, which is slow.
-LOGIT_RANGE = (-40.0, 80.0)
+EXP_RANGE = (-40.0, 80.0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -220,7 +220,7 @@ class LogisticLoss(Loss):
         own = row_dots(weights, self.positives)[:, 0]
         # Two (n, m) arrays serve every pass.
         scores = weights @ negatives.T
-        odds = np.exp(np.clip(scores, *LOGIT_RANGE, out=scores), out=scores)
+        odds = np.exp(np.clip(scores, *EXP_RANGE, out=scores), out=scores)
         scratch = np.log1p(odds)
         losses = row_dots(weights, weights)[:, 0] + scratch @ costs + self.positive_costs * np.logaddexp(0, -own)
         proba = np.divide(odds, np.add(odds, 1, out=scratch), out=odds)
@@ -261,7 +261,7 @@ class LogisticLoss(Loss):
 
 def _sigmoid(scores: Array) -> Array:
     """Several times faster than SciPy's on large arrays."""
-    odds = np.exp(np.clip(scores, *LOGIT_RANGE))
+    odds = np.exp(np.clip(scores, *EXP_RANGE))
     return np.divide(odds, 1 + odds, out=odds)
 
 

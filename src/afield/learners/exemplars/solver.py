@@ -16,7 +16,7 @@ from afield.arrays import Array
 from afield.learners.exemplars.losses import Loss, Penalty
 from afield.numerics.lbfgs import Minimum, minimise
 
-MOST_STEPS = 2000
+MOST_LBFGS_STEPS = 2000
 STEPS_A_ROUND = 20
 # Even a penalty that is a small share of the objective should get one step. Below this, float32 sees no gain.
 FIRST_TOL = 1e-5
@@ -53,13 +53,13 @@ class LowRank:
 
 def solve_plain(loss: Loss, tol: float) -> Minimum:
     """Eq. 2: plain exemplar classifiers."""
-    return minimise(loss.at, loss.start(), tol, MOST_STEPS, by_row=True)
+    return minimise(loss.at, loss.start(), tol, MOST_LBFGS_STEPS, by_row=True)
 
 
 def solve_jointly(loss: Loss, low_rank: LowRank, start: Array, tol: float) -> Minimum:
     """Eq. 6 with F eliminated, which leaves a smooth function of W."""
     penalty = Penalty(low_rank.eliminated, 2 * low_rank.lambda2)
-    return minimise(partial(loss.at, penalty=penalty), start, tol, MOST_STEPS, first_tol=min(tol, FIRST_TOL))
+    return minimise(partial(loss.at, penalty=penalty), start, tol, MOST_LBFGS_STEPS, first_tol=min(tol, FIRST_TOL))
 
 
 def solve_alternately(loss: Loss, low_rank: LowRank, start: Array, tol: float, max_rounds: int) -> Minimum:

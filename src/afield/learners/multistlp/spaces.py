@@ -14,7 +14,7 @@ from scipy import sparse
 from afield.arrays import Array, Matrix
 from afield.errors import InputError
 from afield.learners.multistlp.settings import Settings
-from afield.learners.scaling import SAMPLE_ROWS, fit_scaling
+from afield.learners.scaling import SCALING_SAMPLE_ROWS, fit_scaling
 from afield.numerics.descent import PackedRows, solve_descent
 from afield.numerics.dual import Dual, Solution
 from afield.numerics.gram import gram
@@ -116,7 +116,9 @@ class MatrixSpace(Space):
         return (self._to_target[self.blocks[block]].T @ coefficients.astype(np.float32)).astype(np.float64)
 
     def on_all(self, coefficients: Array) -> tuple[Array, Array]:
-        on_rows, on_target = (K.T @ coefficients.astype(np.float32) for K in (self._K, self._to_target))
+        coefficients = coefficients.astype(np.float32)
+        on_rows = self._K.T @ coefficients
+        on_target = self._to_target.T @ coefficients
         return on_rows[: self.starts[TARGET]].astype(np.float64), on_target.astype(np.float64)
 
     def predictor(self, coefficients: Array, intercepts: Array) -> Linear | Kernel:
@@ -188,7 +190,7 @@ class SourceRows:
 
 def choose_scaling(source: Matrix, target: Matrix, settings: Settings, rng: np.random.Generator) -> Scaling:
     """A scaling for both, as a column that barely varies in the source may vary widely in the target."""
-    sample = stack_rows([sample_rows(part, SAMPLE_ROWS // 2, rng) for part in (source, target)])
+    sample = stack_rows([sample_rows(part, SCALING_SAMPLE_ROWS // 2, rng) for part in (source, target)])
     if settings.preprocess is None:
         # Moving the origin changes no result unless rows are rescaled about it, and saves the digits of float32.
         keep_origin = is_sparse(sample) or settings.mean_matching == "features"

@@ -22,7 +22,7 @@ from afield.totals.groups import Groups
 
 MOST_GROWTH = 10
 MATCHING_TOL = 1e-2
-NEIGHBOURS = 5
+GRAPH_NEIGHBOURS = 5
 GRAPH_ROWS = 5000
 MOST_COSINE = 0.99
 
@@ -96,7 +96,7 @@ def _by_agreement(svms: CoupledSVMs, groups: Groups, shares: Array, rng: np.rand
 def _by_smoothness(svms: CoupledSVMs, target: Matrix, standardise: bool, rng: np.random.Generator) -> Array:
     """Eq. 11: the mix of the sources' scores that differs least between neighbouring target rows."""
     rows = sample_positions(target.shape[0], GRAPH_ROWS, rng)
-    graph = neighbour_graph(target[rows], NEIGHBOURS).astype(np.float64)
+    graph = neighbour_graph(target[rows], GRAPH_NEIGHBOURS).astype(np.float64)
     graph = graph.maximum(graph.T)
     scores = np.stack([svms.source_scores(block, rng)[rows] for block in range(len(svms.sources))], axis=2)
     gamma = 1.0 * svms.usable
