@@ -1,6 +1,8 @@
 """Time low-rank exemplars against what a user would run instead.
 
-python benchmarks/exemplars.py DATA_FOLDER [decaf] [resnet] [large]
+    python benchmarks/exemplars.py DATA [products] [decaf] [resnet] [large] [exact]
+
+`products` takes seconds: it sets a fit beside its own matrix products. `exact` takes minutes, and runs only if named.
 """
 
 import argparse
@@ -60,9 +62,8 @@ def its_products(X, evaluations):
 
 def against_the_loop(name, X, y, scored):
     """`scored` holds the source and target rows and labels of a split with a shift, for the accuracies."""
-    seconds, model = best_time(lambda: exemplars().fit(X, y), 6)
-    gap = model.objective_ / exemplars(tol=1e-8).fit(X, y).objective_ - 1
-    products, _ = best_time(lambda: its_products(X, model.n_evaluations_))
+    seconds, model = best_time(lambda: exemplars().fit(X, y), 3)
+    gap = model.objective_ / exemplars(tol=1e-7).fit(X, y).objective_ - 1
     loop_of_fits(X[::20], y[::20])
     loop_seconds, weights = best_time(lambda: loop_of_fits(X, y), 1)
     source, source_y, target, target_y = scored
@@ -73,7 +74,7 @@ def against_the_loop(name, X, y, scored):
         (seconds, model.score(target, target_y)),
         "a loop of LogisticRegression",
         (loop_seconds, fused_accuracy(weights, source_y, target, target_y)),
-        f"| {100 * gap:.3f}% above the optimum | {seconds / products:.1f}x its matrix products",
+        f"| {100 * gap:.3f}% above the optimum",
     )
 
 
@@ -94,6 +95,15 @@ def resnet(folder):
     is_source = np.isin(domain, ["amazon", "caltech"])
     source, labels = X[is_source], y[is_source]
     against_the_loop("ResNet", source, labels, (source, labels, X[~is_source], y[~is_source]))
+
+
+def products(folder):
+    X, y, domain = unit_features(folder, "office_caltech_resnet50_stage3")
+    is_source = np.isin(domain, ["amazon", "caltech"])
+    X, y = X[is_source], y[is_source]
+    seconds, model = best_time(lambda: exemplars().fit(X, y), 6)
+    least, _ = best_time(lambda: its_products(X, model.n_evaluations_), 6)
+    print(f"ResNet, {len(X):,} x {X.shape[1]:,}: {seconds:.3g} s, {seconds / least:.2f}x its products' {least:.3g} s")
 
 
 def shifted_classes(rows, features=256, classes=10, domains=5):
@@ -118,21 +128,26 @@ def large(_folder):
         (other_seconds, other.score(target, target_y)),
         f"| {megabytes:.0f} MB",
     )
-    # The same settings, as one unblocked problem on the preprocessed rows.
-    sphere, started = model.predictor_.scaling, time.perf_counter()
-    exact = LowRankExemplarClassifier(preprocess=None, intercept=False, max_exemplars=None)
-    exact.fit(sphere.apply(X[:15_000]), y[:15_000])
+
+
+def exact(_folder):
+    """The default settings, as one unblocked problem on the preprocessed rows."""
+    X, y, target, target_y = shifted_classes(100_000)
+    sphere = LowRankExemplarClassifier().fit(X, y).predictor_.scaling
+    started = time.perf_counter()
+    model = LowRankExemplarClassifier(preprocess=None, intercept=False, max_exemplars=None)
+    model.fit(sphere.apply(X[:15_000]), y[:15_000])
     print(
-        f"The exact solver on 15,000 of those rows: {time.perf_counter() - started:.3g} s, "
-        f"{100 * exact.score(sphere.apply(target), target_y):.1f}%"
+        f"The exact solver on 15,000 x 256: {time.perf_counter() - started:.3g} s, "
+        f"{100 * model.score(sphere.apply(target), target_y):.1f}%"
     )
 
 
 if __name__ == "__main__":
-    benchmarks = {"decaf": decaf, "resnet": resnet, "large": large}
-    parser = argparse.ArgumentParser(description=__doc__)
+    benchmarks = {work.__name__: work for work in (products, decaf, resnet, large, exact)}
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("data", type=Path)
-    parser.add_argument("names", nargs="*", default=list(benchmarks))
+    parser.add_argument("names", nargs="*", default=list(benchmarks)[:-1])
     options = parser.parse_args()
     for name in options.names:
         benchmarks[name](options.data)

@@ -1,9 +1,10 @@
 """MultiSTLP beside scikit-learn's SVMs on the pooled sources.
 
-    python benchmarks/multistlp.py DATA [news] [reviews] [large] [growth] [readings]
+    python benchmarks/multistlp.py DATA [alone] [news] [reviews] [large] [growth] [readings]
 
 DATA holds newsgroups.parquet and amazon_reviews.npz. Half of each target is given in random groups of 10, with their
-totals, and both sides are scored on the other half. `large` takes minutes, nearly all of them in SVC.
+totals, and both sides are scored on the other half. `news` and `large` take minutes, nearly all of them in SVC;
+`alone` makes the same fits of MultiSTLP without the others, in seconds.
 `readings` compares the paper's literal readings with the defaults, given only 5% of the target.
 """
 
@@ -49,6 +50,11 @@ class Task:
     def fit_ours(self, **options):
         return MultiSourceTransferSVM(**options).fit(*self.stacked, totals=self.totals)
 
+    def time_ours(self, **options):
+        seconds, model = best_time(lambda: self.fit_ours(**options), 2)
+        accuracy, peak = 100 * model.score(*self.scored), peak_megabytes(lambda: self.fit_ours(**options))
+        print(f"{self.name}, {model.kernel_}: {seconds:.3g} s, {accuracy:.1f}% | peak {peak:.0f} MB", flush=True)
+
     def race(self, theirs, name, repeats=3, **options):
         our_time, ours = best_time(lambda: self.fit_ours(**options), 4)
         their_time, _ = best_time(lambda: theirs.fit(*self.source), repeats)
@@ -91,11 +97,15 @@ def readings(data):
         print(f"{np.mean(accuracies):.1f}% (sd {np.std(accuracies):.1f}) {options or 'defaults'}", flush=True)
 
 
-def reviews(data):
+def reviews_task(data):
     labels = np.load(data / "amazon_reviews.npz")
     X = TfidfTransformer(sublinear_tf=True).fit_transform(sparse.load_npz(data / "amazon_reviews.npz"))
     domain = np.where(labels["domain"] == "kitchen", -1, pd.factorize(labels["domain"])[0])
-    Task(f"{len(domain):,} reviews", X, labels["y"], domain).race(LinearSVC(), "LinearSVC")
+    return Task(f"{len(domain):,} reviews", X, labels["y"], domain)
+
+
+def reviews(data):
+    reviews_task(data).race(LinearSVC(), "LinearSVC")
 
 
 def clouds(rows, features=20):
@@ -115,14 +125,19 @@ def large(_):
 
 def growth(_):
     for rows in (20_000, 200_000):
-        task = clouds(rows)
-        seconds, model = best_time(task.fit_ours, 2)
-        accuracy, peak = 100 * model.score(*task.scored), peak_megabytes(task.fit_ours)
-        print(f"{task.name}, {model.kernel_}: {seconds:.3g} s, {accuracy:.1f}% | peak {peak:.0f} MB", flush=True)
+        clouds(rows).time_ours()
+
+
+def alone(data):
+    task = news_task(data)
+    task.time_ours()
+    task.time_ours(kernel="rbf", width=2.0)
+    reviews_task(data).time_ours()
+    clouds(100_000).time_ours(kernel="rbf")
 
 
 if __name__ == "__main__":
-    benchmarks = {work.__name__: work for work in (news, reviews, large, growth, readings)}
+    benchmarks = {work.__name__: work for work in (alone, news, reviews, large, growth, readings)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("data", type=Path)
     parser.add_argument("which", nargs="*", help=f"any of {', '.join(benchmarks)}; all by default")
