@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy.linalg import helmert
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
 
@@ -48,5 +49,18 @@ def test_the_sampled_hessian_is_near_the_true_one():
     step = rng.normal(size=(4, 4))
     step -= step.mean(axis=1, keepdims=True)
     precondition, freedom = logistic._inverse_hessian(X, proba, weights, 1.0)
-    assert np.linalg.norm(precondition(np.tensordot(hessian, step)) - step) < 0.1 * np.linalg.norm(step)
+    assert np.linalg.norm(
+        precondition(np.tensordot(hessian, step) @ helmert(4).T) @ helmert(4) - step
+    ) < 0.1 * np.linalg.norm(step)
     assert freedom == pytest.approx(4 * 3, rel=0.05)
+
+
+def test_single_precision_stops_at_its_rounding(monkeypatch):
+    X, labels = gaussians(200, 400, 5)
+    calls = []
+    loss = logistic._loss
+    monkeypatch.setattr(logistic, "_loss", lambda *arguments: calls.append(1) or loss(*arguments))
+    parameters = logistic.fit_logistic(X.astype(np.float32) / 20, labels, np.ones(200), 5, 1000, tol=1e-12)
+    expected = LogisticRegression(C=1000, tol=1e-8, max_iter=1000).fit(X / 20, labels).predict_proba(X / 20)
+    np.testing.assert_allclose(logistic.as_predictor(parameters).proba(X / 20), expected, atol=1e-3)
+    assert len(calls) < 100

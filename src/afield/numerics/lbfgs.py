@@ -43,23 +43,31 @@ def minimise(
     max_steps: int,
     by_row: bool = False,
     first_tol: float | None = None,
+    rescale: bool = False,
+    rounding: float = 0.0,
 ) -> Minimum:
     """Minimise a smooth, positive function of an (n, r) matrix, until a step promises under `tol` of its value.
 
     `by_row` suits a sum of convex functions, one of each row. Each row then keeps its own curvature pairs, so n
     problems take about as many steps as one does. On coupled rows such pairs mislead.
-    `first_tol` replaces `tol` at the start.
+    `first_tol` replaces `tol` at the start. `rescale` fits the preconditioner's size to the last step's curvature.
+    `rounding` is the error in the function's value, below which no promise can be checked.
     """
     dots: Callable[[Array, Array], Array] = row_dots if by_row else np.vdot
-    argument, point, trials = start, objective(start), 0
+    argument = start
+    point = objective(start)
+    trials = 0
     history: deque[tuple[Array, Array, Array]] = deque(maxlen=MEMORY)
     for steps in range(max_steps):
-        step = _descent(point, history, dots)
+        step = _descent(point, history, dots, rescale)
         slope = float(np.vdot(step, point.gradient))
         # A solve that needs many steps converges slowly, and has more to gain than one step promises.
         share = tol / min(steps, MOST_TIGHTENING) if steps else (first_tol or tol)
-        if -slope <= share * point.value:
+        if -slope <= max(share * point.value, rounding):
             return Minimum(argument, point.value, trials, True)
+        if rescale and -slope > point.value:  # a positive function cannot keep such a promise
+            step *= point.value / -slope
+            slope = -point.value
         for _ in range(HALVINGS):
             moved = argument + step
             trial = objective(moved)
@@ -77,17 +85,23 @@ def minimise(
         # A step that met no clear upward curvature teaches nothing.
         is_convex = curvature > 1e-6 * np.abs(dots(step, point.gradient)) + 1e-20
         history.append((step, change, is_convex / np.maximum(curvature, 1e-20)))
-        argument, point = moved, trial
+        argument = moved
+        point = trial
     return Minimum(argument, point.value, trials, False)
 
 
-def _descent(point: Point, history: deque[tuple[Array, Array, Array]], dots: Callable[[Array, Array], Array]) -> Array:
+def _descent(
+    point: Point, history: deque[tuple[Array, Array, Array]], dots: Callable[[Array, Array], Array], rescale: bool
+) -> Array:
     direction = -point.gradient
     shares = []
     for step, change, inverse_curvature in reversed(history):
         shares.append(inverse_curvature * dots(step, direction))
         direction -= shares[-1] * change
     direction = point.precondition(direction)
+    if rescale and history and history[-1][2] > 0:
+        _, change, inverse_curvature = history[-1]
+        direction /= inverse_curvature * dots(change, point.precondition(change))
     for step, change, inverse_curvature in history:
         direction += (shares.pop() - inverse_curvature * dots(change, direction)) * step
     return direction

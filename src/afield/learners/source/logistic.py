@@ -10,17 +10,18 @@ Parameters are one (features + 1, k) array, whose last row is b.
 from collections.abc import Callable
 from functools import partial
 from itertools import combinations
+from typing import TypeAlias
 
 import numpy as np
-from scipy.optimize import minimize
+from scipy.linalg import helmert
 from scipy.special import entr
 
 from afield.arrays import Array, Matrix
 from afield.learners.sampling import sample_source
 from afield.messages import warn
 from afield.numerics.cholesky import factor, invert_factor
-from afield.numerics.lbfgs import Point, minimise
-from afield.numerics.matrices import is_sparse, log_softmax, scale_rows, softmax, squared_norms
+from afield.numerics.lbfgs import MOST_TIGHTENING, Point, minimise
+from afield.numerics.matrices import is_sparse, log_softmax, scale_rows, squared_norms
 from afield.predictors.linear import Linear
 from afield.predictors.scaled import Scaling
 from afield.problem.problem import Problem
@@ -32,20 +33,31 @@ WHITENED_COLUMNS = 1100
 LEAST_CURVATURE = 0.01  # of a row, however sure the model is of it
 LOOSEST_TOLERANCE = 2e-3
 # Limits on the cost of the pilot sample, and of its Hessian.
+PILOT_TOLERANCE = 5e-4
 PILOT_ROWS_EACH = 200  # for each parameter
 PILOT_ENTRIES = 2**23
 HESSIAN_PARAMETERS = 2048
 HESSIAN_CLASSES = 32
 FAR_CENTRE = 10  # in lengths of a scaled row
 
+# Multiplies a (features + 1, k - 1) gradient by about the inverse of the Hessian.
+Preconditioner: TypeAlias = Callable[[Array], Array]
+
 
 def fit_logistic(
     X: Matrix, labels: Array, weights: Array, classes: int, C: float, start: Array | None = None, tol: float = 1e-6
 ) -> Array:
-    """The parameters for (n, features) rows in memory, by L-BFGS, until a step gains under `tol` of the loss."""
+    """The parameters for (n, features) rows in memory, by L-BFGS, until a step promises under `tol` of the loss."""
     start = np.zeros((X.shape[1] + 1, classes)) if start is None else start
-    whitening = _Whitening(X, weights, C, start)
-    return _minimise(lambda parameters: _loss(parameters, X, labels, weights), start, whitening, C, tol)
+    precondition, _ = _inverse_gram(X, as_predictor(start).proba(X), weights, C)
+    return _minimise(
+        lambda parameters: _loss(parameters, X, labels, weights),
+        start,
+        precondition,
+        C,
+        MOST_TIGHTENING * tol,
+        np.finfo(X.dtype).eps * weights.sum(),
+    )
 
 
 def refit_on_all_rows(problem: Problem, scaling: Scaling, C: float, start: Array, sampled: int) -> Array:
@@ -61,24 +73,47 @@ def refit_on_all_rows(problem: Problem, scaling: Scaling, C: float, start: Array
     pilot = sample_source(problem, max(size, sampled), np.random.default_rng(0))
     X = scaling.apply(pilot.source).astype(np.float32, copy=False)
     pilot_weights = pilot.weights * len(labels) / len(pilot.labels)
-    start = fit_logistic(X, pilot.labels, pilot_weights, start.shape[1], C, start, LOOSEST_TOLERANCE)
-    proba = softmax(X @ start[:-1].astype(X.dtype) + start[-1])
+    start = fit_logistic(X, pilot.labels, pilot_weights, start.shape[1], C, start, PILOT_TOLERANCE)
+    proba = as_predictor(start).proba(X)
     is_small = _has_full_curvature(X) and start.size <= HESSIAN_PARAMETERS and 2 < start.shape[1] <= HESSIAN_CLASSES
-    precondition, freedom = (_inverse_hessian if is_small else _inverse_kronecker)(X, proba, pilot_weights, C)
+    precondition, freedom = (_inverse_hessian if is_small else _inverse_gram)(X, proba, pilot_weights, C)
     # Chance alone leaves the optimum freedom / 2 from the truth in loss. A pass must promise a fair share of that.
     tol = min(freedom / 8 / (pilot_weights @ entr(proba).sum(axis=1) + 1), LOOSEST_TOLERANCE)
-    precisions = _precisions(len(start), C)
 
-    def objective(parameters: Array) -> Point:
-        value, gradient = rows.total(partial(_scaled_loss, parameters, scaling), lambda at: (labels[at], weights[at]))
-        pull = precisions * parameters
-        return Point(float(value + np.vdot(pull, parameters) / 2), gradient + pull, precondition)
+    def loss(parameters: Array) -> tuple[Array, ...]:
+        return rows.total(partial(_scaled_loss, parameters, scaling), lambda at: (labels[at], weights[at]))
 
-    return minimise(objective, start, tol, MOST_STEPS).argument
+    return _minimise(loss, start, precondition, C, tol, np.finfo(X.dtype).eps * len(labels))
 
 
-def _inverse_hessian(X: Array, proba: Array, weights: Array, C: float) -> tuple[Callable[[Array], Array], float]:
-    """What multiplies a gradient by about the inverse Hessian of these rows, and the degrees of freedom.
+def _minimise(
+    loss: Callable[[Array], tuple[Array, ...]],
+    start: Array,
+    precondition: Preconditioner,
+    C: float,
+    tol: float,
+    rounding: float,
+) -> Array:
+    """The minimum of the loss, which comes with its gradient, plus the penalty.
+
+    There each row of parameters sums to 0, so the search is over k - 1 orthonormal contrasts of the classes.
+    """
+    precisions = np.append(np.full(len(start) - 1, 1 / C), 1 / INTERCEPT_VARIANCE)[:, None]
+    contrasts = helmert(start.shape[1])
+
+    def objective(argument: Array) -> Point:
+        value, gradient = loss(np.dot(argument, contrasts))
+        pull = precisions * argument
+        return Point(float(value + np.vdot(pull, argument) / 2), gradient @ contrasts.T + pull, precondition)
+
+    found = minimise(objective, start @ contrasts.T, tol, MOST_STEPS, rescale=True, rounding=rounding)
+    if found.trials >= MOST_STEPS and not found.converged:
+        warn(f"Logistic regression had not settled after {MOST_STEPS} steps. A smaller C would help.")
+    return found.argument @ contrasts
+
+
+def _inverse_hessian(X: Array, proba: Array, weights: Array, C: float) -> tuple[Preconditioner, float]:
+    """The preconditioner that these rows give, and the degrees of freedom.
 
     The Hessian has a term `weight p_a p_b x x'` for each row and pair of classes. Nearly all are tiny, so the small
     ones are sampled in proportion to their size.
@@ -102,45 +137,16 @@ def _inverse_hessian(X: Array, proba: Array, weights: Array, C: float) -> tuple[
     floor = weights.mean() * np.square(X).max(axis=0) / 2
     ridge = np.repeat(floor + 1 / C, classes)
     root = invert_factor(factor(hessian.reshape(len(ridge), -1), ridge))
+    contrasts = helmert(classes)
 
     def precondition(gradient: Array) -> Array:
-        return (root.T @ (root @ gradient.ravel())).reshape(gradient.shape)
+        return (root.T @ (root @ (gradient @ contrasts).ravel())).reshape(width, classes) @ contrasts.T
 
     return precondition, float(len(ridge) - squared_norms(root.T) @ ridge)
 
 
-def _inverse_kronecker(X: Matrix, proba: Array, weights: Array, C: float) -> tuple[Callable[[Array], Array], float]:
-    """As `_inverse_hessian`, for any number of parameters.
-
-    It takes the curvature among the classes to have one shape in all rows, which makes the Hessian a Kronecker
-    product. That is exact for two classes.
-    """
-    traces = weights * ((proba * (1 - proba)).sum(axis=1) + LEAST_CURVATURE)
-    among_classes = np.diag(weights @ proba * (1 + LEAST_CURVATURE / len(proba))) - (proba.T * weights) @ proba
-    class_values, class_axes = np.linalg.eigh(among_classes / np.trace(among_classes))
-    weighted = scale_rows(X, np.sqrt(traces))
-    axes = None
-    if _has_full_curvature(X):
-        weighted = np.column_stack([weighted, np.sqrt(traces)])
-        values, axes = np.linalg.eigh(weighted.T @ weighted)
-    else:
-        values = np.append((weighted * weighted).sum(axis=0), traces.sum())
-    curvatures = np.outer(values, class_values).clip(0) + 1 / C
-
-    def precondition(gradient: Array) -> Array:
-        if axes is None:
-            return (gradient @ class_axes / curvatures) @ class_axes.T
-        return axes @ (axes.T @ gradient @ class_axes / curvatures) @ class_axes.T
-
-    return precondition, float(np.sum(1 - 1 / (C * curvatures)))
-
-
 def _has_full_curvature(X: Matrix) -> bool:
     return not is_sparse(X) and X.shape[1] <= min(WHITENED_COLUMNS, X.shape[0] // 2)
-
-
-def _precisions(rows: int, C: float) -> Array:
-    return np.append(np.full(rows - 1, 1 / C), 1 / INTERCEPT_VARIANCE)[:, None]
 
 
 def as_predictor(parameters: Array) -> Linear:
@@ -170,44 +176,26 @@ def _scaled_loss(parameters: Array, scaling: Scaling, X: Matrix, beside: tuple[A
     return value, gradient
 
 
-class _Whitening:
-    """A change of variables, `parameters = start + step(u)`, under which the loss curves about equally in each u."""
+def _inverse_gram(X: Matrix, proba: Array, weights: Array, C: float) -> tuple[Preconditioner, float]:
+    """As `_inverse_hessian`, but with one curvature for all classes, and only its diagonal for wide or sparse rows.
 
-    def __init__(self, X: Matrix, weights: Array, C: float, start: Array) -> None:
-        proba = softmax(X @ start[:-1].astype(X.dtype) + start[-1])
-        curvatures = weights * ((proba * (1 - proba)).sum(axis=1) + LEAST_CURVATURE) / (start.shape[1] - 1)
-        weighted = scale_rows(X, np.sqrt(curvatures))
-        self._intercept = curvatures.sum() ** -0.5
-        self._is_full = _has_full_curvature(X)
-        if self._is_full:
-            self._factors = invert_factor(factor(weighted.T @ weighted, 1 / C))
-        else:
-            self._factors = (np.asarray((weighted * weighted).sum(axis=0)).ravel() + 1 / C)[:, None] ** -0.5
+    The rows are taken about their mean, which parts the intercept from the slopes.
+    """
+    classes = proba.shape[1]
+    curvatures = weights * (1 - squared_norms(proba) + LEAST_CURVATURE) / (classes - 1)
+    total = curvatures.sum()
+    mean = curvatures.astype(X.dtype) @ X / total
+    if _has_full_curvature(X):
+        weighted = scale_rows(X - mean.astype(X.dtype), np.sqrt(curvatures))
+        root = invert_factor(factor(weighted.T @ weighted, 1 / C))
+        variances = squared_norms(root.T)
+    else:
+        root = None
+        variances = 1 / (np.maximum(curvatures.astype(X.dtype) @ (X * X) - total * mean**2, 0) + 1 / C)
 
-    def apply(self, values: Array, transposed: bool) -> Array:
-        if self._is_full:
-            top = (self._factors if transposed else self._factors.T) @ values[:-1].astype(self._factors.dtype)
-        else:
-            top = self._factors * values[:-1]
-        return np.vstack([top, self._intercept * values[-1]])
+    def precondition(gradient: Array) -> Array:
+        slopes = gradient[:-1] - mean[:, None] * gradient[-1]
+        slopes = variances[:, None] * slopes if root is None else root.T @ (root @ slopes.astype(root.dtype))
+        return np.vstack([slopes, gradient[-1] / total - mean @ slopes])
 
-
-def _minimise(
-    loss: Callable[[Array], tuple[Array, ...]], start: Array, whitening: _Whitening, C: float, tol: float
-) -> Array:
-    precisions = _precisions(len(start), C)
-
-    def parameters_at(u: Array) -> Array:
-        return start + whitening.apply(u.reshape(start.shape), transposed=False)
-
-    def objective(u: Array) -> tuple[float, Array]:
-        parameters = parameters_at(u)
-        value, gradient = loss(parameters)
-        pull = precisions * parameters
-        return float(value + np.vdot(pull, parameters) / 2), whitening.apply(gradient + pull, transposed=True).ravel()
-
-    options = {"maxiter": MOST_STEPS, "ftol": tol, "gtol": 0, "maxcor": 7}
-    result = minimize(objective, np.zeros(start.size), jac=True, method="L-BFGS-B", options=options)
-    if result.nit >= MOST_STEPS:
-        warn(f"Logistic regression had not settled after {MOST_STEPS} steps. A smaller C would help.")
-    return parameters_at(result.x)
+    return precondition, float((classes - 1) * (1 + np.sum(1 - variances / C)))
