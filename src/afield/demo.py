@@ -17,7 +17,7 @@ from afield.numerics.counts import share_offset
 from afield.numerics.matrices import softmax
 from afield.progress import track
 
-ROWS = 3000
+PATIENTS = 3000
 WARDS = 60
 REFERRALS = np.array(["doctor", "emergency", "self"])
 
@@ -37,7 +37,7 @@ def run_demo(folder: Path) -> Demo:
     """Write the demo's CSV files to the folder, and fit on those files knowing more and more of the target."""
     rng = np.random.default_rng(0)
     source = invented_patients(rng, is_new=False).drop(columns="ward")
-    source["hospital"] = rng.choice(["north", "south", "west"], ROWS)
+    source["hospital"] = rng.choice(["north", "south", "west"], PATIENTS)
     seen = invented_patients(rng, is_new=True)
     held_out = invented_patients(rng, is_new=True).drop(columns="ward")
     totals = pd.crosstab(seen["ward"], seen["disease"]).reset_index()
@@ -60,11 +60,11 @@ def run_demo(folder: Path) -> Demo:
 
 def invented_patients(rng: np.random.Generator, is_new: bool) -> pd.DataFrame:
     """Wards differ in whom they take. At the new hospital, emergencies and the old are ill more often."""
-    ward = rng.integers(WARDS, size=ROWS)
+    ward = rng.integers(WARDS, size=PATIENTS)
     age = np.clip(rng.normal(40 + 35 * ward / WARDS, 8), 18, 95).round().astype(int)
-    referral = REFERRALS[np.where(rng.random(ROWS) < 0.7, ward % 3, rng.integers(3, size=ROWS))]
-    is_smoker = rng.random(ROWS) < 0.3
-    pressure = rng.normal(130, 15, ROWS).round()
+    referral = REFERRALS[np.where(rng.random(PATIENTS) < 0.7, ward % 3, rng.integers(3, size=PATIENTS))]
+    is_smoker = rng.random(PATIENTS) < 0.3
+    pressure = rng.normal(130, 15, PATIENTS).round()
     log_odds = (age - 60) / 30 + 1.2 * is_smoker + np.maximum(pressure - 135, 0) / 8 - 1.5
     if is_new:
         log_odds += 1.5 * (referral == "emergency") + 1.2 * (age > 65) - 0.3
@@ -72,10 +72,10 @@ def invented_patients(rng: np.random.Generator, is_new: bool) -> pd.DataFrame:
         {
             "age": age,
             "smoker": np.where(is_smoker, "yes", "no"),
-            "pressure": np.where(rng.random(ROWS) < 0.05, np.nan, pressure),
+            "pressure": np.where(rng.random(PATIENTS) < 0.05, np.nan, pressure),
             "referral": referral,
             "ward": ward + 1,
-            "disease": np.where(rng.random(ROWS) < expit(log_odds), "ill", "well"),
+            "disease": np.where(rng.random(PATIENTS) < expit(log_odds), "ill", "well"),
         }
     )
 

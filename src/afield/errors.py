@@ -5,13 +5,27 @@ from typing import Any
 
 
 class InputError(ValueError):
-    """Bad input. The message names the file, column, row or group, and the remedy."""
+    """Bad input. The message names the file, column, row or group, and the remedy.
+
+    Examples
+    --------
+    >>> import afield
+    >>> afield.load("missing.afield")
+    Traceback (most recent call last):
+    afield.errors.InputError: Cannot read the model file missing.afield: No such file or directory.
+    """
 
 
 class AfieldWarning(UserWarning):
-    """The result stands, but the user should look before trusting it."""
+    """The result stands, but the user should look before trusting it.
 
-    findings: tuple[Any, ...] = ()  # of a warning about columns, each as a `ColumnFinding`
+    Attributes
+    ----------
+    findings : tuple of ColumnFinding
+        Of a warning about columns: the records that `Model.check` returns.
+    """
+
+    findings: tuple[Any, ...] = ()
 
 
 def listing(names: Iterable[object], most: int = 5) -> str:

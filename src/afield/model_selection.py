@@ -1,6 +1,12 @@
 """Choosing parameters without the target's labels: hold out whole groups, and see how well their totals are foretold.
 
-The splitter and the scorer get `sample_domain`, `sample_group` and `totals` through scikit-learn's metadata routing.
+The splitter and the scorer work in `GridSearchCV`, `RandomizedSearchCV` and `cross_validate`. They get
+`sample_domain`, `sample_group` and `totals` through scikit-learn's metadata routing. Each fold lacks some groups, so
+pass totals that may lack their rows::
+
+    search = GridSearchCV(afield.MultiSourceTransferSVM(), grid, cv=TargetGroupKFold(), scoring=TotalsScorer())
+    with sklearn.config_context(enable_metadata_routing=True):
+        search.fit(X, y, sample_domain=domain, sample_group=group, totals=afield.as_totals(totals).for_folds())
 """
 
 from collections.abc import Iterator
@@ -31,6 +37,26 @@ class TargetGroupKFold(BaseCrossValidator):
     """Holds out each of the target's groups once, whole. Source rows, and rows with no totals, always train.
 
     Groups that the totals merge stay together. The folds have about equal numbers of rows.
+
+    Parameters
+    ----------
+    n_splits : int
+        How many folds, from 2 to the number of groups.
+    random_state : int or None
+        Seeds the order of groups of equal size.
+
+    Examples
+    --------
+    >>> import afield, numpy as np
+    >>> X = np.array([[30.0], [30], [30], [70], [70], [70]] * 8)
+    >>> y = np.array([0, 0, 1, 0, 1, 1] * 8)
+    >>> known = {
+    ...     "sample_domain": np.repeat([1, -1], 24),  # the target's is negative
+    ...     "sample_group": np.repeat(["", "a", "b"], [24, 12, 12]),
+    ...     "totals": {"a": {0: 6, 1: 6}, "b": {0: 6, 1: 6}},
+    ... }
+    >>> [(len(train), len(test)) for train, test in TargetGroupKFold(2).split(X, **known)]
+    [(36, 12), (36, 12)]
     """
 
     __metadata_request__split: ClassVar = dict.fromkeys(_METADATA, True)
@@ -76,9 +102,24 @@ class TargetGroupKFold(BaseCrossValidator):
 
 
 class TotalsScorer:
-    """The log probability, for each row, that a fitted classifier gives to its target groups' totals. Higher is better.
+    """The log probability that a fitted classifier gives to its target groups' totals, divided by their rows.
 
-    It allows for noisy and suppressed counts, and never reads `y`.
+    Higher is better. It allows for noisy and suppressed counts, and never reads `y`.
+
+    Examples
+    --------
+    >>> import afield, numpy as np
+    >>> X = np.array([[30.0], [30], [30], [70], [70], [70]] * 8)
+    >>> y = np.array([0, 0, 1, 0, 1, 1] * 8)
+    >>> known = {
+    ...     "sample_domain": np.repeat([1, -1], 24),  # the target's is negative
+    ...     "sample_group": np.repeat(["", "a", "b"], [24, 12, 12]),
+    ...     "totals": {"a": {0: 6, 1: 6}, "b": {0: 6, 1: 6}},
+    ... }
+    >>> from sklearn.dummy import DummyClassifier
+    >>> even, lopsided = DummyClassifier().fit(X, y), DummyClassifier().fit(X[:3], y[:3])
+    >>> TotalsScorer()(even, X, **known) > TotalsScorer()(lopsided, X, **known)
+    True
     """
 
     def __call__(
@@ -119,9 +160,46 @@ def search_on_totals(
     n_splits: int = 5,
     n_jobs: int | None = None,
 ) -> GridSearchCV:
-    """A fitted `GridSearchCV`, with the splitter and scorer above, and with routing on while it runs."""
+    """Search a grid with `TargetGroupKFold` and `TotalsScorer`, with metadata routing on while it runs.
+
+    The totals are first checked against all rows, so that a misspelt group is still refused.
+
+    Parameters
+    ----------
+    estimator : estimator
+        One that takes totals.
+    param_grid : dict or list of dict
+        As in `GridSearchCV`.
+    X, y, sample_domain, sample_group, totals
+        As in the estimator's `fit`.
+    n_splits : int
+        How many folds of the target's groups.
+    n_jobs : int, optional
+        How many processes to run.
+
+    Returns
+    -------
+    GridSearchCV
+        Fitted, and refitted on all rows with the best parameters.
+
+    Examples
+    --------
+    >>> import afield, numpy as np
+    >>> X = np.array([[30.0], [30], [30], [70], [70], [70]] * 8)
+    >>> y = np.array([0, 0, 1, 0, 1, 1] * 8)
+    >>> known = {
+    ...     "sample_domain": np.repeat([1, -1], 24),  # the target's is negative
+    ...     "sample_group": np.repeat(["", "a", "b"], [24, 12, 12]),
+    ...     "totals": {"a": {0: 6, 1: 6}, "b": {0: 6, 1: 6}},
+    ... }
+    >>> estimator = afield.MultiSourceTransferSVM()
+    >>> search = search_on_totals(estimator, {"kernel": ["linear", "rbf"]}, X, y, n_splits=2, **known)
+    >>> search.predict([[30], [70]])
+    array([0, 1])
+    """
     is_target, names = _target_groups(X, sample_domain, sample_group, totals)
-    totals, classes = as_totals(totals), np.unique(source_labels(y, ~is_target))
+    totals = as_totals(totals)
+    classes = np.unique(source_labels(y, ~is_target))
     # A fold cannot tell a misspelt group from one that is held out, so the totals are checked against all rows first.
     match_groups(names, totals, np.array([*classes, *new_classes(names, totals, classes)], dtype=object))
     folds = TargetGroupKFold(n_splits)

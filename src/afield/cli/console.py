@@ -18,24 +18,25 @@ Quiet = Annotated[bool, typer.Option("--quiet", "-q", help="Show no notes and no
 AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 
 
-def _tell(text: str) -> None:
+def _print_aside(text: str) -> None:
     typer.echo(text, sys.stderr)  # by name, as a progress bar puts its own stream there, to print above itself
 
 
 class _NotePrinter(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        _tell(f"Note: {record.getMessage()}")
+        _print_aside(f"Note: {record.getMessage()}")
 
 
 @contextmanager
-def talking(quiet: bool, notes: bool = True) -> Iterator[None]:
+def command_output(quiet: bool, notes: bool = True) -> Iterator[None]:
     """Run a command's work: show its notes, warnings and progress, and turn bad input into exit code 2."""
-    printer, level = _NotePrinter(), LOGGER.level
+    printer = _NotePrinter()
+    level = LOGGER.level
     LOGGER.addHandler(printer)
     LOGGER.setLevel(logging.INFO if notes and not quiet else logging.WARNING)
     try:
         with warnings.catch_warnings(), show_progress(not quiet):
-            warnings.showwarning = lambda message, *_, **__: _tell(f"Warning: {message}")
+            warnings.showwarning = lambda message, *_, **__: _print_aside(f"Warning: {message}")
             yield
     except BrokenPipeError:  # as after `| head`, which Typer ends quietly
         raise

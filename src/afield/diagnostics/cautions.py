@@ -146,7 +146,8 @@ def _about_distance(fit: Diagnostics) -> Iterator[Caution]:
                 f"In {quoted(*far)}, the target is over {LARGE_GAP} standard deviations from the sources, which say "
                 "little of such rows.",
             )
-    distance, others = fit.sources.pooled_to_target, fit.sources.to_others
+    distance = fit.sources.pooled_to_target
+    others = fit.sources.to_others
     if distance is not None and others is not None and distance > max(NOTABLE_DISTANCE, 1.2 * others.max()):
         yield Caution(
             "far target",
@@ -156,7 +157,8 @@ def _about_distance(fit: Diagnostics) -> Iterator[Caution]:
 
 
 def _about_totals(fit: Diagnostics) -> Iterator[Caution]:
-    shares, held_out = fit.shares, fit.held_out
+    shares = fit.shares
+    held_out = fit.held_out
     if fit.inexact_totals:
         yield Caution("inexact totals", "Some totals are noisy or suppressed, so released shares are approximate.")
     if held_out is not None and held_out.pools >= 5 and held_out.error > 1.1 * held_out.flat_error:

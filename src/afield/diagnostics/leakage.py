@@ -10,9 +10,9 @@ from afield.encoding.encoding import TableEncoding
 from afield.numerics.matrices import dense
 from afield.problem.problem import Problem
 
-TESTED_ROWS = 2000
-TESTED_ENTRIES = 2**19
-FEWEST_TESTED_ROWS = 30
+LEAKAGE_ROWS = 2000
+LEAKAGE_ENTRIES = 2**19
+FEWEST_LEAKAGE_ROWS = 30
 # Of the errors of guessing. A column that is right 97% of the time makes about 0.12 of them, and one of 93%, 0.26.
 ERROR_SHARE = 0.2
 REMEDY = "If it would not be known when predicting,"
@@ -23,8 +23,8 @@ def find_leakage(encoding: TableEncoding, problem: Problem) -> list[ColumnFindin
         len(column.levels) for column in encoding.categories
     ]
     starts = np.cumsum([0, *widths])
-    rows = _balanced_sample(problem.labels, min(TESTED_ROWS, max(200, TESTED_ENTRIES // max(1, starts[-1]))))
-    if len(rows) < FEWEST_TESTED_ROWS:
+    rows = _balanced_sample(problem.labels, min(LEAKAGE_ROWS, max(200, LEAKAGE_ENTRIES // max(1, starts[-1]))))
+    if len(rows) < FEWEST_LEAKAGE_ROWS:
         return []
     sample = problem.source_rows.take(rows)
     labels = np.unique(problem.labels[rows], return_inverse=True)[1]
@@ -60,7 +60,7 @@ def _sorts_classes(block: Array, is_measured: bool, labels: Array) -> bool:
         changes = changes[np.diff(keys[order]) == 0]
     shares = np.bincount(labels) / len(labels)
     by_chance = len(changes) * (1 - shares @ shares)
-    return bool(by_chance >= FEWEST_TESTED_ROWS / 3 and changes.sum() <= ERROR_SHARE * by_chance)
+    return bool(by_chance >= FEWEST_LEAKAGE_ROWS / 3 and changes.sum() <= ERROR_SHARE * by_chance)
 
 
 def _telling_words(encoding: TableEncoding, features: Matrix, labels: Array) -> Iterator[ColumnFinding]:
@@ -72,10 +72,10 @@ def _telling_words(encoding: TableEncoding, features: Matrix, labels: Array) -> 
         start += len(column.weights)
         sizes = np.bincount(labels)
         members = labels[:, None] == np.flatnonzero(
-            (sizes >= FEWEST_TESTED_ROWS / 2) & (len(labels) - sizes >= FEWEST_TESTED_ROWS / 2)
+            (sizes >= FEWEST_LEAKAGE_ROWS / 2) & (len(labels) - sizes >= FEWEST_LEAKAGE_ROWS / 2)
         )
         overall = np.asarray(present.sum(axis=0)).ravel()
-        common = np.flatnonzero(overall >= FEWEST_TESTED_ROWS / 3)
+        common = np.flatnonzero(overall >= FEWEST_LEAKAGE_ROWS / 3)
         inside = present[:, common].T @ members.astype(np.float64)
         gap = np.abs(inside / members.sum(axis=0) - (overall[common, None] - inside) / (~members).sum(axis=0))
         if gap.size and 1 - gap.max() ** 2 <= ERROR_SHARE:  # the same share of errors as for a column

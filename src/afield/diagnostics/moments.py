@@ -1,4 +1,4 @@
-"""Bounded samples of rows, and their columns' moments."""
+"""Bounded samples of rows, and their features' moments and correlations."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

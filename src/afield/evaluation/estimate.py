@@ -35,20 +35,54 @@ def estimate(
     weight: Any = None,
     reading: Reading | None = None,
 ) -> pd.DataFrame:
-    """Each subgroup's class shares, without labels.
+    """Estimate each subgroup's class shares, without labels.
 
     Parameters
     ----------
-    model : a `Model` or the path of its file; a fitted classifier; or `{class: column}` of probabilities.
-    rows : a path, a frame, an array or a sparse matrix.
-    by : a column's name, several names, or one value a row. A blank is a subgroup too. With none, all rows are one.
-    group, totals, weight, reading : as in `afield.fit`. The weight is by default the fit's, if the rows have it.
+    model : Model, path, classifier or dict
+        An afield model or its file; any fitted classifier; or `{class: column}` for columns of probabilities.
+    rows : path, frame, array or sparse matrix
+        The population.
+    by : column, list of columns or array, optional
+        Each row's subgroup. A blank is a subgroup too. By default, all rows are one.
+    group, totals, reading : optional
+        As in `afield.fit`.
+    weight : column or array, optional
+        How many people each row stands for. By default the fit's column, if the rows have it. A subgroup whose weights
+        are all 0 is refused.
 
     Returns
     -------
-    A frame with a row for each subgroup and class. After the `by` columns come `class`; `rows`, the subgroup's size,
-    which with weights is their sum; `share`; `low` and `high`, the ends of a 95% interval; and `least` and `most`,
-    the bounds that exact totals allow whatever the model. Summed over subgroups, rows x share meets the totals.
+    DataFrame
+        A row for each subgroup and class. After the `by` columns come `class`; `rows`, the subgroup's size, which with
+        weights is their sum; `share`; `low` and `high`, the ends of a 95% interval; and `least` and `most`, the bounds
+        that exact totals allow whatever the model. Summed over subgroups, rows x share meets the totals.
+
+    Notes
+    -----
+    Noisy or suppressed counts bound nothing. With several groupings, the bounds and the interval are the tightest that
+    any one gives.
+
+    The interval allows for the luck of the labels, for the luck of the source's rows of each subgroup, and for an
+    unknown effect of each subgroup on the log odds. All count only as far as the totals leave room. The effects are
+    taken to be larger where the source's domains differ, subgroup by subgroup; where real groups differ in ways that
+    the model does not predict, by the totals at hand or else those of the fit; where the model had no source and no
+    base; and where it does not use the `by` column, by how well a sample's features predict that column. Rows that no
+    total counts also get an unknown overall shift.
+
+    Examples
+    --------
+    >>> import afield, pandas as pd
+    >>> rows = pd.DataFrame({"age": [30, 30, 30, 70, 70, 70] * 20, "ill": [0, 0, 1, 0, 1, 1] * 20})
+    >>> model = afield.fit(rows, "ill")
+    >>> new = pd.DataFrame({"age": [30, 70] * 50, "ward": "north"})
+    >>> found = afield.estimate(model, new, by="age", group="ward", totals={"north": {0: 30, 1: 70}})
+    >>> found[["age", "class", "rows", "least", "most"]]
+       age  class  rows  least  most
+    0   30      0    50    0.0   0.6
+    1   30      1    50    0.4   1.0
+    2   70      0    50    0.0   0.6
+    3   70      1    50    0.4   1.0
     """
     warn_if_out_of_order(by, rows, "by")
     is_names = isinstance(by, list | tuple) and all(isinstance(name, str) for name in by) and len(by) < 20

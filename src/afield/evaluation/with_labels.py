@@ -38,7 +38,19 @@ class ClassScores:
 
 @dataclass(frozen=True, repr=False)
 class LabelEvaluation:
-    """Scores with 95% intervals. One that the sample cannot give, such as the AUC of a single class, is None."""
+    """What `afield.evaluate` returns with labels. Print it for a summary.
+
+    Attributes
+    ----------
+    accuracy, balanced_accuracy, recall, precision, auc, average_precision, brier, log_loss : Estimate or None
+        With 95% intervals. One that the sample cannot give, such as the AUC of a single class, is None.
+    classes : tuple of ClassScores
+        Each class's `rows`, how many were `predicted` to be of it, its `recall` and its `precision`.
+    problems : list of ModelProblem
+        What casts doubt on the model here, each with a `kind`, a `text` and perhaps a `column`. Empty if nothing does.
+    moved : tuple of Move, or None
+        The columns that moved most from the rows of the fit; None if that cannot be told.
+    """
 
     rows: int
     positive: Any  # the class of recall, precision, AUC and average precision; None if they are means over classes
@@ -53,7 +65,7 @@ class LabelEvaluation:
     commonest_share: float  # the accuracy of always answering with the sample's commonest class
     classes: tuple[ClassScores, ...]
     problems: list[ModelProblem] = field(default_factory=list)
-    moved: tuple[Move, ...] | None = None  # the columns that moved most from the rows of the fit, if that is known
+    moved: tuple[Move, ...] | None = None
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)

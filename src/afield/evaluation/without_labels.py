@@ -41,13 +41,25 @@ class ClassShare:
 
 @dataclass(frozen=True, repr=False)
 class TotalsEvaluation:
-    """An error is the share of a group's rows that would have to change class, averaged over rows."""
+    """How a model's predicted shares miss the totals of one grouping.
+
+    An error is the share of a group's rows that would have to change class to meet the totals, averaged over rows.
+
+    Attributes
+    ----------
+    share_error : Estimate
+        The model's error, with a 95% interval over groups.
+    flat_error : float
+        That of giving every group the overall shares of these totals.
+    chance_error : float
+        What chance and the totals' noise would leave if the model's probabilities were right.
+    """
 
     rows: int
     groups: int
-    share_error: Estimate  # of the model, with a 95% interval over groups
-    flat_error: float  # of giving every group the overall shares of these totals
-    chance_error: float  # that chance and the totals' noise would leave if the model's probabilities were right
+    share_error: Estimate
+    flat_error: float
+    chance_error: float
     classes: tuple[ClassShare, ...]
 
     def to_dict(self) -> dict[str, Any]:
@@ -78,7 +90,8 @@ def score_on_totals(proba: Array, classes: Array, groups: Groups) -> TotalsEvalu
     sizes = np.maximum(groups.sizes, 1e-12)
     predicted = group_sums(weights[:, None] * proba, index, len(sizes))
     rows = sizes.sum()
-    ours, theirs = predicted.sum(axis=0) / rows, groups.counts.sum(axis=0) / rows
+    ours = predicted.sum(axis=0) / rows
+    theirs = groups.counts.sum(axis=0) / rows
     errors = _misplaced(predicted, groups.counts) / sizes
     return TotalsEvaluation(
         rows=len(index),
@@ -96,11 +109,13 @@ def _misplaced(predicted: Array, counts: Array) -> Array:
 
 def _misplaced_by_chance(proba: Array, index: Array, weights: Array, variance: Array) -> float:
     """The mean rows misplaced, when labels are drawn from `proba` and their totals are given noise like these."""
-    rng, (groups, classes) = np.random.default_rng(0), variance.shape
+    rng = np.random.default_rng(0)
+    groups, classes = variance.shape
     # The luck of w people is the root of w times that of one.
     roots = np.sqrt(weights)
     predicted = group_sums(roots[:, None] * proba, index, groups)
-    bounds, misplaced = proba.cumsum(axis=1)[:, :-1], []
+    bounds = proba.cumsum(axis=1)[:, :-1]
+    misplaced = []
     for _ in range(max(1, min(SIMULATED_GROUPS // groups, MOST_SIMULATED_ROWS // len(index)))):
         drawn = (bounds < rng.random((len(index), 1))).sum(axis=1)
         counts = np.bincount(index * classes + drawn, roots, minlength=groups * classes).reshape(groups, classes)
@@ -112,14 +127,20 @@ def _misplaced_by_chance(proba: Array, index: Array, weights: Array, variance: A
 
 @dataclass(frozen=True, repr=False)
 class EstimatedEvaluation:
-    """Estimated scores with 95% intervals. One that has no meaning here, such as the AUC of one class, is None.
+    """What `afield.evaluate` returns without labels. Print it for a summary.
 
     Attributes
     ----------
-    assumption : what the estimates rest on.
-    problems : what casts doubt on the model here; empty if nothing does.
-    moved : the columns that moved most from the rows of the fit; None if that cannot be told.
-    totals : for each grouping, how the predicted shares miss its totals. The first one's `share_error`, `flat_error`,
+    accuracy, balanced_accuracy, recall, precision, auc, brier, log_loss : Estimate or None
+        With 95% intervals. One that has no meaning here, such as the AUC of a single class, is None.
+    assumption : str
+        What the estimates rest on.
+    problems : list of ModelProblem
+        What casts doubt on the model here, each with a `kind`, a `text` and perhaps a `column`. Empty if nothing does.
+    moved : tuple of Move, or None
+        The columns that moved most from the rows of the fit; None if that cannot be told.
+    totals : tuple of TotalsEvaluation
+        For each grouping, how the predicted shares miss its totals. The first one's `share_error`, `flat_error`,
         `chance_error`, `groups` and `classes` are attributes of this result too.
     """
 

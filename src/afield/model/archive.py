@@ -1,6 +1,15 @@
 """The model file: an uncompressed zip of `model.json` and `arrays/<n>.npy`, with no pickle and no code.
 
 The zip's comment ends the file, and holds the SHA-256 of every byte before the digest itself.
+
+In the JSON, None, a boolean, an integer, a finite float and a string are themselves, and a tuple is a list. The rest::
+
+    {"float": "inf"}                                         infinity, NaN
+    {"number": 0.5, "type": "float32"}                       a NumPy number
+    {"array": 3}                                             arrays/3.npy
+    {"objects": ["ill", "well"], "shape": [2]}               an array of Python values
+    {"csr": [data, indices, indptr], "shape": [9, 500]}      a sparse matrix
+    {"form": "linear", "fields": {"weights": ...}}           a class listed in saved_classes.py
 """
 
 import hashlib
@@ -68,7 +77,7 @@ def read_archive(path: str | os.PathLike[str]) -> Any:
             names = map(_array_name, range(len(archive.namelist()) - 1))
             arrays = [np.lib.format.read_array(archive.open(name), allow_pickle=False) for name in names]
         return unpack(manifest["content"], arrays)
-    except InputError:
+    except (InputError, ImportError):  # a broken installation is no fault of the file
         raise
     except UnknownFormError as error:
         raise _newer(path, f"it holds {str(error)!r}, which this release does not know") from error
@@ -103,7 +112,8 @@ def _read_manifest(path: str | os.PathLike[str], archive: zipfile.ZipFile) -> An
 def _entry(name: str) -> zipfile.ZipInfo:
     """An entry that records neither the time nor the operating system."""
     entry = zipfile.ZipInfo(name)
-    entry.create_system, entry.external_attr = 3, 0o644 << 16
+    entry.create_system = 3  # Unix
+    entry.external_attr = 0o644 << 16
     return entry
 
 

@@ -4,7 +4,6 @@ import os
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from textwrap import fill
 from typing import Any
 
 from afield.diagnostics.cautions import what_it_holds
@@ -12,11 +11,11 @@ from afield.encoding.columns.measured import DateColumn
 from afield.encoding.encoding import Encoding, TableEncoding
 from afield.encoding.scores import own_encoding
 from afield.errors import listing
-from afield.messages import counted
+from afield.messages import counted, texts_of
 from afield.model.archive import form_name
-from afield.model.model import load
+from afield.model.model import Model, load
 from afield.predictors.base import Predictor, parts_of
-from afield.report.summary import summary_rows
+from afield.report.summary import summary_rows, summary_text, warning_rows
 
 COLUMNS_LISTED = 40
 
@@ -36,21 +35,33 @@ class Inspection:
 
 def inspect_file(path: str | os.PathLike[str]) -> Inspection:
     model = load(path)
-    fit, holds, size = model.diagnostics, model.predictor.holds(), Path(path).stat().st_size
-    columns, forms = list(_columns(own_encoding(model.encoding))), _forms(model.predictor)
-    notes = [message.text for message in fit.messages if not message.is_warning]
-    rows = [(name, text) for name, text in summary_rows(fit, model.encoding, holds) if name != "Holds"]
-    rows += _column_rows(columns)
-    rows += [("Form", ", ".join(forms)), ("Holds", what_it_holds(holds)), *(("Note", note) for note in notes)]
-    lines = [fill(text, 110, initial_indent=f"  {name + ':':<12}", subsequent_indent=" " * 14) for name, text in rows]
-    data = {
-        "model": str(path),
-        "bytes": size,
+    fit = model.diagnostics
+    holds = model.predictor.holds()
+    size = Path(path).stat().st_size
+    columns = list(_columns(own_encoding(model.encoding)))
+    forms = _forms(model.predictor)
+    rows = [
+        *(row for row in summary_rows(fit, model.encoding, holds) if row[0] != "Holds"),
+        *warning_rows(fit),
+        *_column_rows(columns),
+        ("Form", ", ".join(forms)),
+        ("Holds", what_it_holds(holds)),
+        *(("Note", text) for text in texts_of(fit.messages, warnings=False)),
+    ]
+    text = summary_text(f"{path}: an afield model of {size:,} bytes, with a sound checksum", rows)
+    of_file = {"model": str(path), "bytes": size, "columns": list(map(asdict, columns)), "forms": forms}
+    return Inspection(text, model_facts(model) | of_file)
+
+
+def model_facts(model: Model) -> dict[str, Any]:
+    """For JSON."""
+    fit = model.diagnostics
+    return {
         "method": fit.method,
         "summary": fit.summary,
         "label": fit.label,
         "classes": model.classes_.tolist(),
-        "columns": [asdict(column) for column in columns],
+        "columns": model.encoding.columns,
         "features": fit.features,
         "histogram": fit.histogram,
         "source_rows": fit.source_rows,
@@ -61,21 +72,19 @@ def inspect_file(path: str | os.PathLike[str]) -> Inspection:
         "target_labels": fit.target_labels,
         "base": fit.base,
         "weight": model.contents.weight,
-        "forms": forms,
-        "holds": sorted(holds),
-        "notes": notes,
-        "warnings": [message.text for message in fit.messages if message.is_warning],
+        "holds": sorted(model.predictor.holds()),
+        "notes": texts_of(fit.messages, warnings=False),
+        "warnings": texts_of(fit.messages, warnings=True),
     }
-    return Inspection("\n".join([f"{path}: an afield model of {size:,} bytes, with a sound checksum", *lines]), data)
 
 
 def _columns(encoding: Encoding) -> Iterator[ColumnSummary]:
     if not isinstance(encoding, TableEncoding):
         return
-    for form in encoding.measured:
-        yield ColumnSummary(form.name, "date" if isinstance(form, DateColumn) else "number", len(form.parts))
-    yield from (ColumnSummary(form.name, "category", len(form.levels)) for form in encoding.categories)
-    yield from (ColumnSummary(form.name, "text", len(form.weights)) for form in encoding.texts)
+    for column in encoding.measured:
+        yield ColumnSummary(column.name, "date" if isinstance(column, DateColumn) else "number", len(column.parts))
+    yield from (ColumnSummary(column.name, "category", len(column.levels)) for column in encoding.categories)
+    yield from (ColumnSummary(column.name, "text", len(column.weights)) for column in encoding.texts)
 
 
 def _column_rows(columns: list[ColumnSummary]) -> Iterator[tuple[str, str]]:

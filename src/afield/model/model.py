@@ -4,7 +4,6 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from html import escape
 from numbers import Integral
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn, Self
@@ -25,12 +24,12 @@ from afield.io.table import Table
 from afield.model.archive import read_archive, write_archive
 from afield.model.decisions import Decision, class_position
 from afield.model.rows import Roles, ScoredRows, scan_rows
-from afield.numerics.matrices import check_rows_by_classes, softmax, stack_rows
+from afield.numerics.matrices import check_rows_by_classes, stack_rows
 from afield.predictors.base import SOURCE_ROWS, TARGET_ROWS, Predictor, parts_of
 from afield.predictors.foreign import Foreign
 from afield.predictors.paired import paired_scorer
 from afield.progress import track
-from afield.report.summary import summary_rows
+from afield.report.summary import summary_html, summary_rows, summary_text, warning_rows
 from afield.totals.groupings import match_groupings
 from afield.totals.matching import given_totals
 
@@ -56,14 +55,34 @@ class Contents:
 
 
 class Model:
-    """What `afield.fit` and `afield.load` return. To scikit-learn's scorers and inspection, it is a fitted classifier.
+    """A fitted classifier, with the encoding of its columns and what was measured of its fit.
+
+    `afield.fit` and `afield.load` return one.
 
     Attributes
     ----------
-    classes_ : the labels, sorted, in the order of `predict_proba`'s columns.
-    target_proba_ : the probabilities of the target rows given to `fit`, using their totals. They are worked out
-        when first read. None once loaded.
-    estimator_ : the fitted estimator, which takes encoded rows. None once loaded.
+    classes_ : ndarray
+        The labels, sorted, in the order of `predict_proba`'s columns.
+    target_proba_ : ndarray or None
+        The probabilities of the target rows given to `fit`, using their totals. None once loaded.
+    estimator_ : estimator or None
+        The fitted estimator, which takes encoded rows. None once loaded.
+    diagnostics : Diagnostics
+        What was measured of the fit. Its `column_findings` are like those of `check`.
+
+    Notes
+    -----
+    To scikit-learn's `permutation_importance`, `PartialDependenceDisplay` and scorers, it is a fitted classifier. For
+    a tool that would refit it, wrap it in `FrozenEstimator`. A model of a table matches columns by name, so it needs
+    frames: use `shap.Explainer(model.predict_proba, frame)`, or `shap.KernelExplainer` with `keep_index=True`.
+
+    Examples
+    --------
+    >>> import afield, pandas as pd
+    >>> rows = pd.DataFrame({"age": [30, 30, 30, 70, 70, 70] * 20, "ill": [0, 0, 1, 0, 1, 1] * 20})
+    >>> model = afield.fit(rows, "ill")
+    >>> model.classes_
+    array([0, 1])
     """
 
     def __init__(
@@ -84,6 +103,7 @@ class Model:
 
     @cached_property
     def target_proba_(self) -> Array | None:
+        """The probabilities of the target rows given to `fit`, using their totals; worked out when first read."""
         return self._target_proba() if callable(self._target_proba) else self._target_proba
 
     def predict(
@@ -97,21 +117,73 @@ class Model:
         threshold: float | None = None,
         reading: Reading | None = None,
     ) -> Array:
-        """Each row's likeliest class; or `positive` wherever its probability reaches `threshold`."""
+        """Give each row one class.
+
+        Parameters
+        ----------
+        rows, group, totals, weight, reading
+            As in `predict_proba`.
+        positive : class, optional
+        threshold : float, optional
+            Give both to predict `positive` exactly where its probability reaches `threshold`.
+
+        Returns
+        -------
+        ndarray of shape (rows,)
+            By default, each row's likeliest class.
+
+        Examples
+        --------
+        >>> import afield, pandas as pd
+        >>> rows = pd.DataFrame({"age": [30, 30, 30, 70, 70, 70] * 20, "ill": [0, 0, 1, 0, 1, 1] * 20})
+        >>> model = afield.fit(rows, "ill")
+        >>> new = pd.DataFrame({"age": [30, 70], "ward": "north"})
+        >>> model.predict(new)
+        array([0, 1])
+        >>> model.predict(new, positive=1, threshold=0.2)
+        array([1, 1])
+        """
         decision = Decision.of(self.classes_, positive, threshold)
         return self.classes_[decision.choose(self.predict_proba(rows, group, totals, weight=weight, reading=reading))]
 
     def predict_proba(
         self, rows: Any, group: Any = None, totals: Any = None, *, weight: Any = None, reading: Reading | None = None
     ) -> Array:
-        """(rows, classes) probabilities. With each row's group and the groups' totals, they add up to those.
+        """Give each row's probability of each class.
 
-        `group`, `totals` and `weight` are as in `afield.fit`. The weight is by default the fit's, if the rows have it.
+        Parameters
+        ----------
+        rows : path, frame, array, sparse matrix, record or list of them
+            Columns match by name, and those that the model does not use are ignored.
+        group, totals : optional
+            As in `afield.fit`. The probabilities then add up to the totals. Without them, no row depends on another.
+        weight : column or array, optional
+            How many people each row stands for in the totals. By default the fit's column, if the rows have it.
+        reading : afield.Reading, optional
+            How files are written, where they do not show it.
+
+        Returns
+        -------
+        ndarray of shape (rows, classes)
+            In the order of `classes_`.
+
+        Examples
+        --------
+        >>> import afield, pandas as pd
+        >>> rows = pd.DataFrame({"age": [30, 30, 30, 70, 70, 70] * 20, "ill": [0, 0, 1, 0, 1, 1] * 20})
+        >>> model = afield.fit(rows, "ill")
+        >>> new = pd.DataFrame({"age": [30, 70], "ward": "north"})
+        >>> model.predict_proba(new).shape
+        (2, 2)
+        >>> model.predict_proba(new, "ward", {"north": {0: 0, 1: 2}}).round(1)
+        array([[0., 1.],
+               [0., 1.]])
         """
         if isinstance(rows, pd.DataFrame | np.ndarray) and rows.ndim == 2:
             check_rows_by_classes(len(rows), len(self.classes_), 2, "Predict fewer at a time, or use afield predict.")
         if group is None and totals is None:
-            return np.concatenate([softmax(self.logits(table)) for table in self.checked(self.batches(rows, reading))])
+            tables = self.checked(self.batches(rows, reading))
+            return np.concatenate([self.predictor.proba(self.encoding.transform(table)) for table in tables])
         scored = self.score_rows(rows, Roles.of(rows, group, totals, weight), reading)
         return given_totals(scored.logits, scored.groupings)
 
@@ -126,10 +198,41 @@ class Model:
         words: bool = False,
         reading: Reading | None = None,
     ) -> pd.DataFrame:
-        """Each row's push from each column, then "(baseline)". A row of the frame adds up to its log odds.
+        """Share each row's log odds among its columns.
 
-        The log odds are those of `positive`; by default, of two classes the second, and of more the predicted one.
-        With totals, what they add is in "(totals)". With `words`, a text has a sparse column for each word.
+        Parameters
+        ----------
+        rows, group, totals, weight, reading
+            As in `predict_proba`.
+        positive : class, optional
+            Whose log odds to explain. By default, of two classes the second, and of more each row's predicted one.
+        words : bool
+            Give a text a sparse column for each word.
+
+        Returns
+        -------
+        DataFrame
+            Each column's push; with totals, what those add, as "(totals)"; then "(baseline)". A row of it adds up to
+            the log odds. A base's scores push under their own columns.
+
+        Notes
+        -----
+        A push is measured from an average row of the fit, and a word's from its absence. A linear or additive part
+        gives each column its own term. In a tree, each step along the row's path goes to the column of its split; this
+        is not TreeSHAP, and gives more to splits near the leaves. A kernel's score is shared in proportion to each
+        column's part in the distance or the phase. Any other part gives the mean of what the row loses without a column
+        and the average row gains with it, at two predictions a column.
+
+        Examples
+        --------
+        >>> import afield, pandas as pd
+        >>> rows = pd.DataFrame({"age": [30, 30, 30, 70, 70, 70] * 20, "ill": [0, 0, 1, 0, 1, 1] * 20})
+        >>> model = afield.fit(rows, "ill")
+        >>> new = pd.DataFrame({"age": [30, 70], "ward": "north"})
+        >>> model.explain(new) > 0
+             age  (baseline)
+        0  False ...
+        1   True ...
         """
         from afield.explanation.reasons import pushes_frame
 
@@ -152,9 +255,31 @@ class Model:
         positive: Any = None,
         reading: Reading | None = None,
     ) -> pd.DataFrame:
-        """Each row's largest pushes, as `reason_1`, `push_1` and so on. A reason is a column, or a word of a text.
+        """Name each row's largest pushes, as `explain` measures them.
 
-        They act on the log odds of `positive`, or by default of the row's predicted class.
+        Parameters
+        ----------
+        rows, group, totals, weight, reading
+            As in `predict_proba`.
+        count : int
+            How many for each row, from 1 to 100.
+        positive : class, optional
+            Whose log odds they act on. By default, each row's predicted class.
+
+        Returns
+        -------
+        DataFrame
+            `reason_1`, `push_1` and so on, largest first. A reason is a column, or a word of a text. A negative push
+            is against the class.
+
+        Examples
+        --------
+        >>> import afield, pandas as pd
+        >>> rows = pd.DataFrame({"age": [30, 30, 30, 70, 70, 70] * 20, "ill": [0, 0, 1, 0, 1, 1] * 20})
+        >>> model = afield.fit(rows, "ill")
+        >>> model.reasons({"age": 70}, count=1)
+          reason_1    push_1
+        0      age  0...
         """
         check_reasons(count)
         chosen = class_position(self.classes_, positive)
@@ -218,11 +343,8 @@ class Model:
 
     def batches(self, rows: Any, reading: Reading | None = None, also: Sequence[Any] = ()) -> Iterator[Table]:
         """The rows as this model reads them, in batches. `also` names other columns that the caller will look for."""
-        options: dict[str, Any] = {
-            "names": [*self.encoding.columns, *also],
-            "unread": self._unread(),
-            "reading": reading,
-        }
+        unread = [] if self.diagnostics.label is None else [self.diagnostics.label]
+        options: dict[str, Any] = {"names": [*self.encoding.columns, *also], "unread": unread, "reading": reading}
         parts = as_several(rows) or [rows]
         tables: Iterator[tuple[Table, list[Any]]]
         if len(parts) > 1 and not any(is_dask_frame(part) or (is_path(part) and Path(part).is_dir()) for part in parts):
@@ -233,7 +355,45 @@ class Model:
         return (with_frame(table, own) if is_foreign else table for table, own in tables)
 
     def check(self, rows: Any, *, reading: Reading | None = None) -> list[ColumnFinding]:
-        """The columns that these rows write otherwise than the source did. `predict` warns of the same."""
+        """Find the columns that these rows write otherwise than the source did. `predict` warns of the same.
+
+        It reads a sample of 1,000 rows, and needs 20. Arrays are not checked.
+
+        Parameters
+        ----------
+        rows, reading
+            As in `predict_proba`.
+
+        Returns
+        -------
+        list of ColumnFinding
+            Each has a `column`, a `text` and a `kind`. An `AfieldWarning` about columns has the same as `findings`.
+
+        Notes
+        -----
+        The kinds are:
+
+        - "units": sizes differ by a factor of 1.7 or more, and hardly overlap. `fit` leaves the column out if they do
+          not overlap.
+        - "codes": a column of up to 10 whole numbers is shifted, as 1/2 for 0/1, or a quarter of its cells are new
+          codes. `fit` leaves it out if it is shifted, is another pair of codes, or is 90% new.
+        - "blank": half of the rows, beyond the source's share, are blank.
+        - "leading zeros": 2% of the cells match a category only without its zeros.
+        - "unknown categories": a quarter of the cells, beyond the source's share, are categories that it does not
+          teach. For this and for leading zeros, `fit` leaves the column out if 90% of its cells are unknown.
+        - "gives label away": at `fit`, one column or word alone gets about 95% of each class right.
+
+        If every column is recoded, `fit` keeps them all.
+
+        Examples
+        --------
+        >>> import afield, pandas as pd
+        >>> rows = pd.DataFrame({"age": [30, 30, 30, 70, 70, 70] * 20, "ill": [0, 0, 1, 0, 1, 1] * 20})
+        >>> model = afield.fit(rows, "ill")
+        >>> in_months = rows.assign(age=12 * rows["age"])
+        >>> [(finding.column, finding.kind) for finding in model.check(in_months)]
+        [('age', 'codes')]
+        """
         check = ChangeCheck(own_encoding(self.encoding), self.contents.profiles)
         for table in self.batches(rows, reading):
             check.add(table)
@@ -250,12 +410,26 @@ class Model:
         if findings is not None:
             findings += found
 
-    def logits(self, table: Table) -> Array:
-        """(rows, classes) scores of a table that is already read."""
-        return self.predictor.scores(self.encoding.transform(table))
-
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write one file of JSON and arrays, which `afield.load` opens."""
+        """Write one file of JSON and arrays, which `afield.load` opens.
+
+        Parameters
+        ----------
+        path : path
+            It is replaced only if it is an afield model.
+
+        Raises
+        ------
+        InputError
+            If the file would hold another library's model, or rows that `fit` was not told to keep.
+
+        Examples
+        --------
+        >>> import afield, pandas as pd
+        >>> rows = pd.DataFrame({"age": [30, 30, 30, 70, 70, 70] * 20, "ill": [0, 0, 1, 0, 1, 1] * 20})
+        >>> model = afield.fit(rows, "ill")
+        >>> model.save("ill.afield")
+        """
         self.check_savable()
         check_outputs([path], self._files)
         write_archive(path, self.contents)
@@ -279,14 +453,63 @@ class Model:
             raise source_rows_error(self.diagnostics.method)
 
     def report(self, path: str | os.PathLike[str]) -> None:
-        """Write one self-contained HTML page on what was fitted, and what to be wary of."""
+        """Write one self-contained HTML page on what was fitted, and what to be wary of.
+
+        Parameters
+        ----------
+        path : path
+            It is replaced only if it is an afield report.
+
+        Notes
+        -----
+        With totals, "auto" and "tally" stand beside their base with one logit shift. Both are scored against labels
+        that come from the mean of their logits, as labels from either alone would favour it. A target of under 50
+        people gets no estimate. The table of subgroups has up to four columns of at most eight values, and shows a
+        subgroup only if 50 people of the sample are in it.
+
+        The numbers come from seeded samples of up to 1,500 target rows, 4,000 source rows and, for distances, 20,000
+        rows of the 60 largest sources; fewer where rows are long. Estimates come from about 10,000 target rows, and
+        their intervals allow for that.
+
+        Groups of under 10 rows are pooled. Of a target of under 10 rows, or with `id` 10 people, the page gives only
+        the size. Before a feature's shift or correlation is measured, its four most extreme target values at each end
+        are pulled in, and a word in fewer than 5 target rows counts as absent.
+
+        Examples
+        --------
+        >>> import afield, pandas as pd
+        >>> rows = pd.DataFrame({"age": [30, 30, 30, 70, 70, 70] * 20, "ill": [0, 0, 1, 0, 1, 1] * 20})
+        >>> model = afield.fit(rows, "ill")
+        >>> model.report("ill.html")
+        """
         from afield.report.model import write_report
 
         check_outputs([path], self._files)
         write_report(path, self.diagnostics, holds=self.predictor.holds())
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """The accuracy, as scikit-learn's classifiers give it. `afield.evaluate` gives more."""
+        """Give the accuracy, as scikit-learn's classifiers do. `afield.evaluate` gives more.
+
+        Parameters
+        ----------
+        X
+            As `rows` in `predict_proba`.
+        y : array of shape (rows,)
+            The true labels.
+        sample_weight : array of shape (rows,), optional
+
+        Returns
+        -------
+        float
+
+        Examples
+        --------
+        >>> import afield, pandas as pd
+        >>> rows = pd.DataFrame({"age": [30, 30, 30, 70, 70, 70] * 20, "ill": [0, 0, 1, 0, 1, 1] * 20})
+        >>> model = afield.fit(rows, "ill")
+        >>> round(model.score(rows, rows["ill"]), 2)
+        0.67
+        """
         from sklearn.metrics import accuracy_score
 
         return float(accuracy_score(y, self.predict(X), sample_weight=sample_weight))
@@ -318,20 +541,13 @@ class Model:
         return {name: value for name, value in vars(self).items() if name != "explainer"}
 
     def __repr__(self) -> str:
-        return "\n".join(["afield model", *(f"  {name + ':':<10}{text}" for name, text in self._summary())])
+        return summary_text("afield model", self._summary())
 
     def _repr_html_(self) -> str:
-        cell = 'style="text-align: left"'
-        rows = "".join(
-            f"<tr><th {cell}>{name}</th><td {cell}>{escape(text)}</td></tr>" for name, text in self._summary()
-        )
-        return f"<table><caption {cell}><b>afield model</b></caption>{rows}</table>"
+        return summary_html("afield model", self._summary())
 
     def _summary(self) -> list[tuple[str, str]]:
-        return summary_rows(self.diagnostics, self.encoding, self.predictor.holds())
-
-    def _unread(self) -> list[str]:
-        return [] if self.diagnostics.label is None else [self.diagnostics.label]
+        return summary_rows(self.diagnostics, self.encoding, self.predictor.holds()) + warning_rows(self.diagnostics)
 
 
 def check_reasons(count: Any) -> None:
@@ -351,7 +567,32 @@ def source_rows_error(method: str) -> InputError:
 
 
 def load(path: str | os.PathLike[str]) -> Model:
-    """Open a file that `Model.save` or `afield fit` wrote. It runs no code."""
+    """Open a model file. It runs no code.
+
+    Parameters
+    ----------
+    path : path
+        A file that `Model.save` or `afield fit` wrote.
+
+    Returns
+    -------
+    Model
+
+    Raises
+    ------
+    InputError
+        If the file is cut short or changed in any byte (unzipping and zipping it again counts), is no afield model,
+        was saved by a newer afield, or is over 2 GiB unpacked.
+
+    Examples
+    --------
+    >>> import afield, pandas as pd
+    >>> rows = pd.DataFrame({"age": [30, 30, 30, 70, 70, 70] * 20, "ill": [0, 0, 1, 0, 1, 1] * 20})
+    >>> model = afield.fit(rows, "ill")
+    >>> model.save("ill.afield")
+    >>> afield.load("ill.afield").predict({"age": 70})
+    array([1])
+    """
     contents = read_archive(path)
     if not isinstance(contents, Contents):
         raise InputError(f"{path} holds no model. Make one with afield fit.")

@@ -29,7 +29,8 @@ def scored_batches(
     Then come so many `reasons`, for the class `explained`, or by default for the prediction.
     """
     added = [PREDICTION, *(f"p_{name_text(label)}" for label in model.classes_.tolist())]
-    labels, start = pa.array(model.classes_.tolist()), 0
+    labels = pa.array(model.classes_.tolist())
+    start = 0
     for table in tables:
         check_no_clash(table, added)
         matched = None if proba is None else proba[start : start + len(table)]

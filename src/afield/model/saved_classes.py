@@ -1,4 +1,4 @@
-"""The only classes that a model file may hold.
+"""The only classes that a model file may hold. The file calls each a *form*.
 
 A form's name and its fields' names are part of the file format. A class may move or be renamed freely; a new field
 needs a default, so that older files still open.

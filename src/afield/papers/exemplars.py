@@ -15,7 +15,7 @@ from afield.arrays import Array
 from afield.baselines import LatentDomainSVM, SubcategorySVM, UndoBiasSVM
 from afield.evaluation.comparison.folds import Fold
 from afield.evaluation.comparison.plan import NOTHING, ROWS, Setting, Trial
-from afield.evaluation.comparison.trials import Bench
+from afield.evaluation.comparison.trials import Experiment
 from afield.learners.dam.estimator import DomainAdaptationMachine
 from afield.learners.exemplars.estimator import LowRankExemplarClassifier
 from afield.messages import note
@@ -105,7 +105,7 @@ def _table(
         assert rows.tables[0].matrix is not None
         methods = methods_for(task, rows.tables[0].matrix[source])
         trials = [Trial(name, setting) for name, (_, setting) in methods.items()]
-        bench = Bench({name: estimator for name, (estimator, _) in methods.items()}, np.unique(rows.labels))
+        bench = Experiment({name: estimator for name, (estimator, _) in methods.items()}, np.unique(rows.labels))
         # As in the paper, the rows that a method adapts to are the rows that score it. Their labels stay unread.
         outcomes += bench.run([Fold.of(task.name, rows, source, target, target, trials)], task.name)
     scores = scores_of(outcomes)

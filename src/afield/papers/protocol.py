@@ -11,7 +11,7 @@ from sklearn.model_selection import RepeatedKFold
 from afield.arrays import Array
 from afield.evaluation.comparison.folds import Fold
 from afield.evaluation.comparison.plan import Setting, Trial, usable
-from afield.evaluation.comparison.trials import Bench, Outcome
+from afield.evaluation.comparison.trials import Experiment, Outcome
 from afield.papers.data import Task, load_task
 
 TARGET_FOLDS = 5
@@ -26,7 +26,7 @@ def run_task(
 ) -> list[Outcome]:
     """The first `folds` folds. The estimators in `on_all` get every source, and those in `on_one` each in turn."""
     rows, source, target = load_task(folder, task, quick)
-    bench = Bench({**on_all, **on_one}, np.unique(rows.labels))
+    bench = Experiment({**on_all, **on_one}, np.unique(rows.labels))
     runs = []
     for number, (seen, scored) in enumerate(islice(_splits(target), folds)):
         group = np.zeros(len(rows.labels), dtype=int)

@@ -1,1 +1,1 @@
-"""The frozen forms that a fitted model takes: arrays, and how to score rows with them."""
+"""Fitted classifiers as frozen arrays, and how to score rows with them."""

@@ -71,7 +71,8 @@ class Exemplars(Predictor):
     def _fuse_class(self, scores: Array, log_weights: Array) -> Array:
         if self.top_k < len(log_weights):
             best = np.argpartition(scores, -self.top_k, axis=1)[:, -self.top_k :]
-            scores, log_weights = np.take_along_axis(scores, best, axis=1), log_weights[best]
+            scores = np.take_along_axis(scores, best, axis=1)
+            log_weights = log_weights[best]
         if not self.is_logistic:
             return (softmax(log_weights) * scores).sum(axis=1)
         # In logs throughout, as probabilities saturate at both ends.

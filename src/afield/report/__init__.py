@@ -1,1 +1,1 @@
-"""The HTML page and its plots, drawn from aggregate diagnostics."""
+"""Text, HTML pages and plots. They show what others measured."""

@@ -1,4 +1,4 @@
-"""Subgroups' shares, as a table on a page."""
+"""What `afield.estimate` found, as a page."""
 
 import os
 from collections.abc import Sequence

@@ -1,4 +1,4 @@
-"""Each part of the diagnostics, drawn on a Matplotlib axis."""
+"""The look that all plots share, and each part of the diagnostics drawn on a Matplotlib axis."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -50,7 +50,8 @@ def legend_above(ax: Axes) -> None:
 
 def bars(ax: Axes, labels: Sequence[str], series: Sequence[Series], axis_label: str, number_format: str) -> None:
     """Horizontal bars from the top down, each with its value. `labels` must be `plain` already."""
-    places, height = np.arange(len(labels)), 0.74 / len(series)
+    places = np.arange(len(labels))
+    height = 0.74 / len(series)
     for position, one in enumerate(series):
         offset = (position - (len(series) - 1) / 2) * height
         drawn = ax.barh(places + offset, one.values, height * 0.92, color=one.colour, label=one.name)
@@ -123,11 +124,13 @@ def draw_shares(classes: Sequence[str], shares: ClassShares, ax: Axes) -> None:
 def draw_totals(classes: Sequence[str], totals: HeldOutTotals, ax: Axes) -> None:
     is_binary = len(classes) == 2
     shown = slice(1, 2) if is_binary else slice(None)
-    released, predicted = totals.released[:, shown], totals.predicted[:, shown]
+    released = totals.released[:, shown]
+    predicted = totals.predicted[:, shown]
     areas = np.repeat(12 + 40 * totals.rows / totals.rows.max(), released.shape[1])
     opacity = float(np.clip(4 / np.sqrt(released.size), 0.2, 0.75))
     ax.scatter(released.ravel(), predicted.ravel(), areas, color=BLUE, alpha=opacity, linewidths=0)
-    low, high = min(released.min(), predicted.min()) - 0.04, max(released.max(), predicted.max()) + 0.04
+    low = min(released.min(), predicted.min()) - 0.04
+    high = max(released.max(), predicted.max()) + 0.04
     ax.plot([low, high], [low, high], color=GREY, linewidth=1, linestyle="--", zorder=0.9, label="perfect agreement")
     subject = f"“{plain(classes[1])}”" if is_binary else "each class"
     ax.set_xlabel(f"Released share of {subject}", color=INK)
@@ -142,7 +145,8 @@ def draw_totals(classes: Sequence[str], totals: HeldOutTotals, ax: Axes) -> None
 
 
 def draw_latent_map(latent: LatentMap, ax: Axes) -> None:
-    total, ends = int(latent.sizes.sum()), np.cumsum(latent.sizes)
+    total = int(latent.sizes.sum())
+    ends = np.cumsum(latent.sizes)
     likelihoods = latent.likelihoods.astype(np.float64)
     low, high = np.quantile(likelihoods, [0.05, 0.97])  # or the diagonal alone would set the scale
     image = ax.imshow(likelihoods, "Blues", vmin=low, vmax=high, extent=(0, total, total, 0), interpolation="none")
@@ -163,8 +167,10 @@ def draw_correlations(classes: Sequence[str], correlations: Correlations, ax: Ax
     if correlations.before is not None:
         series.insert(0, Series("before adapting", correlations.before, GREY))
     if len(classes) == 2:
-        labels, subject = [plain(name) for name in correlations.names], f"“{plain(classes[1], 16)}”"
+        labels = [plain(name) for name in correlations.names]
+        subject = f"“{plain(classes[1], 16)}”"
     else:
         pairs = zip(correlations.names, correlations.classes, strict=True)
-        labels, subject = [f"{plain(name, 18)} → {plain(label, 14)}" for name, label in pairs], "the class"
+        labels = [f"{plain(name, 18)} → {plain(label, 14)}" for name, label in pairs]
+        subject = "the class"
     bars(ax, labels, series, f"Correlation with the probability of {subject}", "+.2f")

@@ -1,4 +1,4 @@
-"""A model's report."""
+"""A model's report: what each picture shows for this fit, and how to read it."""
 
 import os
 from collections.abc import Collection, Iterator, Sequence

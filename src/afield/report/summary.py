@@ -1,9 +1,13 @@
-"""The sentences that say what a model is. The report and `afield inspect` share them."""
+"""A model in a few lines, for a terminal, a notebook or a page."""
+
+from collections.abc import Iterable
+from html import escape
+from textwrap import fill
 
 from afield.diagnostics.records import Diagnostics
 from afield.encoding.scores import AnyEncoding
 from afield.errors import listing
-from afield.messages import counted, quoted
+from afield.messages import counted, quoted, texts_of
 
 
 def summary_rows(diagnostics: Diagnostics, encoding: AnyEncoding, holds: frozenset[str]) -> list[tuple[str, str]]:
@@ -14,7 +18,7 @@ def summary_rows(diagnostics: Diagnostics, encoding: AnyEncoding, holds: frozens
     known = f", with {known}" if (known := known_of_target(diagnostics)) else ""
     source = f"{diagnostics.source_rows:,} rows" if diagnostics.source_rows else "none"
     columns = f" from {listing(encoding.columns, 8)}" if encoding.columns else ""
-    rows = [
+    return [
         ("Predicts", label + listing(diagnostics.classes, 10)),
         ("Method", f"{diagnostics.method}. {diagnostics.summary}"),
         *([("Base", diagnostics.base)] if diagnostics.base else []),
@@ -23,7 +27,24 @@ def summary_rows(diagnostics: Diagnostics, encoding: AnyEncoding, holds: frozens
         ("Features", f"{diagnostics.features:,}{columns}" + ", read as a histogram" * diagnostics.histogram),
         ("Holds", " and ".join(sorted(holds)) or "nobody's rows"),
     ]
-    return rows + [("Warning", message.text) for message in diagnostics.messages if message.is_warning]
+
+
+def warning_rows(diagnostics: Diagnostics) -> list[tuple[str, str]]:
+    return [("Warning", text) for text in texts_of(diagnostics.messages, warnings=True)]
+
+
+def summary_text(title: str, rows: Iterable[tuple[str, str]]) -> str:
+    lines = (
+        fill(text, 110, initial_indent=f"  {name + ':':<12}", subsequent_indent=" " * 14, break_on_hyphens=False)
+        for name, text in rows
+    )
+    return "\n".join([title, *lines])
+
+
+def summary_html(title: str, rows: Iterable[tuple[str, str]]) -> str:
+    cell = 'style="text-align: left"'
+    lines = "".join(f"<tr><th {cell}>{name}</th><td {cell}>{escape(text)}</td></tr>" for name, text in rows)
+    return f"<table><caption {cell}><b>{title}</b></caption>{lines}</table>"
 
 
 def what_it_learned_from(fit: Diagnostics) -> str:

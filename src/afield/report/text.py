@@ -1,4 +1,4 @@
-"""Results as plain text."""
+"""Scores, tables and findings as plain text."""
 
 import textwrap
 from collections.abc import Iterable, Mapping, Sequence

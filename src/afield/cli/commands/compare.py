@@ -4,7 +4,7 @@ from typing import Annotated
 import typer
 
 from afield.cli import options
-from afield.cli.console import AsJson, Quiet, print_result, talking
+from afield.cli.console import AsJson, Quiet, command_output, print_result
 from afield.errors import InputError
 
 TRIED = "What is tried"
@@ -13,7 +13,13 @@ TRIED = "What is tried"
 def run(
     source: Annotated[list[Path], typer.Argument(help="Labelled rows. Each of several files is a domain.")],
     label: Annotated[str, typer.Option(metavar="COLUMN", help="The column to predict.")],
-    domain: Annotated[str | None, typer.Option(metavar="COLUMN", help="Where each row comes from.")] = None,
+    domain: Annotated[
+        str | None,
+        typer.Option(
+            metavar="COLUMN",
+            help="Where each row comes from, such as its site or year. There must be two domains or more.",
+        ),
+    ] = None,
     report: Annotated[Path | None, typer.Option(metavar="FILE", help="Write an HTML page of the results.")] = None,
     output: Annotated[
         Path | None, typer.Option("--output", "-o", metavar="FILE", help="Write each domain's scores as a table.")
@@ -25,27 +31,57 @@ def run(
             "but skill where a class is rare."
         ),
     ] = None,
-    positive: Annotated[str | None, typer.Option(metavar="CLASS", help="The class of recall and precision.")] = None,
+    positive: Annotated[
+        str | None,
+        typer.Option(
+            metavar="CLASS",
+            help="The class of recall, precision and AUC. By default, of two, the larger number or the rarer name.",
+        ),
+    ] = None,
     method: Annotated[
         list[str] | None,
-        typer.Option(metavar="NAME", help="Repeatable. By default afield's own four.", rich_help_panel=TRIED),
+        typer.Option(
+            metavar="NAME",
+            help="A method to try, as in afield fit. Repeatable. By default auto, exemplars, dam and multistlp.",
+            rich_help_panel=TRIED,
+        ),
     ] = None,
     size: Annotated[
         list[int] | None,
-        typer.Option(metavar="ROWS", help="Of groups. Repeatable. By default 10, 30, 100.", rich_help_panel=TRIED),
+        typer.Option(
+            metavar="ROWS",
+            help="About how many rows each simulated group has. Repeatable. By default 10, 30 and 100.",
+            rich_help_panel=TRIED,
+        ),
     ] = None,
     epsilon: Annotated[
-        list[float] | None, typer.Option(help="Of noisy totals. Repeatable. By default 1.", rich_help_panel=TRIED)
+        list[float] | None,
+        typer.Option(
+            help="The privacy of simulated noisy totals: less means more noise. Repeatable. By default 1.",
+            rich_help_panel=TRIED,
+        ),
     ] = None,
     exact: Annotated[bool, typer.Option("--exact", help="Try no noisy totals.", rich_help_panel=TRIED)] = False,
-    by: Annotated[str, typer.Option(help="Form groups by similarity or random.", rich_help_panel=TRIED)] = "similarity",
+    by: Annotated[
+        str,
+        typer.Option(help="How simulated groups are formed: by 'similarity' or at 'random'.", rich_help_panel=TRIED),
+    ] = "similarity",
     group: Annotated[
         list[str] | None,
-        typer.Option(metavar="COLUMN", help="Real groups. It may be the domain.", rich_help_panel=TRIED),
+        typer.Option(
+            metavar="COLUMN",
+            help="Each row's real group, which may be its domain. The answer on totals then goes by these. Repeat it"
+            " to cross columns.",
+            rich_help_panel=TRIED,
+        ),
     ] = None,
     hold_out: Annotated[
         list[str] | None,
-        typer.Option(metavar="DOMAIN", help="Repeatable. By default the five largest.", rich_help_panel=TRIED),
+        typer.Option(
+            metavar="DOMAIN",
+            help="A domain to hold out. Repeatable. By default, the five largest in turn.",
+            rich_help_panel=TRIED,
+        ),
     ] = None,
     together: Annotated[
         bool | None,
@@ -57,7 +93,12 @@ def run(
         ),
     ] = None,
     max_rows: Annotated[
-        int, typer.Option(help="The most source rows, and target rows, in a fold.", rich_help_panel=TRIED)
+        int,
+        typer.Option(
+            help="The most source rows in a fit, and the most rows of a held-out domain. Raise it before deciding a "
+            "close case.",
+            rich_help_panel=TRIED,
+        ),
     ] = 3000,
     seed: Annotated[int, typer.Option(help="The same files and seed give the same scores.")] = 0,
     jobs: Annotated[int, typer.Option(help="How many processes to run; -1 is one a core.")] = -1,
@@ -65,6 +106,7 @@ def run(
     ignore: options.Ignore = None,
     kind: options.Kinds = None,
     unknown: options.Unknown = None,
+    histogram: options.Histogram = None,
     encoding: options.TextEncoding = None,
     separator: options.Separator = None,
     decimal: options.Decimal = None,
@@ -76,11 +118,14 @@ def run(
 ) -> None:
     """Hold out domains: which method is best, and what would totals buy?
 
+    Each method is told nothing of a held-out domain, then its rows, totals or labels, and is scored on other rows of
+    it. A lead is clear if it is half a point or more, beyond chance, and shows on at least half of the targets.
+
     Example: afield compare source.csv --label disease --domain hospital --report compare.html
 
     Example: afield compare survey.csv --label vote --domain state --group state
     """
-    with talking(quiet):
+    with command_output(quiet):
         from afield.evaluation.comparison.compare import DEFAULT_EPSILONS, DEFAULT_METHODS, DEFAULT_SIZES, compare
         from afield.io.options import Reading
         from afield.io.outputs import REPORT, check_outputs, check_replaceable
@@ -109,6 +154,7 @@ def run(
             ignore=ignore,
             kinds=options.kinds_by_column(kind),
             unknown=options.by_column(unknown, "--unknown"),
+            histogram=histogram,
             reading=Reading(encoding, separator, decimal, day_first, header, sheet),
             random_state=seed,
             n_jobs=jobs,

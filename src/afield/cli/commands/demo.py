@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from afield.cli.console import AsJson, Quiet, print_result, talking
+from afield.cli.console import AsJson, Quiet, command_output, print_result
 
 LINES = {
     "trees": "Boosted trees, shifted to the overall total",
@@ -25,7 +25,7 @@ def run(
     Example: afield demo
     """
     # The fits' own notes would only bury the result.
-    with talking(quiet, notes=False):
+    with command_output(quiet, notes=False):
         from afield.demo import run_demo
 
         demo = run_demo(folder)

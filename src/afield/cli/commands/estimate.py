@@ -5,26 +5,11 @@ from typing import Annotated
 import typer
 
 from afield.cli import options
-from afield.cli.console import AsJson, Quiet, talking
-
-Model = Annotated[
-    str,
-    typer.Argument(
-        metavar="MODEL",
-        help="A file that afield fit wrote; or the columns that hold another model's probabilities, as CLASS=COLUMN, "
-        "with commas between.",
-    ),
-]
-
-
-def model_or_scores(model: str) -> Path | dict[str, str]:
-    if Path(model).exists() or "=" not in model or model.endswith(".afield"):
-        return Path(model)
-    return {label: columns[-1] for label, columns in options.by_column(model.split(","), "MODEL").items()}
+from afield.cli.console import AsJson, Quiet, command_output
 
 
 def run(
-    model: Model,
+    model: options.ModelOrScores,
     rows: Annotated[list[Path], typer.Argument(help="The population's rows. Several files stack.")],
     by: Annotated[
         list[str] | None, typer.Option(metavar="COLUMN", help="Each row's subgroup. Repeat it to cross columns.")
@@ -51,16 +36,18 @@ def run(
 ) -> None:
     """Estimate each subgroup's class shares, with 95% intervals and the bounds that the totals allow.
 
+    It writes CSV: the --by columns, then class, rows, share, low and high (the interval), least and most (the bounds).
+
     Example: afield estimate vote.afield voters.csv --by race --group state --totals results.csv
     """
-    with talking(quiet):
+    with command_output(quiet):
         import pyarrow as pa
 
         from afield.evaluation.estimate import estimate
         from afield.io.options import Reading
         from afield.io.outputs import REPORT, check_outputs, check_replaceable
         from afield.io.writing import check_table_path, write_batches, write_csv, write_json
-        from afield.messages import gather_messages, note
+        from afield.messages import gather_messages, note, texts_of
 
         output = None if output == Path("-") else output
         check_outputs([output, report], [Path(model), *rows, *(totals or ()), *options.value_files(*(group or ()))])
@@ -68,7 +55,7 @@ def run(
         check_table_path(output)
         with gather_messages() as messages:
             found = estimate(
-                model_or_scores(model),
+                options.model_or_scores(model),
                 rows,
                 by or None,
                 group=options.one_or_several(group),
@@ -85,5 +72,4 @@ def run(
             from afield.report.estimates import write_estimates
 
             shown = [message for message in messages if not message.quotes_target]
-            warnings = [message.text for message in shown if message.is_warning]
-            write_estimates(report, found, warnings, [message.text for message in shown if not message.is_warning])
+            write_estimates(report, found, texts_of(shown, warnings=True), texts_of(shown, warnings=False))

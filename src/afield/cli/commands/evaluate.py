@@ -4,12 +4,11 @@ from typing import Annotated
 import typer
 
 from afield.cli import options
-from afield.cli.commands.estimate import Model, model_or_scores
-from afield.cli.console import AsJson, Quiet, print_result, talking
+from afield.cli.console import AsJson, Quiet, command_output, print_result
 
 
 def run(
-    model: Model,
+    model: options.ModelOrScores,
     rows: Annotated[list[Path], typer.Argument(help="Rows that the model was not fitted to. Several files stack.")],
     label: Annotated[str | None, typer.Option(metavar="COLUMN", help="The true labels. Blanks are skipped.")] = None,
     group: options.Group = None,
@@ -22,7 +21,12 @@ def run(
         bool, typer.Option("--strict", help="Exit 1 if there is a problem, as for a scheduled job.")
     ] = False,
     positive: Annotated[
-        str | None, typer.Option(metavar="CLASS", help="The class of recall, precision and --threshold.")
+        str | None,
+        typer.Option(
+            metavar="CLASS",
+            help="The class of recall, precision, AUC and --threshold. By default, of two, the larger number or the "
+            "rarer name.",
+        ),
     ] = None,
     threshold: options.Threshold = None,
     encoding: options.TextEncoding = None,
@@ -36,18 +40,21 @@ def run(
 ) -> None:
     """Measure a model on a labelled sample, or estimate its scores without labels. Lists any problems.
 
+    A problem is a model gone stale, totals or labels that it cannot explain, a move in a column that it relies on, or
+    a column that is written otherwise than at the fit. Each must be beyond chance, and large enough to act on.
+
     Example: afield evaluate heart.afield sample.csv --label disease
 
     Example: afield evaluate heart.afield rows.csv --group ward --totals totals.csv --strict
 
     Example: afield evaluate ill=risk rows.csv --group ward --totals totals.csv
     """
-    with talking(quiet):
+    with command_output(quiet):
         from afield.evaluation.evaluate import evaluate
         from afield.io.options import Reading
 
         result = evaluate(
-            model_or_scores(model),
+            options.model_or_scores(model),
             rows,
             label,
             group=options.one_or_several(group),

@@ -4,7 +4,7 @@ from typing import Annotated, Any
 import typer
 
 from afield.cli import options
-from afield.cli.console import AsJson, Quiet, print_result, talking
+from afield.cli.console import AsJson, Quiet, command_output, print_result
 from afield.errors import InputError
 
 PRIVACY = "What the model may hold"
@@ -21,12 +21,22 @@ def run(
         list[str] | None,
         typer.Option(
             metavar="CLASS=COLUMN|MODEL",
-            help="A model to adapt: the column of its probabilities, repeated for more classes; or an afield model.",
+            help="A model to adapt, which is never refitted: the column of its probabilities, repeated for more "
+            "classes; or an afield model, which -o may replace.",
         ),
     ] = None,
-    domain: Annotated[str | None, typer.Option(metavar="COLUMN", help="Where each source row comes from.")] = None,
+    domain: Annotated[
+        str | None,
+        typer.Option(
+            metavar="COLUMN", help="Where each source row comes from, such as its site or year. It is never a feature."
+        ),
+    ] = None,
     target: Annotated[
-        list[Path] | None, typer.Option(metavar="PATH", help="Rows of the new population. Repeat it to stack files.")
+        list[Path] | None,
+        typer.Option(
+            metavar="PATH",
+            help="Rows of the new population. A label column in it is never read. Repeat it to stack files.",
+        ),
     ] = None,
     group: options.Group = None,
     totals: options.TotalsFile = None,
@@ -34,7 +44,13 @@ def run(
     denominator: options.Denominator = None,
     where: options.Where = None,
     weight: options.Weight = None,
-    method: Annotated[str, typer.Option(help="auto, source, tally, exemplars, dam, multistlp or a baseline.")] = "auto",
+    method: Annotated[
+        str,
+        typer.Option(
+            help="How to fit: auto, source, tally, exemplars, dam or multistlp; or a paper's baseline: ic-svm, "
+            "tsvm-gp, stl-svm, artl, trgnb, undo-bias, subcategory or latent-domains."
+        ),
+    ] = "auto",
     target_out: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Write the target's rows with predictions that use the totals.")
     ] = None,
@@ -42,27 +58,38 @@ def run(
     threshold: options.Threshold = None,
     report: Annotated[Path | None, typer.Option(metavar="FILE", help="Write an HTML page about the fit.")] = None,
     target_labels: Annotated[
-        str | None, typer.Option(metavar="COLUMN", help="A few of the target's labels, blank where unknown.")
+        str | None,
+        typer.Option(
+            metavar="COLUMN", help="The target's column that has a few labels, and is blank where they are unknown."
+        ),
     ] = None,
     seed: Annotated[int, typer.Option(help="The same files and seed give the same model.")] = 0,
     scheduler: Annotated[
-        str | None, typer.Option(metavar="ADDRESS", help="A Dask scheduler. By default, folders use a local cluster.")
+        str | None,
+        typer.Option(
+            metavar="ADDRESS",
+            help="A Dask scheduler to fit on. By default, folders of Parquet files are fitted on a local cluster.",
+        ),
     ] = None,
     id: options.Id = None,
     ignore: options.Ignore = None,
     kind: options.Kinds = None,
     unknown: options.Unknown = None,
-    histogram: Annotated[
-        bool | None,
-        typer.Option(
-            help="Whether all columns are counts or pixels in one unit. By default, their values decide.",
-            rich_help_panel=options.COLUMNS_PANEL,
-        ),
-    ] = None,
+    histogram: options.Histogram = None,
     exact_kernel: Annotated[
-        bool, typer.Option("--exact-kernel", help="Let it hold the target's rows.", rich_help_panel=PRIVACY)
+        bool,
+        typer.Option(
+            "--exact-kernel",
+            help="Let a kernel model, and its file, hold the target's rows and the source's.",
+            rich_help_panel=PRIVACY,
+        ),
     ] = False,
-    keep_source_rows: Annotated[bool, typer.Option(help="Let it hold source rows.", rich_help_panel=PRIVACY)] = False,
+    keep_source_rows: Annotated[
+        bool,
+        typer.Option(
+            help="Let the model, and its file, hold source rows, as some methods must.", rich_help_panel=PRIVACY
+        ),
+    ] = False,
     encoding: options.TextEncoding = None,
     separator: options.Separator = None,
     decimal: options.Decimal = None,
@@ -78,15 +105,17 @@ def run(
 
     Example: afield fit --base ill=risk --target new.csv --group ward --totals totals.csv -o heart.afield
     """
-    with talking(quiet):
+    with command_output(quiet):
         from afield.fitting.fit import fit
         from afield.fitting.methods import NEED_SOURCE_ROWS
         from afield.io.options import Reading
         from afield.io.outputs import MODEL, REPORT, check_outputs, check_replaceable
         from afield.io.writing import check_table_path, write_batches
         from afield.model.decisions import Decision
+        from afield.model.inspection import model_facts
         from afield.model.model import source_rows_error
         from afield.model.prediction_table import scored_batches
+        from afield.report.summary import summary_rows, summary_text
 
         value_files = options.value_files(label, domain, id, weight, target_labels, *(group or ()))
         given_base = _base(base or [])
@@ -134,25 +163,9 @@ def run(
         model.save(output)
         if report is not None:
             model.report(report)
-        facts = model.diagnostics
-        result = {
-            "model": output,
-            "method": facts.method,
-            "summary": facts.summary,
-            "classes": model.classes_.tolist(),
-            "columns": model.encoding.columns,
-            "features": facts.features,
-            "source_rows": facts.source_rows,
-            "target_rows": facts.target_rows,
-            "groups": facts.groups,
-            "groupings": facts.groupings,
-            "target_labels": facts.target_labels,
-            "base": facts.base,
-            "holds": sorted(model.predictor.holds()),
-            "notes": [message.text for message in facts.messages if not message.is_warning],
-            "warnings": [message.text for message in facts.messages if message.is_warning],
-        }
-        print_result(f"{model}\nSaved as {output}.", result, as_json)
+        # Without the warnings, which were shown as they came.
+        summary = summary_text("afield model", summary_rows(model.diagnostics, model.encoding, model.predictor.holds()))
+        print_result(f"{summary}\nSaved as {output}.", {"model": output, **model_facts(model)}, as_json)
 
 
 def _base(given: list[str]) -> Path | dict[Any, str] | None:

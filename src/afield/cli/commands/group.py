@@ -1,12 +1,10 @@
-"""afield group"""
-
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from afield.cli import options
-from afield.cli.console import AsJson, Quiet, print_result, talking
+from afield.cli.console import AsJson, Quiet, command_output, print_result
 from afield.errors import InputError
 from afield.messages import note
 
@@ -14,13 +12,18 @@ from afield.messages import note
 def run(
     rows: Annotated[Path, typer.Argument(help="The rows to put in groups.")],
     output: Annotated[Path, typer.Option("--output", "-o", help="Where to write the rows with their groups.")],
-    label: Annotated[str | None, typer.Option(metavar="COLUMN", help="The labels, which are never read.")] = None,
+    label: Annotated[
+        str | None,
+        typer.Option(metavar="COLUMN", help="The column of labels, which is kept in the output but never read."),
+    ] = None,
     no_label: Annotated[bool, typer.Option("--no-label", help="The rows hold no labels.")] = False,
     size: Annotated[
         int | None, typer.Option(help="About how many rows a group has.", show_default="suited to --epsilon")
     ] = None,
     epsilon: Annotated[float, typer.Option(help="The privacy that the totals will be released at.")] = 1.0,
-    by: Annotated[str, typer.Option(help="similarity or random.")] = "similarity",
+    by: Annotated[
+        str, typer.Option(help="How to form groups: by 'similarity', which teaches more, or at 'random'.")
+    ] = "similarity",
     column: Annotated[str, typer.Option(help="The name of the new column.")] = "group",
     seed: Annotated[int, typer.Option(help="The same seed gives the same groups.")] = 0,
     ignore: options.Ignore = None,
@@ -39,7 +42,7 @@ def run(
 
     Example: afield group labelled.csv --label disease -o grouped.csv
     """
-    with talking(quiet):
+    with command_output(quiet):
         from afield.io.options import Reading
         from afield.privacy.grouping import form_groups
 

@@ -3,7 +3,7 @@ from typing import Annotated
 
 import typer
 
-from afield.cli.console import AsJson, Quiet, print_result, talking
+from afield.cli.console import AsJson, Quiet, command_output, print_result
 
 
 def run(
@@ -16,7 +16,7 @@ def run(
 
     Example: afield inspect heart.afield
     """
-    with talking(quiet):
+    with command_output(quiet):
         from afield.io.outputs import check_outputs
         from afield.model.inspection import inspect_file
         from afield.model.model import load

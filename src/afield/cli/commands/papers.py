@@ -3,7 +3,7 @@ from typing import Annotated
 
 import typer
 
-from afield.cli.console import AsJson, Quiet, print_result, talking
+from afield.cli.console import AsJson, Quiet, command_output, print_result
 
 
 def run(
@@ -23,7 +23,7 @@ def run(
 
     Example: afield papers data/ --table 10 --task "r vs s"
     """
-    with talking(quiet):
+    with command_output(quiet):
         from afield.messages import warn
         from afield.papers.rerun import rerun
 

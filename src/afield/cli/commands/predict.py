@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from afield.cli import options
-from afield.cli.console import Quiet, print_result, talking
+from afield.cli.console import Quiet, command_output, print_result
 
 
 def run(
@@ -43,9 +43,12 @@ def run(
 ) -> None:
     """Classify rows. Writes their columns, then `prediction`, then each class's probability.
 
+    With --group and --totals, the probabilities are sharpened to add up to the totals, without a refit. With no
+    --output, the rows go to standard output as CSV.
+
     Example: afield predict heart.afield rows.csv --positive ill --threshold 0.2 -o scored.csv
     """
-    with talking(quiet):
+    with command_output(quiet):
         from afield.io.options import Reading
         from afield.io.outputs import check_outputs
         from afield.io.writing import check_table_path, write_batches, write_csv, write_json

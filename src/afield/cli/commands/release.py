@@ -1,5 +1,3 @@
-"""afield release"""
-
 import csv
 from pathlib import Path
 from typing import Annotated
@@ -7,7 +5,7 @@ from typing import Annotated
 import typer
 
 from afield.cli import options
-from afield.cli.console import AsJson, Quiet, print_result, talking
+from afield.cli.console import AsJson, Quiet, command_output, print_result
 
 
 def run(
@@ -38,7 +36,7 @@ def run(
 
     Example: afield release labelled.csv --label disease --classes ill,well --group ward -o totals.csv
     """
-    with talking(quiet):
+    with command_output(quiet):
         from afield.io.options import Reading
         from afield.privacy.release import release_totals
 

@@ -21,7 +21,7 @@ from afield.evaluation.comparison.plan import (
     within_reach,
 )
 from afield.evaluation.comparison.result import Comparison
-from afield.evaluation.comparison.trials import Bench, Outcome
+from afield.evaluation.comparison.trials import Experiment, Outcome
 from afield.evaluation.metrics import RANKING_METRICS, positive_class
 from afield.fitting.inputs import Source, read_source
 from afield.fitting.preparation import domain_aliases
@@ -29,7 +29,7 @@ from afield.io.options import Reading
 from afield.io.reading import as_several
 from afield.io.table import match_columns
 from afield.learners.parameters import check_choice, check_count
-from afield.messages import gather_messages, note, warn
+from afield.messages import gather_messages, note, texts_of, warn
 from afield.names import distinct_names, join_names
 from afield.privacy.grouping import GROUPINGS
 from afield.privacy.noise import DEFAULT_EPSILON
@@ -61,32 +61,78 @@ def compare(
     ignore: str | Sequence[Any] | None = None,
     kinds: Mapping[Any, str] | None = None,
     unknown: Mapping[Any, Any] | None = None,
+    histogram: bool | None = None,
     reading: Reading | None = None,
     random_state: int = 0,
     n_jobs: int = -1,
 ) -> Comparison:
-    """Which method suits these labelled domains, and what would a target's totals buy?
+    """Hold out labelled domains, to see which method suits them and what a target's totals would buy.
 
     Parameters
     ----------
-    source, label, domain, id, ignore, kinds, unknown, reading : as in `afield.fit`. There must be two domains or more.
-        With `id`, nobody who is scored has a row among those that the model learned from.
-    methods : names or estimators, or `{name: estimator}`. Each runs in the settings that it can use. The floor
-        (source only) and the ceiling (true labels) always run, and a logit shift beside any method that takes totals.
-    sizes : about how many rows each simulated group has.
-    epsilons : the privacy of simulated noisy releases. Exact totals are always tried.
-    by : whether simulated groups are formed by "similarity" or at "random".
-    group : real groups, as a column's name, several names, or one value a labelled row. It may be the domain. The
-        answer on totals then goes by these, and not by simulated ones.
-    hold_out : the domains to hold out. By default, the five largest in turn.
-    together : hold out those domains as one target; with none named, each half of the domains in turn. This is the
-        default where each domain lies within one group.
-    metric : what the answers go by: "accuracy", "balanced_accuracy", "auc", "log_loss" or "skill". By default
-        accuracy, but skill where a class is rare.
-    positive : the class of recall and precision. By default, of two classes, the larger number or the rarer name.
-    max_rows : the most source rows in a fit, and the most rows of a held-out domain. None uses all.
-    random_state : seeds the halves, samples, groups and noise, and the methods that are given by name.
-    n_jobs : how many processes to run; -1 is one a core.
+    source, label, domain, id, ignore, kinds, unknown, histogram, reading
+        As in `afield.fit`. There must be two domains or more.
+    methods : list of names or estimators, or `{name: estimator}`
+        Each runs in the settings that it can use. The floor (source only) and the ceiling (true labels) always run,
+        and a logit shift beside any method that takes totals.
+    sizes : int or list of int
+        About how many rows each simulated group has.
+    epsilons : float or list of float
+        The privacy of simulated noisy releases. Exact totals are always tried.
+    by : {"similarity", "random"}
+        How simulated groups are formed.
+    group : column, list of columns or array, optional
+        Real groups, which may be the domains. The answer on totals then goes by these, and not by simulated ones.
+    hold_out : list of domains, optional
+        By default, the five largest of 10 rows or more, in turn.
+    together : bool, optional
+        Hold out those domains as one target; with none named, each half of the domains in turn. This is the default
+        where each domain lies within one group.
+    metric : {"accuracy", "balanced_accuracy", "auc", "log_loss", "skill"}, optional
+        What the answers go by. By default accuracy, or skill if a class has at most 0.4 of an even share of the rows.
+        A target of one class has no skill or AUC, and does not count.
+    positive : class, optional
+        The class of recall, precision and AUC. By default, of two classes, the larger number or the rarer name.
+    max_rows : int or None
+        The most source rows in a fit, and the most rows of a held-out domain, which has up to 35 fits. None uses all.
+        Raise it before deciding a close case, as more source rows lift the floor.
+    random_state : int
+        Seeds the halves, samples, groups and noise, and the methods that are given by name.
+    n_jobs : int
+        How many processes to run; -1 is one a core. The scores do not depend on it.
+
+    Returns
+    -------
+    Comparison
+
+    Notes
+    -----
+    Models see at most one half of a held-out domain, and are scored on the other. In a domain of under 1,000 rows the
+    halves swap, so that each is scored. The held-out labels only form the totals, the ceiling and the scores, and the
+    columns are encoded afresh in each fold. With `id`, people are halved and not rows, and anyone with a row in the
+    held-out domain is left out of the sources. The ceiling is a fitted model, so totals can pass it by luck.
+
+    Scores are means over the held-out targets, which count equally. One result clearly beats another if it leads by at
+    least half a point, by more than 1.96 standard errors of the row-by-row difference, and on at least half of the
+    targets. The method advised is "auto", unless another clearly beats it. Totals are worth it only if they clearly
+    beat the best result without them. The size advised is the largest with a clear gain that keeps 80% of the best
+    gain, or is not clearly behind it.
+
+    A method that fails is named with its error, and has no mean in that setting; the others still run. A domain on
+    which "source" fails, as when the others have one class, is left out with a warning.
+
+    Examples
+    --------
+    >>> import afield, pandas as pd
+    >>> rows = pd.DataFrame({"age": [30, 30, 30, 70, 70, 70] * 20, "ill": [0, 0, 1, 0, 1, 1] * 20})
+    >>> rows["site"] = ["north"] * 60 + ["south"] * 60
+    >>> found = afield.compare(rows, "ill", domain="site", methods=["source"], hold_out="south", n_jobs=1)
+    >>> found.table[["setting", "method"]]
+       setting  method
+    0  nothing  source
+    1   labels    auto
+    >>> found.which_method
+    ['A model of the sources alone reaches 66.7% accuracy.']
     """
     if metric is not None:
         check_choice("metric", metric, RANKING_METRICS)
@@ -95,9 +141,9 @@ def compare(
     check_count("max_rows", max_rows, others=(None,))
     if max_rows is not None and max_rows < FEWEST_DOMAIN_ROWS:
         raise InputError(f"max_rows must be at least {FEWEST_DOMAIN_ROWS}, not {max_rows}.")
-    estimators = named_estimators(methods, random_state)
+    estimators = named_estimators(methods, random_state, histogram)
     settings = totals_settings(sizes, epsilons, has_groups=group is not None)
-    options = ColumnOptions(kinds or {}, unknown or {})
+    options = ColumnOptions(kinds or {}, unknown or {}, histogram)
     with gather_messages() as messages:
         rows = read_source(
             source,
@@ -121,13 +167,14 @@ def compare(
             note(f"Each fit takes at most {max_rows:,} source rows, and half as many of the target. See --max-rows.")
         most_seen = -(-min(max(counts), max_rows or max(counts)) // 2)
         trials = planned_trials(estimators, within_reach(settings, most_seen))
-        bounds = named_estimators([FLOOR.method, CEILING.method], random_state)
+        bounds = named_estimators([FLOOR.method, CEILING.method], random_state, histogram)
         folds = list(held_out_folds(rows, held_out, trials, groups, max_rows, random_state))
-        outcomes = Bench(bounds | estimators, classes, options, by).run(folds, "Comparing", n_jobs)
+        outcomes = Experiment(bounds | estimators, classes, options, by).run(folds, "Comparing", n_jobs)
         outcomes = _where_the_floor_stands(outcomes)
         _pass_on_messages(outcomes)
     results = gather(outcomes, trials)
-    notes, warnings = ([one.text for one in messages if one.is_warning == kind] for kind in (False, True))
+    notes = texts_of(messages, warnings=False)
+    warnings = texts_of(messages, warnings=True)
     failures = _failures(results)
     for failure in failures:
         warn(failure)
@@ -182,7 +229,7 @@ def _where_the_floor_stands(outcomes: Sequence[Outcome]) -> list[Outcome]:
 
 
 def _pass_on_messages(outcomes: Sequence[Outcome]) -> None:
-    """Say once what many fits said."""
+    """Say once what many fits key."""
     folds: dict[tuple[bool, str], dict[str, None]] = defaultdict(dict)
     for outcome in outcomes:
         for message in outcome.messages:
@@ -192,12 +239,12 @@ def _pass_on_messages(outcomes: Sequence[Outcome]) -> None:
             is_simulated = outcome.trial.setting.size is not None  # so the user's data may not be at fault
             folds[not is_simulated, f"In some fits, {outcome.trial.method} warned: {text}"][outcome.fold] = None
     everywhere = len({outcome.fold for outcome in outcomes})
-    commonest = sorted(folds, key=lambda said: (not said[0], -len(folds[said])))
-    for is_warning, text in commonest[:MOST_MESSAGES]:
+    ranked = sorted(folds, key=lambda key: (not key[0], -len(folds[key])))
+    for is_warning, text in ranked[:MOST_MESSAGES]:
         names = folds[is_warning, text]
         (warn if is_warning else note)(text if len(names) == everywhere else f"With {listing(names)} held out: {text}")
-    if len(commonest) > MOST_MESSAGES:
-        note(f"{len(commonest) - MOST_MESSAGES} rarer notes and warnings from the fits are not shown.")
+    if len(ranked) > MOST_MESSAGES:
+        note(f"{len(ranked) - MOST_MESSAGES} rarer notes and warnings from the fits are not shown.")
 
 
 def _failures(results: Sequence[Result]) -> list[str]:
@@ -208,6 +255,7 @@ def _failures(results: Sequence[Result]) -> list[str]:
             failed[result.trial.method].append(result)
     sentences = []
     for method, own in failed.items():
-        domains, error = dict.fromkeys(name for one in own for name in one.errors), next(iter(own[0].errors.values()))
+        domains = dict.fromkeys(name for one in own for name in one.errors)
+        error = next(iter(own[0].errors.values()))
         sentences.append(f"{method} failed with {listing(domains)} held out, so those settings have no score. {error}")
     return sentences

@@ -1,4 +1,4 @@
-"""The two answers of a comparison, in sentences: which method, and whether totals are worth asking for."""
+"""Outcomes gathered by trial, and the two answers: which method, and whether totals are worth asking for."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -71,7 +71,7 @@ class PairedScore:
         return float(np.mean([own.mean() for own in self.terms.values()]))
 
     @property
-    def merit(self) -> float:
+    def signed_score(self) -> float:
         """The score, signed so that more is better."""
         return self.sign * self.score
 
@@ -82,7 +82,10 @@ class PairedScore:
         """By more than the luck of which rows were scored, by enough to matter, and on half the targets or more."""
         gaps = self._gaps(other)
         error = np.sqrt(sum(gap.var() / len(gap) for gap in gaps)) / len(gaps)
-        return bool(self.merit - other.merit > max(Z * error, LEAST_CLEAR_GAIN) and 2 * self.wins(other) >= len(gaps))
+        return bool(
+            self.signed_score - other.signed_score > max(Z * error, LEAST_CLEAR_GAIN)
+            and 2 * self.wins(other) >= len(gaps)
+        )
 
     def _gaps(self, other: "PairedScore") -> list[Array]:
         return [self.sign * (ours - other.terms[name]) for name, ours in self.terms.items()]
@@ -145,18 +148,20 @@ class Conclusions:
         """The chosen method on the real groups; with none, on the simulated ones that did best."""
         method = self.chosen("totals")
         trials = [trial for trial in self.trials("totals", method) if method and trial.setting.epsilon == epsilon]
-        return max(trials, key=lambda trial: (trial.setting.size is None, self.paired(trial).merit), default=None)
+        return max(
+            trials, key=lambda trial: (trial.setting.size is None, self.paired(trial).signed_score), default=None
+        )
 
     def ceiling(self) -> float | None:
         return self.paired(CEILING).score if CEILING in self._results else None
 
     def best_without_totals(self) -> Trial:
-        return max(self.trials("nothing") + self.trials("rows"), key=lambda trial: self.paired(trial).merit)
+        return max(self.trials("nothing") + self.trials("rows"), key=lambda trial: self.paired(trial).signed_score)
 
     def chosen(self, told: str) -> str | None:
         """The default method, unless another clearly beat it."""
         scores = self.by_method(told)
-        best = max(scores, key=lambda method: scores[method].merit, default=None)
+        best = max(scores, key=lambda method: scores[method].signed_score, default=None)
         if best is not None and DEFAULT in scores and not scores[best].clearly_beats(scores[DEFAULT]):
             return DEFAULT
         return best
@@ -194,9 +199,11 @@ class Conclusions:
         return any(trial not in (FLOOR, CEILING) for trial in self.trials(told))
 
     def _best_when(self, told: str) -> str:
-        scores, method = self.by_method(told), self.chosen(told)
+        scores = self.by_method(told)
+        method = self.chosen(told)
         assert method is not None
-        own, opening = scores.pop(method), OPENINGS[told]
+        own = scores.pop(method)
+        opening = OPENINGS[told]
         default = f" The default, {DEFAULT}, gave {self._text(scores[DEFAULT].score)}." if DEFAULT in scores else ""
         if self._floor.clearly_beats(own):
             return f"{opening}, use source: {method} fell to {self._text(own.score)}.{default}"
@@ -204,8 +211,10 @@ class Conclusions:
         if not own.clearly_beats(self._floor):
             return f"{opening}, there was no clear gain: {method} came to {self._text(own.score)}, {ahead}.{default}"
         if method == DEFAULT:
-            level = own.merit + LEAST_CLEAR_GAIN
-            higher = [f"{name} ({self._text(other.score)})" for name, other in scores.items() if other.merit > level]
+            level = own.signed_score + LEAST_CLEAR_GAIN
+            higher = [
+                f"{name} ({self._text(other.score)})" for name, other in scores.items() if other.signed_score > level
+            ]
             rivals = f" It was not clearly beaten by {joined(higher, conjunction='or')}." if higher else ""
             return f"{opening}, keep the default, {DEFAULT}: {self._text(own.score)}, {ahead}.{rivals}"
         return f"{opening}, use {method}: {self._text(own.score)}, {ahead}.{default}"
@@ -250,9 +259,9 @@ class Conclusions:
         useful = {size: one for size, one in sized.items() if one.clearly_beats(without)}
         if len(sized) < 2 or not useful:
             return []
-        best = max(useful.values(), key=lambda one: one.merit)
-        enough = without.merit + KEPT_GAIN * (best.merit - without.merit)
-        size = max(size for size, one in useful.items() if one.merit >= enough or not best.clearly_beats(one))
+        best = max(useful.values(), key=lambda one: one.signed_score)
+        enough = without.signed_score + KEPT_GAIN * (best.signed_score - without.signed_score)
+        size = max(size for size, one in useful.items() if one.signed_score >= enough or not best.clearly_beats(one))
         advice = f"Groups of about {size:,} rows are fine enough"
         if size == min(sized):
             advice = f"Finer groups taught more, so ask for about {size:,} rows a group"

@@ -1,4 +1,4 @@
-"""Which methods, settings and domains a comparison covers."""
+"""What a method may be told of a held-out domain, and which trials a comparison runs."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -34,7 +34,9 @@ class Setting:
         return f"totals, {self.groups}" + ("" if self.epsilon is None else f", epsilon {self.epsilon:g}")
 
 
-NOTHING, ROWS, LABELS = Setting("nothing"), Setting("rows"), Setting("labels")
+NOTHING = Setting("nothing")
+ROWS = Setting("rows")
+LABELS = Setting("labels")
 
 
 @dataclass(frozen=True)
@@ -72,7 +74,7 @@ def _is_one_of(estimator: Learner, methods: tuple[str, ...]) -> bool:
     return type(estimator).__name__ in {METHODS[method][1] for method in methods}
 
 
-def named_estimators(methods: Any, random_state: int) -> dict[str, Any]:
+def named_estimators(methods: Any, random_state: int, histogram: bool | None = None) -> dict[str, Any]:
     """A fresh estimator for each method, by the name that the table gives it."""
     named = list(methods.items()) if isinstance(methods, Mapping) else [(_name(one), one) for one in as_list(methods)]
     if not named:
@@ -82,7 +84,9 @@ def named_estimators(methods: Any, random_state: int) -> dict[str, Any]:
         is_builtin = isinstance(method, str) and method == name
         if not is_builtin and name in (*estimators, FLOOR.method, CEILING.method, SHIFT):
             raise InputError(f"The name {name!r} is taken. Give each method its own, as methods={{name: estimator}}.")
-        estimators[str(name)] = make_estimator(method, random_state, exact_kernel=False, keep_source_rows=False)
+        estimators[str(name)] = make_estimator(
+            method, random_state, exact_kernel=False, keep_source_rows=False, histogram=histogram
+        )
     return estimators
 
 

@@ -31,15 +31,12 @@ NUMBER_FORMATS = {**{name: SCORES[name].number_format for name in METRICS}, "sec
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Comparison:
-    """Print it for the table and the answers.
+    """What `afield.compare` returns. Print it for the table and the answers.
 
     Attributes
     ----------
-    table : a row for each setting and method, with means over the held-out domains; NaN where it failed on any.
-    by_domain : the same for each domain.
-    which_method, whether_totals : the two answers, as sentences.
-    verdict : whether exact totals helped: "yes", "no" or "unclear"; None if no method used them.
-    failures : a sentence for each method that failed.
+    failures : list of str
+        A sentence for each method that failed.
     """
 
     results: Sequence[Result]
@@ -59,48 +56,56 @@ class Comparison:
 
     @property
     def which_method(self) -> list[str]:
+        """The answer to which method to use, as sentences."""
         return self.conclusions.which_method()
 
     @property
     def whether_totals(self) -> list[str]:
+        """The answer to whether totals are worth asking for, as sentences."""
         return self.conclusions.whether_totals()
 
     @property
     def verdict(self) -> str | None:
+        """Whether exact totals helped: "yes", "no" or "unclear"; None if no method used them."""
         return self.conclusions.verdict()
 
     @property
     def domains(self) -> list[str]:
+        """The names of the held-out targets."""
         return list(self.results[0].predictions)
 
     @property
     def by_domain(self) -> pd.DataFrame:
+        """A row of scores for each setting, method and held-out target."""
         return pd.DataFrame(
             _keys(result) | row for result in self.results for row in result.by_domain(self.positive).to_dict("records")
         )
 
     @property
     def table(self) -> pd.DataFrame:
+        """A row for each setting and method, with means over the held-out targets; NaN where it failed on any."""
         return pd.DataFrame(_keys(result) | self._means(result) for result in self.results)
 
-    def cells(self) -> list[list[str]]:
+    def _cells(self) -> list[list[str]]:
         """The table as text, under HEADER. A setting is named on its first row."""
-        rows, previous = [], None
+        rows = []
+        previous = None
         for result in self.results:
-            setting, means = result.trial.setting, self._means(result)
+            setting = result.trial.setting
+            means = self._means(result)
             scores = [number(means[name], spec) for name, spec in NUMBER_FORMATS.items()]
             rows.append([str(setting) if setting != previous else "", result.trial.method, *scores])
             rows[-1][2] = "failed" if result.errors else rows[-1][2]
             previous = setting
         return rows
 
-    def procedure(self) -> str:
+    def _procedure(self) -> str:
         return (
             f"Held-out domains made {counted(len(self.domains), 'target')}: {quoted(*self.domains)}. Models saw at "
             "most one half of a target and were scored on the other. The targets count equally."
         )
 
-    def legend(self) -> str:
+    def _legend(self) -> str:
         whose = (
             "means over classes" if self.positive is None else f"for {quoted(name_text(self.classes[self.positive]))}"
         )
@@ -116,7 +121,7 @@ class Comparison:
         ).strip()
 
     def plot(self, ax: "Axes") -> "Axes":
-        """Draw the score against the size of the groups."""
+        """Draw the score against the size of the groups on a Matplotlib axis, and return the axis."""
         from afield.report.comparison import draw_sizes
 
         draw_sizes(self._view(), ax)
@@ -130,6 +135,7 @@ class Comparison:
         write_comparison(path, self._view())
 
     def to_dict(self) -> dict[str, Any]:
+        """The tables and the answers, for JSON."""
         return {
             "domains": self.domains,
             "classes": self.classes.tolist(),
@@ -147,9 +153,9 @@ class Comparison:
 
     def __repr__(self) -> str:
         parts = [
-            wrapped(self.procedure()),
-            aligned(HEADER, self.cells(), left=2),
-            wrapped(self.legend()),
+            wrapped(self._procedure()),
+            aligned(HEADER, self._cells(), left=2),
+            wrapped(self._legend()),
             *map(wrapped, self.failures),
             "\n".join(["Which method?", *map(point, self.which_method)]),
             "\n".join(["Is it worth asking for totals?", *map(point, self.whether_totals)]),
@@ -184,19 +190,19 @@ class Comparison:
         return ComparisonView(
             label=self.label,
             metric=style,
-            procedure=self.procedure(),
-            legend=self.legend(),
+            procedure=self._procedure(),
+            legend=self._legend(),
             which_method=self.which_method,
             whether_totals=self.whether_totals,
             stages={name: one.score for name, one in stages.items()},
             by_size=by_size,
             gains={
-                (method, told): one.merit - floor.merit
+                (method, told): one.signed_score - floor.signed_score
                 for told in ("nothing", "rows", "totals", "labels")
                 for method, one in found.by_method(told).items()
             },
             domains=Table(["Held out", "Rows scored", *map(str.capitalize, stages)], targets),
-            results=Table(HEADER, self.cells()),
+            results=Table(HEADER, self._cells()),
             cautions=[*self.failures, *self.warnings],
             notes=self.notes,
         )

@@ -1,4 +1,4 @@
-"""Fitting and scoring methods in folds. `afield compare` and `afield papers` both run on this."""
+"""Posing each setting's problem in a fold, and fitting and scoring methods on it. `afield papers` runs on this too."""
 
 import logging
 import time
@@ -49,10 +49,12 @@ class Simulation:
     """Encodes a fold as `afield.fit` would, and releases totals as the holder of its labels would."""
 
     def __init__(self, fold: Fold, options: ColumnOptions, by: str) -> None:
-        self._fold, self._options, self._by = fold, options, by
+        self._fold = fold
+        self._options = options
+        self._by = by
         self._groups: dict[int, Array] = {}
 
-    def posed(self, setting: Setting) -> Encoded:
+    def encoded(self, setting: Setting) -> Encoded:
         if setting.told == "nothing":
             return self._without_target
         if setting.told == "rows":
@@ -100,12 +102,13 @@ class Simulation:
             people=source.people,
             target_people=self._fold.seen.people,
         )
-        return replace(problem, domain_names=known.domain_names, columns=known.columns)
+        return replace(problem, domain_names=known.domain_names, columns=known.columns, histogram=known.histogram)
 
     def _release(self, setting: Setting) -> tuple[Array, Totals]:
         """Each seen row's group, or -1, and their totals. Every method gets the same, whichever others run."""
         assert self._fold.seen is not None
-        group, known = self._group(setting), self._with_target.problem.classes
+        group = self._group(setting)
+        known = self._with_target.problem.classes
         codes, classes = distinct_names(np.concatenate([known, self._fold.seen.labels]))
         counts = np.zeros((group.max() + 1, len(classes)))
         np.add.at(counts, (group[group >= 0], codes[len(known) :][group >= 0]), 1)
@@ -147,7 +150,7 @@ class Outcome:
 
 
 @dataclass(frozen=True, eq=False)
-class Bench:
+class Experiment:
     """What all folds share."""
 
     estimators: Mapping[str, Any]  # unfitted, by the name that trials use
@@ -174,11 +177,11 @@ class Bench:
 
     def _unadapted(self, simulation: Simulation) -> tuple[Array, Array, float]:
         """The logits of the seen rows and of the scored ones by the model that `SHIFT` shifts, and its seconds."""
-        posed = simulation.posed(NOTHING)
+        encoded = simulation.encoded(NOTHING)
         started = time.process_time()
-        predictor = learn(self._estimator(CEILING.method), posed.problem).predictor
+        predictor = learn(self._estimator(CEILING.method), encoded.problem).predictor
         seconds = time.process_time() - started
-        return predictor.scores(simulation.seen_without_target), predictor.scores(posed.scored), seconds
+        return predictor.scores(simulation.seen_without_target), predictor.scores(encoded.scored), seconds
 
     def _run_trial(
         self, fold: Fold, trial: Trial, simulation: Simulation, unadapted: Callable[[], tuple[Array, Array, float]]
@@ -187,19 +190,19 @@ class Bench:
         takes_labels = trial.setting.told == "labels" and getattr(estimator, "needs_target_labels", False)
         try:
             with gather_messages() as messages, warnings.catch_warnings(action="ignore", category=AfieldWarning):
-                posed = simulation.posed(ROWS if takes_labels else trial.setting)
+                encoded = simulation.encoded(ROWS if takes_labels else trial.setting)
             with gather_messages(), warnings.catch_warnings(record=True) as caught:
                 warnings.simplefilter("always", UserWarning)
                 if estimator is None:
                     seen, logits, seconds = unadapted()
-                    classes = simulation.posed(NOTHING).problem.classes
-                    logits = logits + _logit_shift(seen, classes, posed.problem)
+                    classes = simulation.encoded(NOTHING).problem.classes
+                    logits = logits + _logit_shift(seen, classes, encoded.problem)
                 else:
                     started = time.process_time()
-                    fitted = learn(estimator, posed.problem, fold.seen.labels if takes_labels and fold.seen else None)
+                    fitted = learn(estimator, encoded.problem, fold.seen.labels if takes_labels and fold.seen else None)
                     seconds = time.process_time() - started
-                    classes = posed.problem.classes
-                    logits = fitted.predictor.scores(posed.scored)
+                    classes = encoded.problem.classes
+                    logits = fitted.predictor.scores(encoded.scored)
             predictions = self._predictions(logits, classes, fold.scored.labels)
         except Exception as error:  # whatever one method does, the others still run
             text = str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
