@@ -26,6 +26,15 @@ napoleon_use_param = False  # or an entry for several arguments is repeated for 
 napoleon_use_rtype = False
 
 ESTIMATOR_METHODS = "fit, predict, predict_proba, decision_function, score"
+# What the functions return, which afield does not export.
+RESULTS = [
+    "evaluation.with_labels.LabelEvaluation",
+    "evaluation.without_labels.EstimatedEvaluation",
+    "evaluation.without_labels.TotalsEvaluation",
+    "evaluation.comparison.result.Comparison",
+    "diagnostics.cautions.ModelProblem",
+    "diagnostics.records.ColumnFinding",
+]
 
 
 def section(title: str, directives: list[str]) -> str:
@@ -35,22 +44,19 @@ def section(title: str, directives: list[str]) -> str:
 def api_reference() -> str:
     """Every name that afield exports, so that a new one needs no entry here."""
     public = {f"afield.{name}": getattr(afield, name) for name in sorted(dir(afield), key=lambda name: name != "fit")}
-    functions = {name: value for name, value in public.items() if inspect.isfunction(value)}
+    functions = [name for name, value in public.items() if inspect.isfunction(value)]
     classes = {name: value for name, value in public.items() if inspect.isclass(value)}
     estimators = [name for name, value in classes.items() if value.__module__.startswith("afield.learners.")]
     modules = [name for name, value in public.items() if inspect.ismodule(value)]
 
     others = [name for name in classes if name not in estimators]
-    for function in functions.values():
-        result = function.__annotations__.get("return")
-        if inspect.isclass(result) and result.__module__.startswith("afield.") and result not in classes.values():
-            others.append(f"{result.__module__}.{result.__name__}")
 
     shared = f".. autoclass:: afield.learners.base.Learner\n   :members: {ESTIMATOR_METHODS}"
     return "".join(
         [
             section("Functions", [f".. autofunction:: {name}" for name in functions]),
             section("Classes", [f".. autoclass:: {name}\n   :members:" for name in others]),
+            section("Results", [f".. autoclass:: afield.{name}()\n   :members:" for name in RESULTS]),
             section("Estimators", [*(f".. autoclass:: {name}" for name in estimators), shared]),
             *(section(f"`{name}`", module_directives(public[name])) for name in modules),
         ]

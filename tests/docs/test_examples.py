@@ -139,3 +139,10 @@ def test_the_pages_that_the_code_names_exist():
     for module in [*(ROOT / "src").rglob("*.py"), *(ROOT / "benchmarks").glob("*.py")]:
         for path in re.findall(r"docs/[\w/-]+\.md", module.read_text()):
             assert (ROOT / path).exists(), module
+
+
+def test_the_paths_that_the_architecture_names_exist():
+    paths = re.findall(r"`(\w+/[\w/]*(?:\.py)?)`", (ROOT / "docs/architecture.md").read_text())
+    assert paths
+    for path in paths:
+        assert path.startswith("docs/_build") or (ROOT / path).exists() or (ROOT / "src/afield" / path).exists(), path
