@@ -1,6 +1,7 @@
 import io
 import json
 import shlex
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -9,6 +10,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from clinic import patients, visits, ward_totals
+from typer.main import get_command
 from typer.testing import CliRunner
 
 import afield
@@ -27,16 +29,23 @@ def read(source):
     return pd.read_csv(source, dtype={"ward": str}, keep_default_na=False, na_values="")
 
 
+@pytest.fixture(scope="module")
+def originals(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("originals")
+    patients().to_csv(folder / "source.csv", index=False)
+    TARGET.to_csv(folder / "target.csv", index=False)
+    ward_totals(TARGET).to_csv(folder / "totals.csv")
+    afield.fit(folder / "source.csv", "disease", ignore="ward", method="source").save(folder / "old.afield")
+    return folder
+
+
 @pytest.fixture(autouse=True)
-def files(tmp_path, monkeypatch):
+def files(originals, tmp_path, monkeypatch):
+    shutil.copytree(originals, tmp_path, dirs_exist_ok=True)
     monkeypatch.chdir(tmp_path)
-    patients().to_csv("source.csv", index=False)
-    TARGET.to_csv("target.csv", index=False)
-    ward_totals(TARGET).to_csv("totals.csv")
-    afield.fit("source.csv", "disease", ignore="ward", method="source").save("old.afield")
 
 
-def test_fit_writes_the_model_the_scored_target_and_the_report():
+def test_fit_writes_the_model_the_scored_target_and_the_report(figures_as_text):
     result = run(f"{FIT} --target target.csv {WITH_TOTALS} --target-out scored.csv --report fit.html")
     assert result.exit_code == 0
     assert "totals for 4 groups" in result.stdout
@@ -101,9 +110,17 @@ def test_bad_input_exits_2_with_its_cause_and_writes_nothing(command, cause):
     assert {path: path.read_bytes() for path in Path().iterdir()} == before
 
 
-@pytest.mark.parametrize("command", ["fit", "predict"])
-def test_help_shows_an_example(command):
-    assert f"afield {command} " in run(f"{command} --help").stdout.split("Example:")[1]
+@pytest.mark.parametrize(("name", "command"), get_command(app).commands.items())
+def test_help_has_an_example_and_explains_every_option(name, command):
+    assert f"Example: afield {name}" in command.help
+    assert [option.name for option in command.params if not option.help] == []
+
+
+def test_a_warning_is_printed_once():
+    patients().assign(hint=lambda rows: rows["disease"] + "!").to_csv("source.csv", index=False)
+    printed = " ".join(run(FIT).output.split())
+    (finding,) = afield.load("model.afield").diagnostics.column_findings
+    assert printed.count(finding.text) == 1
 
 
 def test_predicting_imports_no_learner():
@@ -124,9 +141,8 @@ def test_a_model_or_a_report_never_replaces_a_data_file(option):
 
 
 def test_a_dash_is_standard_output_and_a_workbook_holds_the_same():
-    run(FIT)
-    printed = read(io.StringIO(run("predict model.afield source.csv -o -").stdout))
-    assert run("predict model.afield source.csv -o scored.xlsx").exit_code == 0
+    printed = read(io.StringIO(run("predict old.afield source.csv -o -").stdout))
+    assert run("predict old.afield source.csv -o scored.xlsx").exit_code == 0
     book = pd.read_excel("scored.xlsx", engine="openpyxl")
     assert book["prediction"].tolist() == printed["prediction"].tolist()
     np.testing.assert_allclose(book[["age", "weight", "p_ill"]], printed[["age", "weight", "p_ill"]])
@@ -146,7 +162,7 @@ def test_a_model_of_source_rows_needs_its_flag_and_replaces_nothing_without(meth
     assert "source rows" in afield.load("old.afield").predictor.holds()
 
 
-def test_an_id_reaches_fit_and_compare():
+def test_an_id_reaches_fit_and_compare(quick_ceiling):
     rows = visits(40, 5)[["person", "pulse", "disease"]]
     rows.assign(site=rows["person"] % 2, job=np.where(rows["person"] < 4, "spy", "cook")).to_csv("v.csv", index=False)
     assert run("fit v.csv --label disease --domain site --id person --method source -o v.afield").exit_code == 0

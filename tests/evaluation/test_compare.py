@@ -57,6 +57,7 @@ def positions_in(X, rows):
     return np.array([np.flatnonzero((row == X).all(axis=1))[0] for row in rows])
 
 
+@pytest.mark.usefixtures("quick_ceiling")
 def test_the_floor_is_what_fit_and_scikit_learn_give_on_each_held_out_domain():
     rows = sites()
     found = afield.compare(rows, "disease", domain="site", methods="source", hold_out=["a", "c"], **SMALL)
@@ -80,6 +81,7 @@ def test_the_floor_is_what_fit_and_scikit_learn_give_on_each_held_out_domain():
     assert found.table["accuracy"][0] == pytest.approx(floor["accuracy"].mean())
 
 
+@pytest.mark.usefixtures("quick_ceiling")
 def test_scored_rows_are_never_seen_and_totals_count_the_seen_rows():
     X, y, domain = blobs()
     method, calls = spy("totals")
@@ -102,6 +104,7 @@ def test_scored_rows_are_never_seen_and_totals_count_the_seen_rows():
     assert len(set(scored)) == 200
 
 
+@pytest.mark.usefixtures("quick_ceiling")
 def test_without_totals_the_held_out_labels_change_nothing_that_a_method_sees():
     X, y, domain = blobs()
     runs = []
@@ -116,6 +119,7 @@ def test_without_totals_the_held_out_labels_change_nothing_that_a_method_sees():
             np.testing.assert_array_equal(getattr(first, name), getattr(second, name))
 
 
+@pytest.mark.usefixtures("quick_ceiling")
 def test_the_encoding_is_refitted_and_learns_words_only_from_rows_that_are_seen():
     rows = sites()
     rows.loc[rows["site"] == "c", "comment"] += " zebra"
@@ -129,6 +133,7 @@ def test_the_encoding_is_refitted_and_learns_words_only_from_rows_that_are_seen(
     assert calls[0]["problem"].source.shape[1] > len(blind)
 
 
+@pytest.mark.usefixtures("quick_ceiling")
 def test_real_groups_are_tried_and_are_no_feature():
     rows = sites()
     method, calls = spy("totals")
@@ -137,9 +142,10 @@ def test_real_groups_are_tried_and_are_no_feature():
     model = afield.fit(rows[60:], "disease", domain="site", ignore=["ward", "comment"], method="source")
     assert [len(call["problem"].groups.counts) for call in calls] == [4, 4]
     assert calls[0]["problem"].source.shape[1] == len(model.encoding.feature_names())
-    assert "your groups" in found.whether_totals[0]
+    assert found.conclusions.with_totals().setting.size is None
 
 
+@pytest.mark.usefixtures("quick_ceiling")
 def test_the_domain_may_be_the_group_and_domains_are_then_held_out_together(tmp_path):
     rows = sites("abcdef", rows=40).drop(columns="comment")
     method, calls = spy("totals")
@@ -150,7 +156,7 @@ def test_the_domain_may_be_the_group_and_domains_are_then_held_out_together(tmp_
 
     rows.to_csv(tmp_path / "rows.csv", index=False)
     arguments = "--label disease --domain site --group site --hold-out a --hold-out b --exact --size 20 --jobs 1 --json"
-    run = CliRunner().invoke(app, ["compare", str(tmp_path / "rows.csv"), "--method", "auto", *arguments.split()])
+    run = CliRunner().invoke(app, ["compare", str(tmp_path / "rows.csv"), "--method", "source", *arguments.split()])
     assert json.loads(run.stdout)["domains"] == ["a and b"]
 
 
@@ -178,7 +184,7 @@ def test_on_a_shifted_domain_totals_are_found_worth_asking_for_in_any_number_of_
         ["labels", "stl-svm"],
         ["labels", "auto"],
     ]
-    assert found.whether_totals[0].startswith("Yes")
+    assert found.verdict == "yes"
     ax = found.plot(Figure().add_subplot())
     exact = found.table.query("setting == 'totals' and epsilon.isna() and method == 'multistlp'")
     np.testing.assert_allclose(ax.lines[0].get_xydata(), exact[["size", "accuracy"]])
@@ -186,6 +192,7 @@ def test_on_a_shifted_domain_totals_are_found_worth_asking_for_in_any_number_of_
     pd.testing.assert_frame_equal(in_two.table.drop(columns="seconds"), found.table.drop(columns="seconds"))
 
 
+@pytest.mark.usefixtures("quick_ceiling")
 def test_a_method_that_fails_is_reported_and_the_others_still_run():
     class Broken(LogisticRegression):
         def fit(self, X, y):
@@ -200,6 +207,7 @@ def test_a_method_that_fails_is_reported_and_the_others_still_run():
     assert json.dumps(found.to_dict(), allow_nan=False)
 
 
+@pytest.mark.usefixtures("quick_ceiling")
 def test_a_domain_whose_sources_have_one_class_is_dropped_and_a_leak_is_told_once():
     rows = sites(("a", "b"), rows=100)
     rows = rows[(rows["site"] == "a") | (rows["disease"] == "ill")].assign(hint=lambda r: r["disease"] + "!")
@@ -243,6 +251,7 @@ def test_bad_input_is_refused(options, message):
         afield.compare(sites(), "disease", **{"domain": "site"} | options)
 
 
+@pytest.mark.usefixtures("quick_ceiling")
 def test_the_command_prints_json_and_writes_a_table_and_an_escaped_page(tmp_path):
     sites(("<b>a</b>", "=b")).to_csv(tmp_path / "rows.csv", index=False)
     arguments = ["compare", str(tmp_path / "rows.csv"), "--label", "disease", "--domain", "site", "--jobs", "1"]
@@ -250,7 +259,8 @@ def test_the_command_prints_json_and_writes_a_table_and_an_escaped_page(tmp_path
     files = ["-o", str(tmp_path / "scores.csv"), "--report", str(tmp_path / "page.html")]
     run = CliRunner().invoke(app, [*arguments, *files, "--json"])
     printed, page = json.loads(run.stdout), (tmp_path / "page.html").read_text()
-    assert "Note" not in run.stderr
+    assert printed["notes"]
+    assert len(run.stderr.splitlines()) == len(printed["warnings"])
     assert [row["accuracy"] for row in printed["by_domain"]] == pytest.approx(pd.read_csv(files[1])["accuracy"])
     assert "&lt;b&gt;a&lt;/b&gt;" in page
     assert "<b>" not in page
@@ -258,3 +268,12 @@ def test_the_command_prints_json_and_writes_a_table_and_an_escaped_page(tmp_path
     assert printed["whether_totals"][0] in page
     refused = CliRunner().invoke(app, [*arguments, "--report", arguments[1]])
     assert (refused.exit_code, "also an input" in refused.stderr) == (2, True)
+
+
+@pytest.mark.usefixtures("quick_ceiling")
+@pytest.mark.parametrize("histogram", [False, True])
+def test_whether_rows_are_a_histogram_reaches_every_fit(histogram):
+    X, y, domain = blobs()
+    method, calls = spy("totals")
+    afield.compare(np.abs(X), y, domain=domain, methods=method, hold_out="new", histogram=histogram, **SMALL)
+    assert {call["problem"].histogram for call in calls} == {histogram}

@@ -33,7 +33,7 @@ def test_json_gives_each_columns_kind():
     assert (data["method"], data["holds"]) == ("source", [])
 
 
-def test_a_saved_model_writes_its_report_but_never_over_itself(tmp_path):
+def test_a_saved_model_writes_its_report_but_never_over_itself(tmp_path, figures_as_text):
     model = shutil.copy(FIXTURES / "totals.afield", tmp_path)
     assert inspect(model, "--report", model).exit_code == 2
     assert inspect(model, "--report", tmp_path / "report.html").exit_code == 0

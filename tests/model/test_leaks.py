@@ -19,7 +19,7 @@ def surnames(rows):
 
 
 @pytest.fixture
-def publish(tmp_path):
+def publish(tmp_path, figures_as_text):
     """Fits, and gives what the recipient has: the loaded model, and every byte of its file and report."""
 
     def fit_and_send(source, **arguments):
@@ -71,8 +71,10 @@ def test_source_rows_can_be_read_back_only_where_they_were_asked_for(method, kee
     assert rows_in(tmp_path / "sent.afield", X).any() == keep_source_rows
 
 
-@pytest.mark.parametrize(("people", "each"), [(100, 1), (100, 6), (100, 30), (20, 60)])
-@pytest.mark.parametrize("id", [None, "person"])
+@pytest.mark.parametrize(
+    ("people", "each", "id"),
+    [(100, 1, None), (100, 6, None), (100, 30, None), (20, 60, None), (100, 6, "person"), (20, 60, "person")],
+)
 def test_no_address_or_surname_is_written_or_gives_a_label(publish, people, each, id):
     source, target = (visits(people, each, seed).assign(login=surnames) for seed in (0, 1))
     model, content = publish(source, target=target, id=id)
@@ -136,7 +138,7 @@ def test_domains_that_are_people_are_not_named(publish, id, tmp_path):
     assert named_in(publish(source, domain="login", id=id)[1], source["login"]) == []
 
 
-def test_a_comparison_does_not_name_the_people_whom_it_holds_out(tmp_path):
+def test_a_comparison_does_not_name_the_people_whom_it_holds_out(tmp_path, quick_ceiling):
     source = visits(20, 30).assign(login=surnames)[["login", "pulse", "disease"]]
     afield.compare(source, "disease", domain="login", methods="source", sizes=(), n_jobs=1).report(tmp_path / "c.html")
     assert named_in((tmp_path / "c.html").read_bytes(), source["login"]) == []

@@ -13,6 +13,8 @@ from samples import shifted_blobs
 
 import afield
 from afield import plots
+from afield.diagnostics.cautions import cautions
+from afield.report.model import sections
 from afield.report.page import Page, Section, Table, write_page
 
 MARKUP = "<script>x()</script>"
@@ -60,18 +62,22 @@ def reported(model, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("method", "shown", "absent"),
+    ("method", "expected"),
     [
-        ("tally", ["How far the target is from each source", "Which columns moved most", "held back"], "Latent"),
-        ("multistlp", ["Each source's weight", "before adapting"], "Latent"),
-        ("exemplars", ["How much the sources differ", "Latent domains in", "holds source rows"], "moved most"),
+        ("tally", {"distances", "shifts", "shares", "totals", "correlations"}),
+        ("multistlp", {"distances", "shifts", "weights", "shares", "correlations"}),
+        ("exemplars", {"distances", "latent_map", "correlations"}),
     ],
 )
-def test_the_page_shows_what_applies_with_names_as_text_and_links_to_nothing(models, tmp_path, method, shown, absent):
-    page = reported(models[method], tmp_path)
-    text = " ".join(page.texts)
-    assert [phrase for phrase in [*shown, models[method].diagnostics.summary] if phrase not in text] == []
-    assert absent not in text
+def test_the_page_shows_what_applies_with_names_as_text_and_links_to_nothing(models, tmp_path, method, expected):
+    model = models[method]
+    drawn = [section for section in sections(model.diagnostics) if section.draw]
+    assert {section.draw.func.__name__.removeprefix("draw_") for section in drawn} == expected
+    page = reported(model, tmp_path)
+    assert page.tags.count("svg") == len(drawn)
+    warned = [caution.text for caution in cautions(model.diagnostics, model.predictor.holds())]
+    for text in [model.diagnostics.summary, *warned, *(section.finding for section in drawn)]:
+        assert text in " ".join(page.texts)
     assert set(ODD_NAMES[:3]) <= set(page.texts)  # each on its own, as a label in a figure
     assert not {"script", "b", "link"} & set(page.tags)
     assert not [name for name, _ in page.attributes if name.startswith("on")]
@@ -91,18 +97,17 @@ def test_a_loaded_model_writes_the_same_page_whatever_the_users_settings(models,
     assert (tmp_path / "first.html").read_bytes() == (tmp_path / "second.html").read_bytes()
 
 
-def test_the_page_warns_of_a_far_target_a_changed_mix_and_a_scarce_class(tmp_path):
+def test_a_far_target_a_changed_mix_a_scarce_class_and_held_rows_are_cautions():
     rng = np.random.default_rng(0)
     labels = np.where(np.arange(200) % 20 == 0, "rare", "usual")
     source = rng.normal(size=(200, 2)) + 3 * (labels == "rare")[:, None]
     model = afield.fit(source, labels, domain=np.arange(200) // 100, target=source[:50] + 3, method="source")
-    text = " ".join(reported(model, tmp_path).texts)
-    for phrase in ["further from the sources", "Totals from the target would check", "fewer than 20 rows of “rare”"]:
-        assert phrase in text
+    kinds = {caution.kind for caution in cautions(model.diagnostics, {"source rows"})}
+    assert kinds >= {"far target", "class shares", "scarce class", "holds rows"}
 
 
 @pytest.mark.parametrize(("target_rows", "phrase"), [(0, "saw no rows"), (9, "too few to describe")])
-def test_one_source_and_hardly_any_target_still_make_a_page(tmp_path, target_rows, phrase):
+def test_one_source_and_hardly_any_target_still_make_a_page(tmp_path, target_rows, phrase, figures_as_text):
     sample = shifted_blobs(classes=15, sources=1)
     model = afield.fit(*sample.source, target=sample.target[:target_rows] if target_rows else None, method="source")
     assert phrase in " ".join(reported(model, tmp_path).texts)

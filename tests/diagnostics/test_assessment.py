@@ -25,7 +25,7 @@ def fitted(tmp_path_factory):
     return afield.load(path), target
 
 
-def test_the_page_opens_with_estimates_that_hold_the_truth(fitted, tmp_path):
+def test_the_page_opens_with_estimates_that_hold_the_truth(fitted, tmp_path, figures_as_text):
     model, target = fitted
     found, true = model.diagnostics.assessment, afield.evaluate(model, target, "vote")
     for name, (_, low, high) in zip(found.scores, found.model, strict=True):
