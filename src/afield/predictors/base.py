@@ -51,13 +51,14 @@ class Predictor(ABC):
         entries = CACHED_ENTRIES if X.shape[1] <= FEW_COLUMNS else None
         parts = list(batches(X.shape[0], width, entries)) or [slice(0, 0)]
 
-        for inner in parts_of(self) if len(parts) > 1 else ():
-            if isinstance(inner, Predictor):
-                inner.expect(X.shape[0])
-
         def score(part: slice) -> Array:
             return self.score_batch(X[part].astype(np.float64, copy=False))
 
+        if len(parts) == 1:
+            return score(parts[0])
+        for inner in parts_of(self):
+            if isinstance(inner, Predictor):
+                inner.expect(X.shape[0])
         return np.concatenate(on_threads(score, parts, len(parts) >= FEWEST_THREADED_BATCHES))
 
     def proba(self, X: Matrix) -> Array:

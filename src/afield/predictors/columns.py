@@ -61,7 +61,8 @@ class Columns:
         blank = np.isnan(self.values(X) if values is None else values)
         if self.flags is not None:
             flagged = np.flatnonzero(self.flags >= 0)
-            blank[:, flagged] |= dense(X[:, self.flags[flagged]]) > 0
+            if len(flagged):
+                blank[:, flagged] |= dense(X[:, self.flags[flagged]]) > 0
         return blank
 
     def blank_with(self, column: int) -> Array:

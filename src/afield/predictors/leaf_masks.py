@@ -110,17 +110,17 @@ class LeafMasks:
         return RUN_TREES * self.run_directions.searchsorted(np.arange(len(self.directions)))
 
     @cached_property
-    def _edges_by_column(self) -> list[tuple[int, Array]]:
-        by_column = zip(self.columns.tolist(), np.split(self.edges, self.starts[1:]), strict=False)
-        return [(column, edges[:-1]) for column, edges in by_column]
+    def _edges_by_column(self) -> list[Array]:
+        return [edges[:-1] for edges in np.split(self.edges, self.starts[1:])[:-1]]
 
     def _batches(self, rows: int) -> Iterable[slice]:
         return batches(rows, len(self.values) * (len(self.columns) + 8), CACHED_MASKS) if len(self.slots) else []
 
     def _bins(self, rows: Array) -> Array:
-        """(c, n)."""
-        bins = [edges.searchsorted(rows[:, column]) for column, edges in self._edges_by_column]  # NaN goes last
-        return np.array(bins, dtype=np.intp).reshape(len(bins), len(rows)) + self.starts[:-1, None]
+        """(c, n). NaN sorts last, so it finds the bin for blanks."""
+        columns = rows.T[self.columns].astype(np.float64)
+        bins = np.array(list(map(np.ndarray.searchsorted, self._edges_by_column, columns)), dtype=np.intp)
+        return bins.reshape(columns.shape) + self.starts[:-1, None]
 
     def _leaves(self, bins: Array) -> Array:
         """(n, slots)."""
