@@ -102,7 +102,8 @@ def _match_distinct(names: list[Any], known: list[Any]) -> Array:
     positions = _look_up(names, known)
     if (positions >= 0).all():
         return positions
-    texts, known_texts = list(map(name_text, names)), list(map(name_text, known))
+    texts = list(map(name_text, names))
+    known_texts = list(map(name_text, known))
     positions = np.where(positions >= 0, positions, _look_up(texts, known_texts))
     # A known name that is taken as written cannot also be taken loosely.
     if (positions >= 0).all() or len(np.unique(positions[positions >= 0])) == len(known):

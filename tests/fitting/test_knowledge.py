@@ -253,3 +253,41 @@ def test_an_estimator_takes_the_same_knowledge():
     assert [len(groups.counts) for groups in problem.groupings] == [3, 12]
     assert np.count_nonzero(problem.target_labels >= 0) == 9
     np.testing.assert_allclose(base_proba(problem), base.predict_proba(X))
+
+
+IS_ILL = TRUTH["disease"] == "ill"
+KNOWN_OF_LABELS = {
+    "counts": TOTALS,
+    "shares": TOTALS | {"totals": BY_WARD.div(BY_WARD.sum(axis=1), axis=0)},
+    "one group": {"group": np.zeros(120, int), "totals": {0: TRUTH["disease"].value_counts().to_dict()}},
+    "labels": {"target_labels": TRUTH["disease"].where(TRUTH.index < 50).to_numpy()},
+}
+
+
+@pytest.mark.parametrize(
+    ("has_source", "known", "code"),
+    [
+        *((True, known, 1 + IS_ILL) for known in KNOWN_OF_LABELS),
+        (True, "labels", IS_ILL * (1 + TRUTH["month"])),
+        (False, "counts", IS_ILL * (1 + TRUTH["month"])),
+        (False, "shares", np.where(IS_ILL, "P", "N")),
+    ],
+)
+def test_the_label_under_another_name_and_coding_is_no_feature(has_source, known, code):
+    source = (SOURCE[["age", "disease"]], "disease") if has_source else ()
+    rows = ROWS[["age", "ward", "smoker"]]
+    expected = posed(*source, **KNOWN_OF_LABELS[known] | {"target": rows}).target
+    with pytest.warns(AfieldWarning, match="'outcome'"):
+        problem = posed(*source, **KNOWN_OF_LABELS[known] | {"target": rows.assign(outcome=code)})
+    np.testing.assert_array_equal(problem.target, expected)
+
+
+def test_a_good_feature_is_not_taken_for_the_label_nor_is_one_that_the_user_vouches_for():
+    rows = ROWS[["age", "ward"]].assign(test=np.where(IS_ILL ^ (TRUTH.index % 17 == 0), "P", "N"))
+    assert posed(**TOTALS | {"target": rows}).target.shape[1] == 3
+    assert posed(**TOTALS | {"target": rows.assign(test=1 + IS_ILL)}, kinds={"test": "category"}).target.shape[1] == 3
+
+
+def test_a_column_that_only_the_source_has_may_be_its_domain():
+    with pytest.raises(InputError, match=r"no column 'city' in the target.*--domain"):
+        posed(SOURCE, "disease", target=ROWS.drop(columns="city"))

@@ -8,7 +8,7 @@ from scipy import sparse
 from sklearn.feature_extraction.text import TfidfVectorizer
 
 import afield
-from afield.encoding.columns.measured import NO_VALUES, ValueCounts, scaling_ranks
+from afield.encoding.columns.measured import ValueCounts, scaling_ranks
 from afield.encoding.features import ColumnOptions, fit_encoding
 from afield.encoding.kinds import SourceColumn, column_form
 from afield.io.reading import read_table
@@ -191,7 +191,7 @@ def test_counts_of_values_add_up_to_the_same_wherever_the_rows_are_cut(filled, v
     ranks = scaling_ranks(0, len(values), len(values))
     whole = ValueCounts.of(values, ranks)
     edges = np.sort(rng.integers(len(values), size=5))
-    added = sum(map(ValueCounts.of, np.split(values, edges), np.split(ranks, edges)), NO_VALUES)
+    added = ValueCounts.merged(list(map(ValueCounts.of, np.split(values, edges), np.split(ranks, edges))))
     assert added.blanks == np.isnan(values).sum()
     np.testing.assert_equal(np.sort(added.known()), np.sort(whole.known()))
     assert (np.ptp(whole.known()) > 0) == (np.nanmax(values) > np.nanmin(values))

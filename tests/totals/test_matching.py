@@ -41,7 +41,7 @@ def test_shares_far_from_one_are_refused(unit):
 
 
 def test_counts_that_disagree_with_the_rows_are_scaled_and_said():
-    with pytest.warns(AfieldWarning, match="'b'.*40.*20 rows"):
+    with pytest.warns(AfieldWarning, match="'b'.*40.*20 people"):
         groups = match(COUNTS * [[1], [2], [1]])
     np.testing.assert_allclose(groups.counts, COUNTS)
 

@@ -30,9 +30,11 @@ def matched(tmp_path):
     def match(text, classes=("blue", "red"), group=GROUP, **options):
         path = tmp_path / "totals.csv"
         path.write_text(text.replace("/", "\n"), encoding="utf-8")
-        groupings = read_groupings({"ward": group}, TotalsTable(path, **options), classes, None, None)
+        (grouping,) = read_groupings({"ward": group}, TotalsTable(path, **options), classes, None, None)
         rows = np.ones((len(group), 1))
-        return build_problem(rows[: len(classes)], list(classes), target=rows, groupings=groupings).groups
+        return build_problem(
+            rows[: len(classes)], list(classes), target=rows, group=grouping.group, totals=grouping.totals
+        ).groups
 
     return match
 

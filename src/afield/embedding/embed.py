@@ -77,7 +77,8 @@ def _embed_photos(folder: Path, model: str, flat: bool, batch_size: int, device:
     files = table["file"]
     paths = table.pop("path").tolist()
     encode: Encoder = _pretrained().PhotoEncoder(model, device)
-    is_readable, vectors = np.ones(len(paths), dtype=bool), []
+    is_readable = np.ones(len(paths), dtype=bool)
+    vectors = []
     for batch in _tracked_batches(np.arange(len(paths)), batch_size, "Embedding photos"):
         photos = [open_photo(paths[position]) for position in batch]
         is_readable[batch] = [photo is not None for photo in photos]

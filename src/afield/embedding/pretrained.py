@@ -89,7 +89,8 @@ def _move(model: Any, device: str | None) -> None:
 def _loading(name: str, kind: str) -> Iterator[None]:
     """Load without transformers' bars and its lists of unused weights, and turn a failure into bad input."""
     logging = transformers.utils.logging
-    verbosity, had_bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
+    verbosity = logging.get_verbosity()
+    had_bars = logging.is_progress_bar_enabled()
     logging.set_verbosity_error()
     logging.disable_progress_bar()
     try:

@@ -16,7 +16,7 @@ import numpy as np
 from afield.arrays import Array
 from afield.encoding.columns.category import CategoryColumn
 from afield.encoding.columns.measured import (
-    FEWEST_TARGET_ROWS,
+    MIN_TARGET_SUPPORT,
     NO_VALUES,
     Measured,
     NumberColumn,
@@ -268,8 +268,8 @@ def _fit_matrix(sources: Sequence[Table], target: Table | None) -> MatrixEncodin
         used |= filled_rows(table_matrix(table, width), 1) > 0
     if used.all() or not used.any():
         return MatrixEncoding(width)
-    in_target = np.zeros(width) if target is None else filled_rows(table_matrix(target, width), FEWEST_TARGET_ROWS)
-    kept = used | (in_target >= FEWEST_TARGET_ROWS)
+    in_target = np.zeros(width) if target is None else filled_rows(table_matrix(target, width), MIN_TARGET_SUPPORT)
+    kept = used | (in_target >= MIN_TARGET_SUPPORT)
     # Dropping columns copies the rows, which is not worth it for a large array where they hold nothing at all.
     is_large = any(isinstance(table.matrix, np.ndarray) and table.matrix.size > LARGE_ENTRIES for table in sources)
     keeps_all = kept.all() or (is_large and not in_target[~kept].any())

@@ -24,7 +24,8 @@ SLIP_SHARE = 0.1  # a spelling that is rarer than this, against the usual one, i
 def read_labels(columns: Sequence[Column], unknown: Sequence[str] = ()) -> tuple[Array, Array]:
     """The labels of the labelled rows of one or more tables, in the user's own type; and which rows those are."""
     classes: list[Any] = []
-    parts, codes_found = [], set()
+    parts = []
+    codes_found = set()
     for column in columns:
         rows, values = distinct_values(column.cells)
         is_unknown = is_unknown_name(values, unknown)
@@ -34,7 +35,8 @@ def read_labels(columns: Sequence[Column], unknown: Sequence[str] = ()) -> tuple
         positions = np.full(len(values), -1)
         positions[~is_unknown] = _merge(_typed(known, column.table) if column.table.untyped else known, classes)
         parts.append(positions[rows])
-    codes, name = np.concatenate(parts), columns[0].name
+    codes = np.concatenate(parts)
+    name = columns[0].name
     labelled = codes >= 0
     if not labelled.any():
         raise InputError(f"No row of {columns[0].table.title} has a label in {name!r}.")
@@ -43,7 +45,8 @@ def read_labels(columns: Sequence[Column], unknown: Sequence[str] = ()) -> tuple
         note(f"Skipped {np.count_nonzero(~labelled):,} of {len(codes):,} rows, which have no label{marks}.")
     codes = codes[labelled]
     kept, merged = np.unique(_usual_spellings(classes, np.bincount(codes)), return_inverse=True)
-    classes, codes = [classes[place] for place in kept], merged[codes]
+    classes = [classes[place] for place in kept]
+    codes = merged[codes]
     _check_classes(classes, np.bincount(codes), name)
     if all(isinstance(label, Number) for label in classes):
         return np.array(classes)[codes], labelled

@@ -42,7 +42,9 @@ def without_wild_cells(X: Matrix, spared: int = 0) -> Matrix:
     if not isinstance(X, np.ndarray) or len(X) < 10 * WILD_ROWS:
         return X
     sample = X[:: max(1, len(X) // 1000)].T.copy()
-    medians = np.median(sample, axis=1)
+    half = sample.shape[1] // 2
+    sample.partition(half)  # several times as quick as np.median
+    medians = sample[:, half] if sample.shape[1] % 2 else (sample[:, half] + sample[:, :half].max(axis=1)) / 2
     rank = max(WILD_ROWS, sample.shape[1] // 50)
     usual = np.partition(np.abs(sample - medians[:, None]), -rank - 1)[:, -rank - 1]
     # A column that is nearly always the same, such as a rare word's, is meant to stand out.

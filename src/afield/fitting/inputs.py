@@ -86,7 +86,8 @@ def read_source(
     has_target: bool = False,
 ) -> Source:
     """Read one source or several, each then a domain. Columns in `ignore` must exist; those in `not_features` may."""
-    options, given = options or ColumnOptions(), as_several(source)
+    options = options or ColumnOptions()
+    given = as_several(source)
     names = [*column_names_in(label), *column_names_in(domain), *column_names_in(id), *ignore, *not_features]
     names += column_names_in(weight)
     titles = ["the source"] if len(given) == 1 else [f"source {place + 1}" for place in range(len(given))]

@@ -22,13 +22,19 @@ from afield.errors import InputError, listing
 from afield.fitting.bases import Base
 from afield.fitting.engine import Engine
 from afield.fitting.inputs import Source, Target
+from afield.fitting.label_columns import recoded_labels
 from afield.io.table import Table
-from afield.messages import note
+from afield.messages import note, warn
 from afield.names import name_text
 from afield.problem.building import build_problem, check_size, person_codes
-from afield.problem.classes import settle_classes
+from afield.problem.classes import class_codes, settle_classes
 from afield.problem.problem import GivenBase, Problem, scores_as_base
+from afield.totals.groupings import match_groupings
+from afield.totals.groups import Groups
 
+SOURCE_ONLY_REMEDY = (
+    "The source has it. If it says where rows come from, name it with --domain; if not, leave it out with --ignore."
+)
 NO_COLUMNS = TableEncoding((), (), (), sparse=False, dtype="float64")
 
 
@@ -52,6 +58,13 @@ def prepare(
     people, target_people = person_codes(source.people, None if target is None else target.people)
     classes = _classes(source, target, base)
     check_size(0 if target is None else len(target.table), len(classes))
+    matched: tuple[Groups, ...] = ()
+    if target is not None:
+        known = None if target.labels is None else class_codes(target.labels, classes, "target_labels")
+        weights = None if target.weights is None or (target.weights == 1).all() else target.weights
+        matched = match_groupings(target.groupings or (), classes, weights, known)
+        if base is None or base.contents is None:
+            target = _without_recoded_labels(source, target, options, matched, known)
     encoding: AnyEncoding
     findings: list[ColumnFinding] = []
     given = None
@@ -72,6 +85,7 @@ def prepare(
             tables = source.tables or ([] if target is None else [target.table])
             profiles = profile_columns(encoding, [table.sample for table in tables])
             if source.tables and target is not None:
+                target.table.require(encoding.columns, SOURCE_ONLY_REMEDY)
                 encoding, findings = _without_recoded(encoding, _changes(encoding, profiles, target.table.sample))
                 encoding = with_target_columns(encoding, target.table, target.own_columns, options, target_people)
         if base is not None:
@@ -92,7 +106,7 @@ def prepare(
         domain=source.domains,
         weights=source.weights,
         target=None if target is None else engine.features(encoding, [target.table]),
-        groupings=() if target is None else target.groupings or (),
+        matched=matched,
         target_weights=None if target is None else target.weights,
         target_labels=None if target is None else target.labels,
         base=given,
@@ -120,6 +134,23 @@ def _classes(source: Source, target: Target | None, base: Base | None) -> Array:
     if target is None:
         return settle_classes(source.labels, scored=scored)
     return settle_classes(source.labels, target.groupings or (), target.weights, scored, target.labels)
+
+
+def _without_recoded_labels(
+    source: Source, target: Target, options: ColumnOptions, matched: Sequence[Groups], known: Array | None
+) -> Target:
+    """No source vouches for the columns that only the target has. One whose kind the user gave is a feature."""
+    names = target.own_columns if source.tables else target.table.without(target.not_features).names
+    table = target.table.select(target.table.positions(names)).without(options.kinds)
+    # With no source, a column that fits a few labels may simply be the best that there is.
+    found = recoded_labels(table, matched, known if source.tables else None)
+    for name in found:
+        warn(
+            f"The column {name!r} of the target matches what is known of its labels, so it is taken for the label in "
+            f"another coding, and is no feature. If it is known when predicting, keep it with --kind {name}=category."
+        )
+    own_columns = [name for name in target.own_columns if name not in found]
+    return replace(target, own_columns=own_columns, not_features=[*target.not_features, *found])
 
 
 def _encode(

@@ -73,7 +73,8 @@ class _TextFile:
         rest = ""
         for count, text in enumerate(chain(self.stretches(size), [""]), 1):
             block = _without_indents(rest + text, separator)
-            rest = pc.replace_substring_regex(block, whole_rows, "").as_py() if '"' in block else ""
+            is_whole = '"' not in block or pc.match_substring_regex(block, whole_rows + "$").as_py()
+            rest = "" if is_whole else pc.replace_substring_regex(block, whole_rows, "").as_py()
             yield block.removesuffix(rest)
             if len(rest) > (BATCH_SIZE if text else 0):
                 lines = [len(part.encode().splitlines()) for part in chain([rest], islice(self.stretches(size), count))]
@@ -107,7 +108,7 @@ def _detect_encoding(path: Path) -> str:
 def _without_indents(text: str, separator: str) -> str:
     """Arrow takes a quote for one only at the very start of a cell, so the spaces in `1, "a, b"` must go."""
     text = text.removeprefix("\ufeff")
-    if separator == " " or ' "' not in text:
+    if separator == " " or '"' not in text or ' "' not in text:  # one character is far quicker to find
         return text
     ends = rf"\x{ord(separator):02x}\r\n"
     return re.sub(rf'(?<![^{ends}])(?:("(?:[^"]++|"")*+"?)| ++("(?:[^"\r\n]++|"")*+"(?= *[{ends}])))', r"\1\2", text)

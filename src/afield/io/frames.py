@@ -123,7 +123,8 @@ def _plain(cells: Cells) -> Cells:
     if pa.types.is_dictionary(cells.type):
         values = cells.type.value_type
         if pa.types.is_string_view(values):
-            cells, values = cells.cast(pa.dictionary(pa.int64(), pa.large_string())), pa.large_string()
+            values = pa.large_string()
+            cells = cells.cast(pa.dictionary(pa.int64(), values))
         cells = cells.cast(values)
     if pa.types.is_float16(cells.type):
         return pc.cast(cells, pa.float32())

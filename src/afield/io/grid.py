@@ -47,7 +47,8 @@ def find_header(rows: Sequence[Sequence[str]], test: HeaderTest) -> Header | Non
     if not widths:
         return None
     usual_width = median_high(widths.values())
-    candidates, cells_left = [], max(CELLS_SEARCHED, 4 * usual_width)
+    candidates = []
+    cells_left = max(CELLS_SEARCHED, 4 * usual_width)
     for place, width in widths.items():
         if cells_left > 0:
             candidates.append(Header(place, int(test(rows[place])), width))
@@ -69,7 +70,7 @@ def tidy_tables(
     rows = skipped = 0
     kept: list[int] = []
     for batch in filter(len, batches):
-        columns = [unescape(pc.utf8_trim_whitespace(cells.combine_chunks())) for cells in batch.columns]
+        columns = list(map(_trimmed, batch.columns))
         if not kept:
             given = [name.strip() for name in header or map(str, range(1, len(columns) + 1))] + [""] * len(columns)
             kept = [place for place, cells in enumerate(columns) if given[place] or _is_filled(cells).any()]
@@ -83,6 +84,13 @@ def tidy_tables(
         yield table
     if skipped:
         note(f"Skipped {skipped:,} row(s) of {title} that are empty, or that end it with a total or a footnote.")
+
+
+def _trimmed(column: pa.ChunkedArray) -> Cells:
+    """Spaces and the apostrophe come first in ASCII, and as signed bytes so does all else. Most columns have none."""
+    text = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+    is_plain = np.frombuffer(text.buffers()[2] or b"", np.int8).min(initial=127) > ord("'")
+    return text if is_plain else unescape(pc.utf8_trim_whitespace(text))
 
 
 def _data_rows(columns: Sequence[Cells], count: int) -> Array:

@@ -62,10 +62,12 @@ def release_totals(
     if clashes := [heading for place, heading in enumerate(headings) if heading in headings[:place]]:
         raise InputError(f"The totals would have two columns named {listing(clashes)}. Rename the column or the class.")
 
-    epsilon, min_size = epsilon or DEFAULT_EPSILON, min_size or DEFAULT_MIN_SIZE
+    epsilon = epsilon or DEFAULT_EPSILON
+    min_size = min_size or DEFAULT_MIN_SIZE
     if exact:
         pools = _mixed_pools(counted, min_size)
-        counts, variance = pooled_counts(counted.counts, pools), 0.0
+        counts = pooled_counts(counted.counts, pools)
+        variance = 0.0
     else:
         pools = np.arange(len(counted.counts))
         counts, variance = private_release(counted.counts, epsilon)

@@ -24,7 +24,8 @@ from afield.numerics.sampling import sample_positions
 from afield.problem.classes import class_codes, settle_classes
 from afield.problem.problem import GivenBase, Problem
 from afield.problem.rows import is_remote
-from afield.totals.groupings import Grouping, match_groupings, pair_totals
+from afield.totals.groupings import match_groupings, pair_totals
+from afield.totals.groups import Groups
 
 HISTOGRAM_ROWS = 4000
 
@@ -38,7 +39,7 @@ def build_problem(
     target: Matrix | None = None,
     group: Any = None,
     totals: Any = None,
-    groupings: Sequence[Grouping] = (),
+    matched: Sequence[Groups] = (),
     target_weights: Any = None,
     target_labels: Any = None,
     base: GivenBase | None = None,
@@ -51,7 +52,7 @@ def build_problem(
     """Check and gather a problem. The source may have no rows.
 
     `labels`, `domain`, `weights` and `people` go with source rows. `group` has a column or several for the target's
-    rows, and `totals` a table or several; `groupings` are the same, already paired. A target label is None or NaN
+    rows, and `totals` a table or several; `matched` are the same, already matched. A target label is None or NaN
     where it is unknown. `classes` are those that the caller has already settled, as is `histogram` unless None.
     """
     rows = source.shape[0]
@@ -79,6 +80,7 @@ def build_problem(
         target_weights = None if (target_weights == 1).all() else target_weights
     if target_labels is not None:
         target_labels = one_per_row(np.asarray(target_labels, object), target_rows, "target_labels")
+    groupings = []
     if totals is not None:
         if target is None or group is None:
             raise InputError("Totals need the target's rows, and each row's group. Give both.")
@@ -88,7 +90,7 @@ def build_problem(
     check_size(0 if target is None else target_rows, len(classes))
     known = None if target_labels is None else class_codes(target_labels, classes, "target_labels")
     known = None if known is None or (known < 0).all() else known
-    matched = match_groupings(groupings, classes, target_weights, known)
+    matched = tuple(matched) or match_groupings(groupings, classes, target_weights, known)
     if not (rows or matched or base or known is not None):
         raise InputError("There is nothing to learn from. Give a source, a base, totals or some target labels.")
 

@@ -215,6 +215,7 @@ def _warn_of_disagreement(disagree: Array, sums: Array, sizes: Array, totals: To
     if disagree.any() and not totals.spare_groups:
         warn(
             f"The counts disagree with the number of rows in group {totals.quote(disagree)}: the first adds up to "
-            f"{sums[disagree][0]:g}, but has {sizes[disagree][0]:g} rows. {outcome}. Do both cover the same rows?",
+            f"{round(sums[disagree][0], 1):,.10g}, but its rows stand for "
+            f"{round(sizes[disagree][0], 1):,.10g} people. {outcome}. Do both cover the same people?",
             quotes_target=True,
         )

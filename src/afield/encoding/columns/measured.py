@@ -17,7 +17,7 @@ from afield.io.table import Column
 
 SCALING_ROWS = 20_000  # about so many set a column's scale
 FEWEST_SCALING_VALUES = 256  # and so many at least, in a column that is mostly blank
-FEWEST_TARGET_ROWS = 5  # no scale, flag for blanks or column of a matrix is kept on the strength of fewer
+MIN_TARGET_SUPPORT = 5  # no scale, flag for blanks or column of a matrix is kept on the strength of fewer
 FENCE = 5.0  # values further than this many interquartile ranges beyond the quartiles do not set the scale
 OFF_CENTRE = 2.0**-30
 LINEAR_RANGE = 4.0  # past this many standard deviations, a feature grows only as the logarithm
@@ -76,7 +76,7 @@ NO_VALUES = ValueCounts(0, 0, np.empty(0), np.empty(0), np.empty(0))
 
 
 def _ends(values: Array) -> Array:
-    return np.delete(np.sort(values), slice(FEWEST_TARGET_ROWS, -FEWEST_TARGET_ROWS))
+    return np.delete(np.sort(values), slice(MIN_TARGET_SUPPORT, -MIN_TARGET_SUPPORT))
 
 
 def scaling_ranks(start: int, count: int, total: int) -> Array:
@@ -114,7 +114,7 @@ class Measured(ABC):
             return self
         sides = (source.known(), target.known())
         parts = [_fit_part(name, *(np.sort(self.derived(known, name)) for known in sides)) for name in self.SERIES]
-        if source.blanks or target.blanks >= FEWEST_TARGET_ROWS:
+        if source.blanks or target.blanks >= MIN_TARGET_SUPPORT:
             parts.append(Part("blank", 0.0, 0.0, 1.0))
         return replace(self, parts=tuple(part for part in parts if part is not None))
 
@@ -229,13 +229,14 @@ def _fit_part(name: str, known: Array, others: Array) -> Part | None:
         centre += OFF_CENTRE * scale
         return Part(name, centre, centre, scale)
     # The source shows no scale. The target's will do, unless a few rows alone would set it.
-    if (others != known[0]).sum() < FEWEST_TARGET_ROWS or others[0] == others[-1]:
+    if (others != known[0]).sum() < MIN_TARGET_SUPPORT or others[0] == others[-1]:
         return None
     return Part(name, float(known[0]), float(known[0]), float(f"{_centre_and_scale(others)[1]:.1g}"))
 
 
 def _centre_and_scale(ordered: Array) -> tuple[float, float]:
-    low, high = ordered[len(ordered) // 4], ordered[3 * len(ordered) // 4]
+    low = ordered[len(ordered) // 4]
+    high = ordered[3 * len(ordered) // 4]
     if low < high:
         ordered = ordered.clip(low - FENCE * (high - low), high + FENCE * (high - low))
     size = np.abs(ordered[[0, -1]]).max()  # squares of huge or tiny values would leave the range of floats
