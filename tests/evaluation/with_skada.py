@@ -1,5 +1,8 @@
 """Tests against the real skada. Importing it switches routing on, so test_skada.py runs these in another process."""
 
+import re
+from pathlib import Path
+
 import numpy as np
 import pytest
 from samples import shifted_blobs
@@ -86,3 +89,10 @@ def test_the_papers_adaptation_table_sets_two_methods_of_skada_beside_ours(stand
     figures = table.figures.set_index("method")
     assert (figures.loc[["KMM", "Subspace alignment", "LRE-SVMs with DAM"], "ours"] > 60).all()
     assert figures.loc["LRE-SVMs with DAM", "published"] == 75.26
+
+
+def test_the_manuals_samples_run_and_print_what_they_say(capsys):
+    page = (Path(__file__).parents[2] / "docs/reference/estimators.md").read_text()
+    code = "\n".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL))
+    exec(code, {})
+    assert capsys.readouterr().out.splitlines() == re.findall(r"print\(.*\)  # (.*)", code)

@@ -31,12 +31,21 @@ EFFECT_GROWTH = 1.5
 EFFECT_MARGIN = 0.25  # added to that times the deviation of the groups' effects at the fit
 EFFECT_ERRORS = 4  # a variance's estimate has a long upper tail
 ANY_EFFECT = 1.0  # the most that real groups show in the benchmark's tasks
-RANDOM_GROUPS = 0.7
+RANDOM_GROUPS = 0.7  # the randomness from which groups count as drawn at random
 
 
 @dataclass(frozen=True)
 class ModelProblem:
-    """A reason to doubt a model on some rows."""
+    """A reason to doubt a model on some rows, as `afield.evaluate` lists them.
+
+    Attributes
+    ----------
+    kind : {"stale", "unexplained totals", "unexplained labels", "drift", "column"}
+    text : str
+        What was found, and what to do.
+    column : str or None
+        The column at fault, if one is.
+    """
 
     kind: Literal["stale", "unexplained totals", "unexplained labels", "drift", "column"]
     text: str
@@ -108,7 +117,7 @@ def _about_scores(fit: Diagnostics) -> Iterator[Caution]:
     accuracy, low, high = found.model[found.scores.index("accuracy")]
     if accuracy < found.shares.max() + NOTABLE_SKILL * flat:
         yield Caution(
-            "no accuracy",
+            "low accuracy",
             "Its predicted classes are estimated to be right no more often than the commonest class is. Use its "
             "probabilities, or a threshold.",
         )

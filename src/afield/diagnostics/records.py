@@ -61,10 +61,21 @@ class Reference:
 
 @dataclass(frozen=True)
 class ColumnFinding:
+    """Something amiss with one column, as `Model.check` describes.
+
+    Attributes
+    ----------
+    column, kind : str
+    text : str
+        What was found, and what to do. It quotes no cell, so it may be saved.
+    is_recoded : bool
+        Whether the column changed so plainly that what the source teaches of it cannot apply.
+    """
+
     column: str
     kind: Kind
-    text: str  # for the user. It quotes no cell, so it may be saved
-    is_recoded: bool = False  # so plainly that what the source teaches of the column cannot apply
+    text: str
+    is_recoded: bool = False
 
 
 @dataclass(frozen=True, eq=False)

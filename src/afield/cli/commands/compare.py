@@ -118,8 +118,9 @@ def run(
 ) -> None:
     """Hold out domains: which method is best, and what would totals buy?
 
-    Each method is told nothing of a held-out domain, then its rows, totals or labels, and is scored on other rows of
-    it. A lead is clear if it is half a point or more, beyond chance, and shows on at least half of the targets.
+    Each method is told nothing of a held-out domain, then its rows, totals or labels, and is scored on other rows.
+
+    A lead is clear if it is half a point or more, beyond chance, and shows on at least half of the targets.
 
     Example: afield compare source.csv --label disease --domain hospital --report compare.html
 

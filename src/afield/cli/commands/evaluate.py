@@ -40,8 +40,9 @@ def run(
 ) -> None:
     """Measure a model on a labelled sample, or estimate its scores without labels. Lists any problems.
 
-    A problem is a model gone stale, totals or labels that it cannot explain, a move in a column that it relies on, or
-    a column that is written otherwise than at the fit. Each must be beyond chance, and large enough to act on.
+    Problems are a stale model, totals or labels that it cannot explain, and columns that have moved or been recoded.
+
+    Each must be beyond chance, and large enough to act on.
 
     Example: afield evaluate heart.afield sample.csv --label disease
 

@@ -43,8 +43,9 @@ def run(
 ) -> None:
     """Classify rows. Writes their columns, then `prediction`, then each class's probability.
 
-    With --group and --totals, the probabilities are sharpened to add up to the totals, without a refit. With no
-    --output, the rows go to standard output as CSV.
+    With --group and --totals, the probabilities are sharpened to add up to the totals, without a refit.
+
+    With no --output, the rows go to standard output as CSV.
 
     Example: afield predict heart.afield rows.csv --positive ill --threshold 0.2 -o scored.csv
     """
