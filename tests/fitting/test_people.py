@@ -78,7 +78,7 @@ def test_nobody_is_on_two_sides_of_a_fold():
     for fold in told:
         sides = [set(part.people) for part in (fold.source, fold.seen, fold.scored)]
         assert len(set.union(*sides)) == sum(map(len, sides))
-    problem = Simulation(told[0], ColumnOptions(), "random").posed(ROWS).problem
+    problem = Simulation(told[0], ColumnOptions(), "random").encoded(ROWS).problem
     assert len(set(problem.target_people)) == len(set(told[0].seen.people))
 
 

@@ -20,13 +20,13 @@ def connected(scheduler: Any) -> Iterator[Client]:
         with suppress(ValueError):
             scheduler = default_client()
     if isinstance(scheduler, Client):
-        yield _with_word_of_waiting(scheduler)
+        yield _checked_client(scheduler)
     elif scheduler is None:
         with _local_cluster() as cluster, Client(cluster, set_as_default=False) as client:
             yield client
     else:
         with _connect(scheduler) as client:
-            yield _with_word_of_waiting(client)
+            yield _checked_client(client)
 
 
 def _local_cluster() -> LocalCluster:
@@ -52,7 +52,7 @@ def _connect(scheduler: Any) -> Client:
         ) from error
 
 
-def _with_word_of_waiting(client: Client) -> Client:
+def _checked_client(client: Client) -> Client:
     if client.status != "running":
         raise InputError(f"The Dask client is {client.status}. Give one that is running, or a scheduler's address.")
     if not client.nthreads():

@@ -19,10 +19,10 @@ from afield.io.table import Table, column_names
 from afield.numerics.sampling import spaced_positions
 
 PIECE_CELLS = 2**22
-STAMPED_ROWS = 64
+FINGERPRINT_ROWS = 64
 
 # A piece's number of rows, then whatever else would show that they have changed.
-Stamp = tuple[int, ...]
+Fingerprint = tuple[int, ...]
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,25 +31,27 @@ class Piece:
     title: str
     reading: Reading
     start: int = 0  # its first row's number in the table
-    stamp: Stamp | None = None  # once it has been read
+    fingerprint: Fingerprint | None = None  # once it has been read
 
     @property
     def rows(self) -> int:
-        return self.stamp[0] if self.stamp else 0
+        return self.fingerprint[0] if self.fingerprint else 0
 
-    def read(self, partition: Any, names: Collection[str] | None, unread: Sequence[Any] = ()) -> tuple[Table, Stamp]:
+    def read(
+        self, partition: Any, names: Collection[str] | None, unread: Sequence[Any] = ()
+    ) -> tuple[Table, Fingerprint]:
         """These columns, or all. Labels and groups are matched to rows by position, so a change is refused."""
         if self.part is None:
-            frame, stamp = _read_partition(partition, names, self.title)
+            frame, fingerprint = _read_partition(partition, names, self.title)
         else:
-            frame, stamp = _read_part(self.part, names, self.title)
-        if self.stamp not in (None, stamp):
+            frame, fingerprint = _read_part(self.part, names, self.title)
+        if self.fingerprint not in (None, fingerprint):
             raise InputError(
                 f"The rows of {self.title}, or their order, changed between two passes over them. "
                 "Write them to Parquet files first, and leave those as they are during the fit."
             )
         table = memory_table(frame, self.title, self.reading, unread)
-        return replace(table, row_numbers=range(self.start, self.start + stamp[0])), stamp
+        return replace(table, row_numbers=range(self.start, self.start + fingerprint[0])), fingerprint
 
 
 def cut_into_pieces(rows: Any, title: str, reading: Reading) -> list[tuple[Piece, Delayed | None]]:
@@ -68,14 +70,14 @@ def joined(parts: Sequence[pa.Table], title: str) -> pa.Table:
         raise InputError(f"The partitions of {title} disagree on a column's type. {error}. Cast it to one.") from error
 
 
-def _read_partition(frame: pd.DataFrame, names: Collection[str] | None, title: str) -> tuple[pd.DataFrame, Stamp]:
-    spread = frame.iloc[spaced_positions(len(frame), STAMPED_ROWS)]
-    stamp = (len(frame), zlib.crc32(repr(spread.to_numpy().tolist()).encode()))  # pandas cannot hash a list
+def _read_partition(frame: pd.DataFrame, names: Collection[str] | None, title: str) -> tuple[pd.DataFrame, Fingerprint]:
+    spread = frame.iloc[spaced_positions(len(frame), FINGERPRINT_ROWS)]
+    fingerprint = (len(frame), zlib.crc32(repr(spread.to_numpy().tolist()).encode()))  # pandas cannot hash a list
     places, own = _chosen(list(frame.columns), names, title)
-    return frame.iloc[:, places].set_axis(own, axis=1), stamp
+    return frame.iloc[:, places].set_axis(own, axis=1), fingerprint
 
 
-def _read_part(part: ParquetPart, names: Collection[str] | None, title: str) -> tuple[pa.Table, Stamp]:
+def _read_part(part: ParquetPart, names: Collection[str] | None, title: str) -> tuple[pa.Table, Fingerprint]:
     path = Path(part.fragment.path)
     if not path.is_file():
         raise InputError(f"A Dask worker cannot see {path}. Every worker needs the files at that same path.")

@@ -14,7 +14,7 @@ from dask.delayed import Delayed, delayed
 from distributed import Client
 
 from afield.arrays import Array
-from afield.cluster.pieces import Piece, Stamp, cut_into_pieces, joined
+from afield.cluster.pieces import Fingerprint, Piece, cut_into_pieces, joined
 from afield.cluster.tasks import results, upload
 from afield.errors import InputError
 from afield.io.frames import is_path, with_index_columns
@@ -96,11 +96,13 @@ def read_partitioned(
     scanned = []
     filled = []
     count = 0
-    for (cells, stamp), (piece, partition) in zip(results(client, tasks, f"Reading {title}"), pieces, strict=True):
-        if stamp[0]:
+    for (cells, fingerprint), (piece, partition) in zip(
+        results(client, tasks, f"Reading {title}"), pieces, strict=True
+    ):
+        if fingerprint[0]:
             scanned.append(cells)
-            filled.append((replace(piece, start=count, stamp=stamp), partition))
-            count += stamp[0]
+            filled.append((replace(piece, start=count, fingerprint=fingerprint), partition))
+            count += fingerprint[0]
     columns = joined(scanned, title)
     description = _description(replace(head, row_numbers=range(count)))
     fetched = {name: columns[name] for name in wanted_names}
@@ -128,9 +130,9 @@ def _describe(unread: Sequence[Any], piece: Piece, partition: Any) -> tuple[Tabl
     return (table.take(np.arange(0)), table.cells.nbytes / len(table)) if len(table) else None
 
 
-def _scan(names: set[str], piece: Piece, partition: Any) -> tuple[pa.Table, Stamp]:
-    table, stamp = piece.read(partition, names)
-    return table.cells, stamp
+def _scan(names: set[str], piece: Piece, partition: Any) -> tuple[pa.Table, Fingerprint]:
+    table, fingerprint = piece.read(partition, names)
+    return table.cells, fingerprint
 
 
 def _visit(step: Step, names: Sequence[str], request: bytes, partition: Any) -> Any:

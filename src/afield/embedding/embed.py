@@ -44,13 +44,50 @@ def embed(
 
     Parameters
     ----------
-    source : a folder of photos (`domain/class/photo.jpg`, `class/photo.jpg` or flat) or, with `text`, a table.
-    output : a Parquet file to write the table to, besides returning it.
-    text : the table's column of text. Its other columns pass through.
-    model : a name on the Hugging Face hub, or a folder. By default, DINOv2 small or all-MiniLM-L6-v2.
-    flat : read no domain or label from the folders' names.
-    device : a PyTorch device. By default, a GPU if there is one.
-    encoding : of a CSV file, where it is not recognised.
+    source : path or frame
+        A folder of photos (`domain/class/photo.jpg`, `class/photo.jpg` or flat) or, with `text`, a table.
+    output : path, optional
+        A Parquet file to write the table to, besides returning it.
+    text : str, optional
+        The table's column of text. Its other columns pass through.
+    model : str or path, optional
+        A name on the Hugging Face hub, or a folder.
+    flat : bool, default False
+        Read no domain or label from the folders' names.
+    batch_size : int, default 32
+        How many photos or texts the model takes at once.
+    device : str, optional
+        A PyTorch device. By default, a GPU if there is one.
+    encoding : str, optional
+        That of a CSV file, where it is not recognised.
+
+    Returns
+    -------
+    pandas.DataFrame
+        A row for each photo or text, which `afield.fit` and `Model.predict` take as it is.
+
+    Notes
+    -----
+    The default models are facebook/dinov2-small and sentence-transformers/all-MiniLM-L6-v2. Code that comes with a
+    model is never run. A photo's features are the class token, or the mean of the last layer where there is none; a
+    text's are the mean over its tokens. Each row has unit length. Columns are named after the model, as in
+    dinov2-small_000, so a classifier refuses features from another one. The frame's `attrs` mark file, domain and the
+    embedded text as no features.
+
+    A folder that mixes layouts, or is deeper, is refused unless `flat` is given. Photos are turned upright by their
+    EXIF data, transparent parts become white, and greyscale of any depth keeps its tones (a 16-bit file is taken to
+    have the fewest of 8, 10, 12, 14 or 16 bits that hold its brightest value). A photo that cannot be read is named in
+    a warning and skipped, and hidden files are passed over. A table's columns all pass through; a CSV file's cells stay
+    text, except in columns of whole numbers. The model reads as many tokens as its settings say (256 for the default,
+    512 if it states none), and a note says how many texts reached that.
+
+    Examples
+    --------
+    This needs PyTorch, and downloads the model the first time.
+
+    >>> import afield
+    >>> photos = afield.embed("photos")  # doctest: +SKIP
+    >>> model = afield.fit(photos, "label", domain="domain")  # doctest: +SKIP
     """
     if not isinstance(batch_size, Integral) or batch_size < 1:
         raise InputError(f"batch_size must be a whole number of at least 1, not {batch_size!r}.")

@@ -103,7 +103,7 @@ def learn(estimator: Any, problem: Problem, target_labels: Array | None = None) 
     return Fitted(estimator, estimator.predictor_, estimator.findings_, target_proba, estimator.grouped_predictor_)
 
 
-def say_held_rows(predictor: Predictor) -> None:
+def note_held_rows(predictor: Predictor) -> None:
     holds = predictor.holds()
     if SOURCE_ROWS in holds:
         note("The model holds source rows, or near copies of them. Its file is for those who may see them.")

@@ -1,7 +1,7 @@
 """Cutting rows into groups of about one size, by their features alone.
 
 The groups depend on the rows' values and never on their order, which may follow the labels. For the same reason
-identical rows stay together.
+identical rows stay together. scikit-learn's k-means cannot bound a group's size, which must suit the noise.
 """
 
 import numpy as np
@@ -10,14 +10,14 @@ import pandas as pd
 from afield.arrays import Array, Matrix
 from afield.learners.scaling import fit_scaling
 from afield.numerics.matrices import batches, column_means, dense, is_sparse, squared_norms, summing_matrix, unit_rows
+from afield.numerics.sampling import spaced_positions
 from afield.numerics.threads import on_threads
 
 COMPONENTS = 20
 SAMPLE_ROWS = 20_000
 PROJECTED_ROWS = 4096
 DIRECTION_ROWS = 500  # at least so many show a large part's widest direction
-POWER_STEPS = 8
-CUT_POWER_STEPS = 4
+POWER_STEPS = 4
 ROUNDS = 6
 
 # Rows move between groups only within blocks of about this many groups, which keeps the time nearly linear.
@@ -65,20 +65,20 @@ def _distinct_rows(X: Matrix) -> tuple[Array, Array, Array]:
 
 
 def _leading_components(X: Matrix, rows: Array, rng: np.random.Generator) -> Array:
-    """These rows, scaled, along their leading principal directions, which subspace iteration finds on a sample."""
-    sample = X[rows[:: -(-len(rows) // SAMPLE_ROWS)]]
+    """These rows, scaled, along the leading singular directions of a sample."""
+    sample = X[rows[spaced_positions(len(rows), SAMPLE_ROWS)]]
     scaling = fit_scaling(sample, unit_length=X.shape[1] > COMPONENTS)
     if X.shape[1] <= COMPONENTS:
         return dense(scaling.apply(X[rows])).astype(np.float64)
+    from sklearn.utils.extmath import randomized_svd  # which is slow to import
+
     sample = scaling.apply(sample)
-    centre = column_means(sample)
-    directions = rng.standard_normal((X.shape[1], COMPONENTS))
-    for _ in range(POWER_STEPS):
-        directions = np.linalg.qr(sample.T @ (sample @ directions - centre @ directions))[0]
+    directions = randomized_svd(sample, COMPONENTS, random_state=int(rng.integers(2**32)))[2].T.astype(np.float64)
+    centre = column_means(sample) @ directions
 
     def project(part: slice) -> Array:
         # In many dimensions a row's direction says more about it than its length.
-        return unit_rows(scaling.apply(X[rows[part]]) @ directions - centre @ directions)
+        return unit_rows(scaling.apply(X[rows[part]]) @ directions - centre)
 
     return np.concatenate(on_threads(project, list(batches(len(rows), 1, PROJECTED_ROWS))))
 
@@ -147,7 +147,7 @@ def _along_widest(points: Array, copies: Array, parts: Array, rng: np.random.Gen
     summing = summing_matrix(own, len(sizes), weights)  # whose entries are in the rows' order, as the parts ascend
     centred = points[::step] - (summing @ points[::step]).take(own, axis=0)
     directions = rng.standard_normal((len(sizes), points.shape[1]))
-    for _ in range(CUT_POWER_STEPS):
+    for _ in range(POWER_STEPS):
         summing.data = weights * np.einsum("ij,ij->i", centred, directions.take(own, axis=0))
         directions = unit_rows(summing @ centred)
     along = np.einsum("ij,ij->i", points, directions.take(parts, axis=0))

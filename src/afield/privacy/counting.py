@@ -1,4 +1,7 @@
-"""Counting each group's labels, in an order that says nothing about them."""
+"""Counting each group's labels, in an order that says nothing about them.
+
+Groups are public, so groups that copy the label would give it away whatever the noise.
+"""
 
 import re
 from collections import Counter
@@ -7,20 +10,27 @@ from itertools import compress, islice
 from typing import Any
 
 import numpy as np
+from scipy.special import entr
 
 from afield.arrays import Array
 from afield.errors import InputError, listing
 from afield.io.cells import is_unknown_name
+from afield.io.frames import column_cells
 from afield.io.options import Reading
 from afield.io.reading import read_table
+from afield.io.table import Table
 from afield.messages import note, warn
 from afield.names import PART_SEPARATOR, distinct_names, find_name, match_names, name_key, name_text
-from afield.privacy.label_copies import refuse_label_as_group
-from afield.problem.roles import column_names_in, named_columns, role_values
+from afield.numerics.matrices import group_sums
+from afield.problem.roles import column_holding, column_names_in, copied_column, named_columns, role_values
+
+# Of normalised mutual information. Of two even classes, a copy with 5% of errors has 0.7, and so has one that splits
+# each class in two. A dozen groups of similar rows, which are no secret, have under 0.45 however pure they are.
+MOST_SHARED_INFORMATION = 0.6
 
 
 @dataclass(frozen=True, eq=False)
-class Counted:
+class GroupCounts:
     group_columns: list[str]
     keys: list[tuple[str, ...]]  # each group's cells in those columns, sorted, as the rows' order may follow the labels
     counts: Array  # (groups, classes), the true counts
@@ -28,13 +38,13 @@ class Counted:
 
 def count_labels(
     rows: Any, label: Any, classes: list[Any], group: Any, skip_unlabelled: bool, reading: Reading | None
-) -> Counted:
+) -> GroupCounts:
     """Rows with no group are left out. Any other must have one of the classes, so that sizes never depend on labels."""
     names = [*column_names_in(label), *column_names_in(group)]
     table = read_table(rows, "the labelled rows", names=names, reading=reading)
     group_columns = [table.column(name).name for name in named_columns(group, table)]
     label_columns = [table.column(name).name for name in named_columns(label, table)]
-    refuse_label_as_group(label, group, table)
+    _refuse_label_as_group(label, group, table)
     codes, distinct = distinct_names(role_values(group, table, "group"))
     groups = np.array([*map(name_text, distinct), ""], dtype=object)[codes]
     is_grouped = groups != ""
@@ -52,7 +62,7 @@ def count_labels(
     counts = np.bincount(index * len(classes) + labels[labels >= 0], minlength=len(found) * len(classes))
     order = sorted(range(len(found)), key=lambda place: _natural_order(found[place]))
     keys = [_parts(found[place]) if len(group_columns) > 1 else (found[place],) for place in order]
-    return Counted(group_columns or ["group"], keys, counts.reshape(len(found), -1)[order])
+    return GroupCounts(group_columns or ["group"], keys, counts.reshape(len(found), -1)[order])
 
 
 def _class_positions(labels: Array, classes: list[Any], where: str, skip_unlabelled: bool) -> Array:
@@ -84,3 +94,43 @@ def _natural_order(name: str) -> list[tuple[int, str]]:
 
 def _parts(name: str) -> tuple[str, ...]:
     return tuple(part.replace("||", "|") for part in name.split(PART_SEPARATOR))
+
+
+def _refuse_label_as_group(label: Any, group: Any, table: Table) -> None:
+    """Refuse the label's own column, whether each argument names it or holds its values."""
+    label_columns = _columns_of(label, table, "label")
+    group_columns = _columns_of(group, table, "group")
+    if label_columns or group_columns:
+        is_own = bool(label_columns & group_columns)
+    else:
+        is_own = role_values(label, table, "label").tolist() == role_values(group, table, "group").tolist()
+    if is_own:
+        name = repr(min(label_columns)) if label_columns else "The group"
+        raise InputError(f"{name} is the label, so it cannot name the groups, which are public.")
+
+
+def columns_like_label(columns: list[str], keys: list[tuple[str, ...]], counts: Array) -> list[str]:
+    """The group columns that match the label, given each group's cells in them and its true (groups, k) counts."""
+    matching = []
+    for column, cells in zip(columns, zip(*keys, strict=True), strict=True):
+        values, index = np.unique(cells, return_inverse=True)
+        if _shared_information(group_sums(counts, index, len(values))) > MOST_SHARED_INFORMATION:
+            matching.append(column)
+    return matching
+
+
+def _columns_of(role: Any, table: Table, what: str) -> set[str]:
+    if names := named_columns(role, table):
+        return {table.column(name).name for name in names}
+    name = copied_column(role, table) or column_holding(column_cells(role_values(role, table, what)), table)
+    return set() if name is None else {name}
+
+
+def _shared_information(counts: Array) -> float:
+    """A contingency table's mutual information over its margins' mean entropy: 1 for a recoding, 0 if unrelated."""
+    margins = _entropy(counts.sum(axis=0)) + _entropy(counts.sum(axis=1))
+    return float(2 * (1 - _entropy(counts.ravel()) / margins)) if margins else 0.0
+
+
+def _entropy(counts: Array) -> float:
+    return float(entr(counts / counts.sum()).sum())

@@ -45,19 +45,51 @@ def form_groups(
     unknown: Mapping[Any, Any] | None = None,
     reading: Reading | None = None,
 ) -> Array:
-    """Each row's group, numbered from 1. The groups depend on the features, never on the labels or the rows' order.
+    """Put rows into groups that depend on their features, and never on their labels or their order.
 
     Parameters
     ----------
-    rows : a path, a frame, an array or a sparse matrix.
-    label : the column of labels, which is never read; None if there is none. It has no default, since groups formed
-        from the labels would give them away.
-    size : about how many rows a group has. By default, what teaches most at `epsilon`.
-    epsilon : the privacy that the totals will be released at.
-    by : "similarity" or "random".
-    ignore : other columns to leave out. Name every one that is as private as the label.
-    output : a file to write the rows to, with their groups in a new `column`.
-    kinds, unknown, reading : as in `afield.fit`.
+    rows : path, frame, array or sparse matrix
+        The rows to group.
+    label : str or None
+        The column of labels, which is never read; None if there is none. It has no default, since groups formed from
+        the labels would give them away.
+    size : int, optional
+        About how many rows a group has. By default, what teaches most at `epsilon`.
+    epsilon : float, default 1
+        The privacy that the totals will be released at.
+    by : {"similarity", "random"}, default "similarity"
+        How rows are put together.
+    ignore : str or list of str, optional
+        Other columns to leave out. Name every one that is as private as the label.
+    random_state : int, default 0
+        The seed.
+    output : path, optional
+        A file to write the rows to, with their groups.
+    column : str, default "group"
+        The name of that file's new column.
+    kinds, unknown, reading : optional
+        As in `afield.fit`.
+
+    Returns
+    -------
+    array of shape (rows,)
+        Each row's group, numbered from 1.
+
+    Notes
+    -----
+    Groups come from k-means with bounded sizes on the features' leading principal components. They do not depend on the
+    order of the rows, and identical rows share a group; other than that, a group has from 0.7 to 1.4 times `size` rows.
+    The default size is 30/epsilon, made smaller where that would give under a dozen groups, and never below 10.
+
+    Examples
+    --------
+    >>> import afield
+    >>> import pandas as pd
+    >>> rows = pd.DataFrame({"dose": [0.1, 9.1, 0.2, 9.2, 0.3, 9.3]})
+    >>> groups = afield.form_groups(rows, label=None, size=4)
+    >>> sorted(rows.groupby(groups)["dose"].agg(list))
+    [[0.1, 0.2, 0.3], [9.1, 9.2, 9.3]]
     """
     check_epsilon(epsilon)
     for name, value, least in (("size", 2 if size is None else size, 2), ("random_state", random_state, 0)):

@@ -29,13 +29,80 @@ def read_totals(
     label: str | None = None,
     reading: Reading | None = None,
 ) -> Totals:
-    """`Totals` from a path, a pandas or Polars frame, `{group: {class: number}}` or a `TotalsTable`, wide or long.
+    """Read one table of totals, wide or long.
 
     Parameters
     ----------
-    group_columns : the columns that name each group. By default, a frame's index or the first column.
-    classes, label : the source's classes and its label column. They help to find the header and to read it.
-    reading : how the file is written, where it does not show that itself.
+    totals : path, frame, dict or TotalsTable
+        A file, a pandas or Polars frame, or `{group: {class: number}}`.
+    group_columns : str or list of str, optional
+        The columns that name each group. By default, a frame's index or the first column.
+    classes : list, optional
+        The source's classes. They help to find the header and to read it.
+    label : str, optional
+        The name of the source's label column, which helps likewise.
+    reading : Reading, optional
+        How the file is written, where it does not show that itself.
+
+    Returns
+    -------
+    Totals
+        The numbers as they were written, not yet matched to any rows.
+
+    Notes
+    -----
+    **Groups** are in the columns named; failing that, in a frame's index (also as Parquet saves it) or the first
+    column. In a mapping, a key of several columns is a tuple. A long table or a pivot table may give a name once, above
+    its rows.
+
+    **Headings** may add to a class's name ("n_ill", "% ill", "disease=ill"), or any words that every class's heading
+    has ("votes_red", "votes_blue"). One that names no class, such as "events" or "share", is read only where the
+    classes are 0/1, -1/1, false/true, no/yes or negative/positive, and means the second. "events", "cases", "positives"
+    and "prevalence" also mean the second of well/ill, healthy/ill, healthy/sick, absent/present and control/case.
+
+    **A denominator** is headed total, n, size, rows, denominator, trials, population, patients, sample size, people,
+    tested, screened, examined, admissions, respondents or voters, or is any column that equals the groups' rows. Of
+    several, the one that equals the rows is taken.
+
+    **A long table's counts** are in the column that adds up to the groups' rows; failing that, in the one that is left
+    without denominators, codes and shares, or that is the sum of the others. A class that a group leaves out of a long
+    table or a mapping has no rows in that group.
+
+    **Skipped** are titles, footnotes, "Total" rows, columns of text or of differences, shares that stand beside their
+    counts, and an unknown class with no one in it.
+
+    **Classes.** A source class with no column is zero if the other columns add up to the rows, to 1 or to 100%; it is
+    the remainder if there are two classes and a share or a denominator; otherwise it is refused. A column that is no
+    source class is learnt from the totals alone if they cover every source class and add up only with it, is skipped if
+    they add up without it, and otherwise is refused. With no source, the classes are the columns, less any denominator
+    and any one column that the rest add up without; in a long table, the values of its column of text, which `label`
+    names if there are several. If all are whole numbers, or True and False, they get that type.
+
+    **Numbers.** % signs, the headings and the rows' sums tell counts from shares and percentages. Shares that miss 1 by
+    more than 0.03, and by more than their rounding explains, are refused. So is a negative number, unless noise is
+    declared. In a CSV file where no other number shows the decimal mark, 1,234 and 1.234 are read as thousands, with a
+    note, unless they are percentages or their rows add up to whole numbers as decimals.
+
+    **Names** match despite case, spaces, underscores between words, curly quotes, 1 / 1.0 / True, and the form of a
+    date that can be read only one way. Where that would make one of two names, such as "AB" and "ab", those match only
+    as written. "007" is not 7, and "NA" is a name. Rows that spell a group in several ways are one group if the totals
+    name it once and its counts add up to all those rows; otherwise the spellings stay apart, with a warning.
+
+    **Suppressed cells.** What a group's other cells leave over narrows each range, and settles a lone suppressed cell.
+    A cell that stays open becomes an estimate with the variance of an even spread over its range. Where most groups'
+    counts disagree with their rows, the remainder proves nothing: a range gives its middle, and a group with an unknown
+    cell counts as ungrouped.
+
+    Examples
+    --------
+    >>> import afield
+    >>> import pandas as pd
+    >>> long = pd.DataFrame({"ward": list("AABB"), "disease": ["ill", "well"] * 2, "count": [3, 7, "<5", 16]})
+    >>> totals = afield.read_totals(long, group_columns="ward", label="disease")
+    >>> totals.counts.tolist()
+    [[3.0, 7.0], [nan, 16.0]]
+    >>> totals.ranges[1, 0].tolist()
+    [0.0, 4.0]
     """
     names = [group_columns] if isinstance(group_columns, str) else group_columns
     tables = _read(totals, dict.fromkeys(names, np.empty(0)), None, Vocabulary(list(classes), label), reading)

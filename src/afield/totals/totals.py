@@ -19,16 +19,37 @@ from afield.totals.headings import names_a_sum
 class Totals:
     """How many rows of each class each group has. Not array-like, so that cross-validation never slices it.
 
-    Attributes
+    Parameters
     ----------
-    groups, classes : the names of the rows and columns of `counts`. A "Total" row or column may be among them.
-    counts : counts, shares or percentages; NaN where a cell is suppressed.
-    noise : the variance of the noise in each count, if a private release added any.
-    spare_groups : whether some groups may have no rows.
-    ranges : (groups, classes, 2), the least and the most that each suppressed cell may be, if that is known.
-    are_shares : whether `counts` are known to be fractions of 1. If not, their sums tell.
-    members : for each group, the names that its rows carry, if groups were merged.
-    keys : the columns whose values name the groups, if they are known.
+    groups, classes : tuple
+        The names of the rows and columns of `counts`. A "Total" row or column may be among them.
+    counts : array of shape (groups, classes)
+        Counts, shares or percentages; NaN where a cell is suppressed.
+    noise : float, default 0
+        The variance of the noise in each count, if a private release added any.
+    spare_groups : bool, default False
+        Whether some groups may have no rows.
+    ranges : array of shape (groups, classes, 2), optional
+        The least and the most that each suppressed cell may be.
+    are_shares : bool, default False
+        Whether `counts` are known to be fractions of 1. If not, their sums tell.
+    members : tuple of tuples, optional
+        For each group, the names that its rows carry, if groups were merged.
+    keys : tuple, optional
+        The columns whose values name the groups.
+
+    Notes
+    -----
+    Noisy counts may be negative. They are never clipped or rescaled, only shifted equally to sum to the group's rows.
+    If they miss that sum by more than the noise explains, there is a warning and the group counts for less. They need a
+    column for every source class, and a further class that they list is accepted however rare it is.
+
+    Examples
+    --------
+    >>> import afield
+    >>> totals = afield.Totals(("North", "South"), ("ill", "well"), [[3, 7], [-1, 21]], noise=1.84)
+    >>> totals.counts.sum(axis=1).tolist()
+    [10.0, 20.0]
     """
 
     groups: tuple[Any, ...]
@@ -96,12 +117,32 @@ class Totals:
 class TotalsTable:
     """Totals that are yet to be read, with what their layout leaves open. It goes wherever `totals` does.
 
-    Attributes
+    Parameters
     ----------
-    table : a path or a frame, or a list of them. Each of the options applies to the tables that have its column.
-    count : a long table's column of counts; or a wide table's, as a list, each "COLUMN" or "CLASS=COLUMN".
-    denominator : the column that says how many people each group's counts are out of.
-    where : `{column: value}` or `{column: [values]}`: the rows to read, such as one contest's.
+    table : path or frame, or a list of them
+        The totals.
+    count : str or list of str, optional
+        A long table's column of counts; or a wide table's, as a list, each "COLUMN" or "CLASS=COLUMN".
+    denominator : str, optional
+        The column that says how many people each group's counts are out of.
+    where : dict, optional
+        `{column: value}` or `{column: [values]}`: the rows to read, such as one contest's.
+
+    Notes
+    -----
+    With several tables, each option applies to those that have its column. Each table is keyed by those of the group
+    columns that it has, as columns or as its index's names; one that names none, such as a mapping, goes with the
+    columns whose values are most like its groups. A group may be in two tables of one key only with the same numbers.
+    Tables that group the rows alike, with the same counts, count once. Groupings that cannot all be met are each moved
+    part of the way to the others, with a warning, or a note if under 0.5% of people are concerned.
+
+    Examples
+    --------
+    >>> import afield
+    >>> import pandas as pd
+    >>> results = pd.DataFrame({"ward": ["A", "A"], "year": [2020, 2024], "red": [7, 4], "blue": [3, 6]})
+    >>> afield.read_totals(afield.TotalsTable(results, where={"year": 2024})).counts.tolist()
+    [[4.0, 6.0]]
     """
 
     table: Any
@@ -112,7 +153,24 @@ class TotalsTable:
 
 
 def as_totals(totals: Any) -> Totals:
-    """`Totals` from `{group: {class: number}}`, or from a frame indexed by group with one column a class."""
+    """Make `Totals` of plain numbers. `read_totals` also takes files and other layouts.
+
+    Parameters
+    ----------
+    totals : dict, frame or Totals
+        `{group: {class: number}}`, or a pandas frame indexed by group with one column a class.
+
+    Returns
+    -------
+    Totals
+        A class that a group leaves out has no rows there.
+
+    Examples
+    --------
+    >>> import afield
+    >>> afield.as_totals({"North": {"ill": 3, "well": 7}, "South": {"well": 20}}).counts.tolist()
+    [[3.0, 7.0], [0.0, 20.0]]
+    """
     if isinstance(totals, Totals):
         return totals
     frame = mapping_frame(totals) if isinstance(totals, Mapping) else totals
