@@ -7,10 +7,11 @@ from itertools import chain
 from typing import Self, TypeAlias
 
 import numpy as np
+import pandas as pd
 
 from afield.arrays import Array, Matrix
 from afield.encoding.columns.category import CategoryColumn
-from afield.encoding.columns.measured import Measured, standardised
+from afield.encoding.columns.measured import Measured, NumberColumn, standardised
 from afield.encoding.columns.text import TextColumn, incidence
 from afield.encoding.matrices import checked_rows
 from afield.errors import InputError
@@ -102,6 +103,23 @@ class TableEncoding:
         blocks += [text.features(columns[text.name]) for text in self.texts]
         return sparse.hstack(blocks, format="csr", dtype=self.dtype)
 
+    def transform_numbers(self, frame: pd.DataFrame) -> Array | None:
+        """`transform` without making a table, which is most of the time that one record takes.
+
+        None unless every column is plain numbers, in the model and in the frame, and has its exact name once.
+        """
+        if self._plain_parts is None:
+            return None
+        values = frame.to_numpy()
+        places = {name: place for place, name in enumerate(frame.columns.tolist())}
+        if values.dtype.kind not in "fi" or len(places) < values.shape[1] or np.isinf(values).any():
+            return None
+        if not all(name in places for name in self._plain_parts):
+            return None
+        series = values.T[[places[name] for name in self._plain_parts]].astype(np.float64)
+        series[self._is_flag] = np.isnan(series[self._is_flag])
+        return standardised(series, self._scales).T.astype(self.dtype, order="C")
+
     def forms(self) -> list[AnyColumn]:
         return [*self.measured, *self.categories, *self.texts]
 
@@ -122,6 +140,16 @@ class TableEncoding:
         step = max(256, CACHED_CELLS // max(1, len(series) + len(codes)))
         on_threads(write, list(batches(rows, 1, step)), rows >= THREADED_ROWS)
         return features
+
+    @cached_property
+    def _plain_parts(self) -> list[str] | None:
+        """Each feature's column, if all columns are numbers that are taken as they stand."""
+        are_plain = (isinstance(one, NumberColumn) and not (one.unknown or one.fractions_below) for one in self.forms())
+        return self.feature_columns() if all(are_plain) and not self.sparse else None
+
+    @cached_property
+    def _is_flag(self) -> Array:
+        return np.array([part.name == "blank" for one in self.measured for part in one.parts])
 
     @cached_property
     def _scales(self) -> Array:

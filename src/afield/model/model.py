@@ -12,8 +12,9 @@ import numpy as np
 import pandas as pd
 
 from afield.arrays import Array, Matrix
-from afield.diagnostics.column_changes import ChangeCheck, ColumnProfile, warn_of
+from afield.diagnostics.column_changes import FEWEST_CHECKED_ROWS, ChangeCheck, ColumnProfile, warn_of
 from afield.diagnostics.records import ColumnFinding, Diagnostics
+from afield.encoding.encoding import TableEncoding
 from afield.encoding.scores import AnyEncoding, ModelScores, own_encoding, with_frame
 from afield.errors import InputError
 from afield.io.frames import is_dask_frame, is_path
@@ -182,6 +183,8 @@ class Model:
         if isinstance(rows, pd.DataFrame | np.ndarray) and rows.ndim == 2:
             check_rows_by_classes(len(rows), len(self.classes_), 2, "Predict fewer at a time, or use afield predict.")
         if group is None and totals is None:
+            if reading is None and (X := self._record_features(rows)) is not None:
+                return self.predictor.proba(X)
             tables = self.checked(self.batches(rows, reading))
             return np.concatenate([self.predictor.proba(self.encoding.transform(table)) for table in tables])
         scored = self.score_rows(rows, Roles.of(rows, group, totals, weight), reading)
@@ -292,6 +295,11 @@ class Model:
         from afield.explanation.reasons import Reasons
 
         return Reasons(self.encoding, self.predictor, self.diagnostics.reference)
+
+    def _record_features(self, rows: Any) -> Array | None:
+        """A short cut for a frame of numbers that has too few rows for its columns to be checked."""
+        is_few = isinstance(rows, pd.DataFrame) and 0 < len(rows) < FEWEST_CHECKED_ROWS
+        return self.encoding.transform_numbers(rows) if is_few and isinstance(self.encoding, TableEncoding) else None
 
     def _matched(self, rows: Any, group: Any, totals: Any, weight: Any, reading: Reading | None) -> Array | None:
         if group is None and totals is None:

@@ -208,7 +208,7 @@ def usual_size(values: Array) -> float:
     return float(sizes[len(sizes) * 9 // 10]) if len(sizes) else np.inf
 
 
-def standardised(series: Sequence[Array], scales: Array) -> Array:
+def standardised(series: Sequence[Array] | Array, scales: Array) -> Array:
     """(parts, rows) features. `scales` has each part's fill, centre and scale."""
     fill, centre, scale = scales.T[:, :, None]
     block = np.array(series, dtype=np.float64)
