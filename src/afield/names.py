@@ -23,7 +23,7 @@ ANY_YEAR = r"(?P<y>(?:1[6-9]|2[01])?\d\d|9999)"
 _MONTH = rf"(?P<m>{'|'.join(MONTHS)})[a-z]*\.?"
 _DAY = r"(?P<d>\d\d?)(?:st|nd|rd|th)?"
 # Dates, in lower case, that can be read one way only; 01/02/2024 is not among them. Columns of dates use these too.
-DATE_FORMS = (
+DATE_PATTERNS = (
     rf"{YEAR}[/.-](?P<m>\d\d?)[/.-](?P<d>\d\d?)",
     rf"(?P<d>\d\d?)\. ?(?P<m>\d\d?)\. ?{ANY_YEAR}",
     rf"{_DAY}[ ./-]*{_MONTH}[ ,/-]*{ANY_YEAR}",
@@ -124,8 +124,8 @@ def _part_key(text: str) -> str:
     text = "".join(unicodedata.normalize("NFKC", _without_midnight(text)).casefold().split())
     text = _BETWEEN_WORDS.sub("", text) if "_" in text else text
     text = text if text.isascii() else text.translate(_TYPOGRAPHY)
-    for form in DATE_FORMS if _FULL_YEAR.search(text) else ():
-        if parts := re.fullmatch(form, text):
+    for pattern in DATE_PATTERNS if _FULL_YEAR.search(text) else ():
+        if parts := re.fullmatch(pattern, text):
             month = MONTHS.index(parts["m"]) + 1 if parts["m"] in MONTHS else int(parts["m"])
             return f"{parts['y']}-{month:02}-{int(parts['d']):02}"
     if number := _DECIMAL.fullmatch(text):

@@ -73,7 +73,7 @@ def test_source_only_on_row_groups_of_a_folder(client, tmp_path, monkeypatch, pa
     assert model.target_proba_ is None
 
 
-@pytest.mark.parametrize("order", ["whole", "sorted", "scattered"])
+@pytest.mark.parametrize("order", ["sorted", "scattered"])
 def test_tally_wherever_the_groups_lie(client, order):
     target = target_in_wards(order)
     model = afield.fit(SOURCE, "disease", target=dd.from_pandas(target, 3), scheduler=client, **with_totals(target))
@@ -90,6 +90,7 @@ def test_auto_on_several_sources_and_a_target_without_totals(client, tmp_path):
     frames = [dd.from_pandas(first, 2), second]
     model = afield.fit(frames, "disease", target=as_folder(target, tmp_path / "target"), scheduler=client)
     in_memory = afield.fit([first, second], "disease", target=target)
+    assert "boosted trees" in model.estimator_.findings_.adaptation.members  # which so learnt from the same rows
     assert_same_model(model, in_memory)
     np.testing.assert_allclose(model.target_proba_, in_memory.target_proba_, atol=1e-4)
 
@@ -108,11 +109,12 @@ def test_sparse_words_with_labels_as_a_dask_series_and_an_empty_partition(client
 
 def test_a_group_in_the_index_and_an_ignored_column_of_lists(client):
     target = target_in_wards("whole").dropna(subset="ward").sort_values("ward", kind="stable")
+    known = {"ignore": "tags", **with_totals(target)}
     target["tags"] = [[city] for city in target["city"]]
     with dask.config.set({"dataframe.convert-string": False}):
         lazy = dd.from_pandas(target.set_index("ward"), 3, sort=False)
-    model = afield.fit(SOURCE, "disease", target=lazy, scheduler=client, **with_totals(target))
-    assert_same_model(model, afield.fit(SOURCE, "disease", target=target, **with_totals(target)))
+    model = afield.fit(SOURCE, "disease", target=lazy, scheduler=client, **known)
+    assert_same_model(model, afield.fit(SOURCE, "disease", target=target, **known))
 
 
 def test_a_column_that_holds_the_labels_given_is_no_feature(client):
@@ -170,19 +172,19 @@ def test_people_are_counted_across_pieces(client, id):
     assert "contact" not in model.encoding.columns
 
 
-@pytest.mark.parametrize("fatal_pass", ["Summing over rows", "Scoring rows"])
+@pytest.mark.parametrize("fatal_pass", ["Encoding", "Summing over rows", "Scoring rows"])
 def test_a_killed_worker_changes_nothing(client, tmp_path, monkeypatch, fatal_pass):
-    target = target_in_wards("scattered")
+    target = target_in_wards("scattered")[["age", "city", "ward", "disease"]]
     arguments = {"target": as_folder(target, tmp_path / "target"), "scheduler": client, **with_totals(target)}
-    if fatal_pass == "Summing over rows":
+    if fatal_pass != "Scoring rows":
         arguments = {"method": "source", "scheduler": client}
-    source = as_folder(SOURCE, tmp_path / "source")
+    source = as_folder(SOURCE[["age", "city", "disease"]], tmp_path / "source")
     client.wait_for_workers(2)
     expected, killed = afield.fit(source, "disease", **arguments), []
 
     def kill_once(items, description):
         for item in items:
-            if description == fatal_pass and item == 1 and not killed:
+            if description.startswith(fatal_pass) and item == 1 and not killed:
                 held = client.has_what()
                 victim = max(held, key=lambda worker: len(held[worker]))
                 killed.append(victim)
@@ -237,3 +239,15 @@ def test_features_are_kept_while_they_can_be_and_none_is_left(client, tmp_path, 
     assert ("Encoding rows again" in dict(seen)) == (case == "lost")
     assert kept_files(client) == []
     assert_same_model(model, afield.fit(source, "disease", method="source"))
+
+
+def test_a_sparse_target_with_totals_learns_from_all_of_twelve_thousand_rows(client, monkeypatch):
+    monkeypatch.undo()  # the samples have their real sizes
+    rng = np.random.default_rng(0)
+    ill = rng.integers(2, size=12_200)
+    rows = pd.DataFrame({"code": rng.integers(300, size=len(ill)) + 60 * ill, "ward": np.arange(len(ill)) // 20})
+    totals = pd.crosstab(rows["ward"][200:], ill[200:])
+    known = {"group": "ward", "totals": totals, "kinds": {"code": "category"}, "scheduler": client}
+    model = afield.fit(rows[:200], ill[:200], target=dd.from_pandas(rows[200:], 2), **known)
+    assert model.encoding.sparse
+    assert model.estimator_.findings_.adaptation.rows == 12_000

@@ -115,6 +115,6 @@ def test_target_rows_are_saved_only_on_request(tmp_path):
 
 @pytest.mark.parametrize("options", [{}, {"keep_source_rows": True}])
 def test_options_reach_a_method_given_by_name(options):
-    estimator = afield.fit(X, Y, method="multistlp", random_state=7, **options, **WITH_TOTALS).estimator_
+    estimator = afield.fit(X, Y, method="auto", random_state=7, **options).estimator_
     assert estimator.random_state == 7
     assert estimator.keep_source_rows == bool(options)

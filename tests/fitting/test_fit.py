@@ -1,3 +1,5 @@
+import warnings
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -179,7 +181,8 @@ def test_a_series_in_another_order_than_the_frame_gets_a_warning():
     shuffled = SOURCE.drop(columns="disease").sample(frac=1, random_state=0)
     with pytest.warns(afield.AfieldWarning, match="label series .* another order"):
         fit(shuffled, SOURCE["disease"])
-    assert "another order" not in said(fit(shuffled, SOURCE["disease"].loc[shuffled.index]))
+    with warnings.catch_warnings(action="error", category=afield.AfieldWarning):
+        fit(shuffled, SOURCE["disease"].loc[shuffled.index])
 
 
 def test_a_column_that_is_asked_for_may_be_in_the_index():

@@ -10,7 +10,7 @@ from afield.encoding.features import ColumnOptions, RowRoles, fit_encoding
 from afield.evaluation.comparison.folds import held_out_domains, held_out_folds
 from afield.evaluation.comparison.plan import ROWS, Trial
 from afield.evaluation.comparison.trials import Simulation
-from afield.fitting.inputs import read_source, read_target
+from afield.fitting.inputs import no_source, read_source, read_target
 from afield.fitting.preparation import prepare
 from afield.io.reading import read_table
 from afield.problem.building import build_problem
@@ -140,4 +140,6 @@ def test_a_weighted_respondent_is_one_person(table):
         rows = pd.MultiIndex.from_product(axes.values(), names=axes).to_frame(index=False)
         rows.loc[0, "job"] = "spy"
     known = without_source(rows.assign(people=1000), rng.random(len(rows)) < 0.5, weight="people")
-    assert not [name for name in afield.fit(**known).encoding.feature_names() if "spy" in name]
+    source = no_source(None)
+    encoding = prepare(source, read_target(source=source, **known), ColumnOptions()).encoding
+    assert not [name for name in encoding.feature_names() if "spy" in name]

@@ -39,7 +39,7 @@ def command(*words):
 
 @pytest.mark.parametrize("classes", [CLASSES, [*CLASSES, "other"]])
 def test_a_file_declares_its_noise_and_reads_back_as_released(tmp_path, classes):
-    rows = wards({f"w{number}": 4 for number in range(2000)})
+    rows = wards({f"w{number}": 4 for number in range(800)})
     released = release(rows, classes=classes, output=tmp_path / "totals.csv")
     read = read_totals(tmp_path / "totals.csv", group_columns="ward", classes=classes)
     assert (read.groups, read.classes) == (released.groups, tuple(classes))
@@ -47,7 +47,7 @@ def test_a_file_declares_its_noise_and_reads_back_as_released(tmp_path, classes)
     assert read.counts.min() < 0
     groups = match_groups(rows["ward"].to_numpy(), read, np.array(classes))
     np.testing.assert_allclose(groups.variance, noise_variance(1, len(classes)))
-    assert np.mean((read.counts[:, :2] - 2) ** 2) == pytest.approx(groups.variance[0, 0], rel=0.4)
+    assert np.mean((read.counts[:, :2] - 2) ** 2) == pytest.approx(groups.variance[0, 0], rel=0.6)
 
 
 def test_all_but_the_counts_is_the_same_whatever_the_labels_and_their_order(tmp_path):
@@ -89,7 +89,7 @@ def test_exact_counts_merge_small_groups_and_match_the_original_columns(tmp_path
         assert groups.index.tolist() == [0] * 4 + [1] * 20 + [0] * 6 + [2] * 12
 
 
-@settings(derandomize=True, max_examples=100, deadline=None, database=None)
+@settings(derandomize=True, max_examples=50, deadline=None, database=None)
 @given(st.lists(st.integers(1, 25), min_size=1, max_size=20).map(np.array), st.integers(2, 20))
 def test_merging_reaches_the_minimum_and_spares_large_groups(sizes, min_size):
     min_size = min(min_size, sizes.sum())

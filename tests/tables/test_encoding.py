@@ -10,7 +10,7 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 import afield
 from afield.encoding.columns.measured import ValueCounts, scaling_ranks
 from afield.encoding.features import ColumnOptions, fit_encoding
-from afield.encoding.kinds import SourceColumn, column_form
+from afield.encoding.kinds import SourceColumn, column_encoder
 from afield.io.reading import read_table
 from afield.io.table import IGNORE_ATTRIBUTE
 from afield.messages import gather_messages
@@ -57,7 +57,7 @@ def test_a_column_has_one_kind_from_a_frame_and_from_a_file(name, values, kind, 
     frame = pd.DataFrame({name: values, "other": 0})
     frame.to_csv(tmp_path / "rows.csv", index=False)
     for rows in (frame, tmp_path / "rows.csv"):
-        form = column_form(SourceColumn([read_table(rows, names=[name])], [0]), None, ())
+        form = column_encoder(SourceColumn([read_table(rows, names=[name])], [0]), None, ())
         assert type(form).__name__ == (f"{kind}Column" if kind else "NoneType")
 
 

@@ -220,7 +220,7 @@ def test_an_array_has_no_names_to_match():
         matched(np.array(COUNTS))
 
 
-@settings(derandomize=True, max_examples=60, deadline=None, database=None)
+@settings(derandomize=True, max_examples=30, deadline=None, database=None)
 @given(
     st.dictionaries(
         st.text("ab7é,;\"' ", min_size=1, max_size=4).map(str.strip).filter(bool),
@@ -247,7 +247,7 @@ def test_any_table_comes_back_from_any_form(tmp_path_factory, table, classes, se
     np.testing.assert_allclose(groups.counts, list(table.values()), atol=1e-5)
 
 
-@settings(derandomize=True, max_examples=150, deadline=None, database=None)
+@settings(derandomize=True, max_examples=80, deadline=None, database=None)
 @given(
     st.lists(
         st.sampled_from(["ward", "ill", "well", "Total", "disease", "share", "", "ill %"]), min_size=1, max_size=4

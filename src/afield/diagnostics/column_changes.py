@@ -10,7 +10,7 @@ from afield.diagnostics.records import ColumnFinding
 from afield.encoding.columns.category import CategoryColumn
 from afield.encoding.columns.measured import DateColumn, NumberColumn
 from afield.encoding.columns.vocabulary import FEWEST_PEOPLE
-from afield.encoding.encoding import AnyColumn, Encoding, TableEncoding
+from afield.encoding.encoding import ColumnEncoder, Encoding, TableEncoding
 from afield.errors import InputError, listing
 from afield.io.cells import NO_NUMBER, UNKNOWN, as_text, distinct_values, is_among
 from afield.io.table import Column, Table
@@ -52,14 +52,14 @@ def profile_columns(encoding: Encoding, samples: Sequence[Table]) -> tuple[Colum
     if not isinstance(encoding, TableEncoding):
         return ()
     columns = [map(table.column_at, encoding.positions_in(table)) for table in samples]
-    return tuple(_profile(encoder, own) for encoder, *own in zip(encoding.forms(), *columns, strict=True))
+    return tuple(_profile(encoder, own) for encoder, *own in zip(encoding.encoders(), *columns, strict=True))
 
 
 class ChangeCheck:
     """Keeps an even sample of the rows that pass, as one number a cell, and compares it with the source."""
 
     def __init__(self, encoding: Encoding, profiles: Sequence[ColumnProfile]) -> None:
-        encoders = encoding.forms() if isinstance(encoding, TableEncoding) else []
+        encoders = encoding.encoders() if isinstance(encoding, TableEncoding) else []
         by_name = {profile.name: profile for profile in profiles or _presumed_profiles(encoders)}
         self._columns = [(encoder, by_name[encoder.name]) for encoder in encoders if encoder.name in by_name]
         self._sample = np.empty((len(self._columns), 0))
@@ -102,14 +102,14 @@ class ChangeCheck:
         return np.sort(self._rng.choice(count, round(count * rate), replace=False))
 
 
-def _presumed_profiles(encoders: Sequence[AnyColumn]) -> Iterator[ColumnProfile]:
+def _presumed_profiles(encoders: Sequence[ColumnEncoder]) -> Iterator[ColumnProfile]:
     """For a file from before profiles. Those kept every category of a column that had up to 50."""
     for encoder in encoders:
         if isinstance(encoder, CategoryColumn) and len(encoder.levels) <= 50:
             yield ColumnProfile(encoder.name, blank=1.0, levels=encoder.levels)
 
 
-def _read(encoder: AnyColumn, levels: Sequence[str], column: Column) -> Array:
+def _read(encoder: ColumnEncoder, levels: Sequence[str], column: Column) -> Array:
     """One number for each cell, and NaN for a blank."""
     if isinstance(encoder, NumberColumn):
         try:
@@ -133,7 +133,7 @@ def _read(encoder: AnyColumn, levels: Sequence[str], column: Column) -> Array:
     return np.array(list(map(status, encoder.keys(values))), dtype=np.float64)[rows]
 
 
-def _profile(encoder: AnyColumn, columns: Sequence[Column]) -> ColumnProfile:
+def _profile(encoder: ColumnEncoder, columns: Sequence[Column]) -> ColumnProfile:
     levels: tuple[str, ...] = ()
     if isinstance(encoder, CategoryColumn):
         seen = np.unique(np.concatenate([encoder.codes(column) for column in columns]))
@@ -163,7 +163,7 @@ def _sizes(values: Array) -> tuple[float, ...]:
     return tuple(float(f"{size:.2g}") for size in sizes[places])
 
 
-def _change(encoder: AnyColumn, profile: ColumnProfile, cells: Array, title: str) -> ColumnFinding | None:
+def _change(encoder: ColumnEncoder, profile: ColumnProfile, cells: Array, title: str) -> ColumnFinding | None:
     known = cells[~np.isnan(cells)]
     blank = 1 - len(known) / len(cells)
     if blank - profile.blank >= GONE_BLANK:

@@ -21,7 +21,7 @@ from afield.numerics.matrices import batches
 from afield.numerics.threads import on_threads
 from afield.predictors.columns import Columns
 
-AnyColumn: TypeAlias = Measured | CategoryColumn | TextColumn
+ColumnEncoder: TypeAlias = Measured | CategoryColumn | TextColumn
 
 THREADED_ROWS = 20_000
 CACHED_CELLS = 2**16
@@ -41,7 +41,7 @@ class TableEncoding:
     @property
     def columns(self) -> tuple[str, ...]:
         """The columns that rows must have."""
-        return tuple(form.name for form in self.forms())
+        return tuple(encoder.name for encoder in self.encoders())
 
     @property
     def column_weight(self) -> float:
@@ -49,34 +49,36 @@ class TableEncoding:
         return max(1, len(self.measured) + len(self.categories)) ** -0.5 if self.texts else 1.0
 
     def feature_names(self) -> list[str]:
-        return [name for form in self.forms() for name in form.feature_names()]
+        return [name for encoder in self.encoders() for name in encoder.feature_names()]
 
     def feature_columns(self) -> list[str]:
         """The column behind each feature."""
-        return [form.name for form in self.forms() for _ in form.feature_names()]
+        return [encoder.name for encoder in self.encoders() for _ in encoder.feature_names()]
 
     def layout(self) -> Columns:
         """Where each number and category stands among the features. A date is several numbers."""
         numbers: list[int] = []
         blanks: list[int] = []
         start = 0
-        for form in self.measured:
-            places = {part.name: start + place for place, part in enumerate(form.parts)}
+        for encoder in self.measured:
+            places = {part.name: start + place for place, part in enumerate(encoder.parts)}
             blank = places.pop("blank", -1) if len(places) > 1 else -1  # a flag alone is a number itself
             numbers += places.values()
             blanks += [blank] * len(places)
-            start += len(form.parts)
-        edges = np.cumsum([start, *(len(form.levels) for form in self.categories)])
+            start += len(encoder.parts)
+        edges = np.cumsum([start, *(len(encoder.levels) for encoder in self.categories)])
         bounds = np.column_stack([edges[:-1], edges[1:]])
-        blanks += [edge if form.levels[0] == "" else -1 for edge, form in zip(edges, self.categories, strict=False)]
+        blanks += [
+            edge if encoder.levels[0] == "" else -1 for edge, encoder in zip(edges, self.categories, strict=False)
+        ]
         return Columns(np.array(numbers, dtype=int), bounds, np.array(blanks, dtype=int), self.column_weight)
 
     def without(self, names: Collection[str]) -> Self:
         return replace(
             self,
-            measured=tuple(form for form in self.measured if form.name not in names),
-            categories=tuple(form for form in self.categories if form.name not in names),
-            texts=tuple(form for form in self.texts if form.name not in names),
+            measured=tuple(encoder for encoder in self.measured if encoder.name not in names),
+            categories=tuple(encoder for encoder in self.categories if encoder.name not in names),
+            texts=tuple(encoder for encoder in self.texts if encoder.name not in names),
         )
 
     def positions_in(self, table: Table) -> Array:
@@ -90,14 +92,14 @@ class TableEncoding:
             )
         columns = dict(zip(self.columns, map(table.column_at, self.positions_in(table)), strict=True))
         is_large = len(table) >= THREADED_ROWS
-        by_column = on_threads(lambda form: form.series(columns[form.name]), self.measured, is_large)
-        codes = on_threads(lambda form: form.codes(columns[form.name]), self.categories, is_large)
+        by_column = on_threads(lambda encoder: encoder.series(columns[encoder.name]), self.measured, is_large)
+        codes = on_threads(lambda encoder: encoder.codes(columns[encoder.name]), self.categories, is_large)
         features = self._dense_features(list(chain(*by_column)), [] if self.sparse else codes, len(table))
         if not self.sparse:
             return features
         from scipy import sparse
 
-        one_hots = zip(codes, (len(form.levels) for form in self.categories), strict=True)
+        one_hots = zip(codes, (len(encoder.levels) for encoder in self.categories), strict=True)
         blocks = [sparse.csr_array(features), *(incidence(np.arange(len(table) + 1), *each) for each in one_hots)]
         blocks = [block * self.column_weight for block in blocks]
         blocks += [text.features(columns[text.name]) for text in self.texts]
@@ -120,12 +122,12 @@ class TableEncoding:
         series[self._is_flag] = np.isnan(series[self._is_flag])
         return standardised(series, self._scales).T.astype(self.dtype, order="C")
 
-    def forms(self) -> list[AnyColumn]:
+    def encoders(self) -> list[ColumnEncoder]:
         return [*self.measured, *self.categories, *self.texts]
 
     def _dense_features(self, series: list[Array], codes: list[Array], rows: int) -> Array:
         """Written a few rows at a time, so that the work stays in cache."""
-        starts = np.cumsum([len(series), *(len(form.levels) for form in self.categories[: len(codes)])])
+        starts = np.cumsum([len(series), *(len(encoder.levels) for encoder in self.categories[: len(codes)])])
         features = np.zeros((rows, starts[-1]), self.dtype)
 
         def write(part: slice) -> None:
@@ -144,7 +146,9 @@ class TableEncoding:
     @cached_property
     def _plain_parts(self) -> list[str] | None:
         """Each feature's column, if all columns are numbers that are taken as they stand."""
-        are_plain = (isinstance(one, NumberColumn) and not (one.unknown or one.fractions_below) for one in self.forms())
+        are_plain = (
+            isinstance(one, NumberColumn) and not (one.unknown or one.fractions_below) for one in self.encoders()
+        )
         return self.feature_columns() if all(are_plain) and not self.sparse else None
 
     @cached_property
@@ -153,7 +157,7 @@ class TableEncoding:
 
     @cached_property
     def _scales(self) -> Array:
-        return np.array([(part.fill, part.centre, part.scale) for form in self.measured for part in form.parts])
+        return np.array([(part.fill, part.centre, part.scale) for encoder in self.measured for part in encoder.parts])
 
 
 @dataclass(frozen=True, eq=False)

@@ -26,8 +26,8 @@ from afield.encoding.columns.measured import (
 from afield.encoding.columns.text import TextColumn
 from afield.encoding.columns.vocabulary import COMMON, MANY_ROWS_EACH, NO_TERMS, ONE_ROW_EACH, Threshold
 from afield.encoding.counted import for_means, one_row_each
-from afield.encoding.encoding import AnyColumn, Encoding, MatrixEncoding, TableEncoding, table_matrix
-from afield.encoding.kinds import KINDS, SourceColumn, column_form
+from afield.encoding.encoding import ColumnEncoder, Encoding, MatrixEncoding, TableEncoding, table_matrix
+from afield.encoding.kinds import KINDS, SourceColumn, column_encoder
 from afield.encoding.matrices import HISTOGRAM_COLUMNS, NO_HISTOGRAM, is_histogram, is_wide_and_sparse
 from afield.encoding.people import SourceSample
 from afield.errors import InputError, listing
@@ -81,7 +81,7 @@ class RowRoles:
 class _Candidate:
     """A column that may become features."""
 
-    form: AnyColumn
+    encoder: ColumnEncoder
     sample: Column  # of the first source
     threshold: Threshold  # for its words or categories
 
@@ -111,35 +111,37 @@ def fit_encoding(
     if any(table.matrix is not None for table in sources):
         return _fit_matrix(sources, target)
     candidates, identifiers = _settle_kinds(sources, target, options or ColumnOptions(), roles)
-    forms = [candidate.form for candidate in candidates]
-    in_source = _count(forms, sources, roles.people)
+    encoders = [candidate.encoder for candidate in candidates]
+    in_source = _count(encoders, sources, roles.people)
     if weights is not None:
-        numbers = [form for form in forms if isinstance(form, NumberColumn)]
-        table = sources[0].select(sources[0].require(form.name for form in numbers))
+        numbers = [encoder for encoder in encoders if isinstance(encoder, NumberColumn)]
+        table = sources[0].select(sources[0].require(encoder.name for encoder in numbers))
         in_source |= _count(numbers, [for_means(table, weights)], None)
     # A column that is empty in the sources is not read in the target.
-    filled = [form for form in forms if not isinstance(form, Measured) or len(in_source[form].sample)]
+    filled = [encoder for encoder in encoders if not isinstance(encoder, Measured) or len(in_source[encoder].sample)]
     in_target = {} if target is None else _count(filled, [target], roles.target_people)
 
-    finished: list[AnyColumn] = []
-    for form, candidate in zip(forms, candidates, strict=True):
-        if isinstance(form, Measured):
-            finished.append(form.finish(in_source[form], in_target.get(form, NO_VALUES)))
-        elif isinstance(form, TextColumn) and not has_source:  # the target's rare words are never kept
-            finished.append(form.finish(NO_TERMS, in_source[form], candidate.threshold))
+    finished: list[ColumnEncoder] = []
+    for encoder, candidate in zip(encoders, candidates, strict=True):
+        if isinstance(encoder, Measured):
+            finished.append(encoder.finish(in_source[encoder], in_target.get(encoder, NO_VALUES)))
+        elif isinstance(encoder, TextColumn) and not has_source:  # the target's rare words are never kept
+            finished.append(encoder.finish(NO_TERMS, in_source[encoder], candidate.threshold))
         else:
-            finished.append(form.finish(in_source[form], in_target.get(form, NO_TERMS), candidate.threshold))
-    personal = [form.name for each, form in zip(candidates, finished, strict=True) if _is_mostly_withheld(each, form)]
-    constant = [form.name for form in finished if not form.feature_names() and form.name not in personal]
+            finished.append(encoder.finish(in_source[encoder], in_target.get(encoder, NO_TERMS), candidate.threshold))
+    personal = [
+        encoder.name for each, encoder in zip(candidates, finished, strict=True) if _is_mostly_withheld(each, encoder)
+    ]
+    constant = [encoder.name for encoder in finished if not encoder.feature_names() and encoder.name not in personal]
     _note_left_out(identifiers, personal, constant, "the source" if has_source else "the target")
-    forms = [form for form in finished if form.feature_names()]
-    if not forms and not may_be_empty:
+    encoders = [encoder for encoder in finished if encoder.feature_names()]
+    if not encoders and not may_be_empty:
         names = sorted([*identifiers, *personal, *constant], key=name_key)
         left_out = f" Identifiers and columns that never vary do not count: {listing(names)}." if names else ""
         left_out += " Nor do values that may point to people: see --id and --kind." if personal else ""
         raise InputError(f"There is no column to learn from in {sources[0].title}.{left_out}")
     rows = sum(map(len, sources)) + len(target or ())
-    return _table_encoding(forms, candidates, rows, None if options is None else options.histogram)
+    return _table_encoding(encoders, candidates, rows, None if options is None else options.histogram)
 
 
 def _settle_kinds(
@@ -164,59 +166,65 @@ def _settle_kinds(
     identifiers = []
     for name, target_place, *own in zip(names, target_places, *places, strict=True):
         column = SourceColumn(sources, own)
-        form = column_form(column, kinds.get(name), unknown.get(name, ()))
-        if form is None or (isinstance(form, Measured) and name not in kinds and sample.numbers_people(column)):
+        encoder = column_encoder(column, kinds.get(name), unknown.get(name, ()))
+        if encoder is None or (isinstance(encoder, Measured) and name not in kinds and sample.numbers_people(column)):
             identifiers.append(name)
             continue
         threshold = ONE_ROW_EACH
-        if not (has_ids or isinstance(form, Measured) or kinds.get(name) == "category"):
+        if not (has_ids or isinstance(encoder, Measured) or kinds.get(name) == "category"):
             in_target = None if target is None or target_place < 0 else target.sample.column_at(target_place)
-            threshold = COMMON if sample.names_people(form, column, in_target) else MANY_ROWS_EACH
-        candidates.append(_Candidate(form, column.samples[0], threshold))
+            threshold = COMMON if sample.names_people(encoder, column, in_target) else MANY_ROWS_EACH
+        candidates.append(_Candidate(encoder, column.samples[0], threshold))
     return candidates, identifiers
 
 
-def _count(forms: Sequence[AnyColumn], tables: Sequence[Table], people: Array | None) -> dict[AnyColumn, Any]:
-    """Each form's counts over the tables laid end to end, if they have its column."""
+def _count(
+    encoders: Sequence[ColumnEncoder], tables: Sequence[Table], people: Array | None
+) -> dict[ColumnEncoder, Any]:
+    """Each encoder's counts over the tables laid end to end, if they have its column."""
     total = sum(map(len, tables))
-    counts: dict[AnyColumn, list[Any]] = defaultdict(list)
+    counts: dict[ColumnEncoder, list[Any]] = defaultdict(list)
     for table, start in zip(tables, accumulate(map(len, tables), initial=0), strict=False):
-        places = table.positions(form.name for form in forms)
-        own = [form for form, place in zip(forms, places, strict=True) if place >= 0]
+        places = table.positions(encoder.name for encoder in encoders)
+        own = [encoder for encoder, place in zip(encoders, places, strict=True) if place >= 0]
 
         def beside(rows: Array, start: int = start) -> tuple[int, Array | None]:
             return start + int(rows[0]), None if people is None else people[start + rows]
 
         count = partial(_count_part, own, total)
         for part in table.select(places[places >= 0]).map(count, f"Counting in {table.title}", beside) if own else ():
-            for form, found in zip(own, part, strict=True):
-                counts[form].append(found)
-                if len(counts[form]) == MERGED_PARTS:
-                    counts[form] = [_merged(counts[form])]
-    return {form: _merged(parts) for form, parts in counts.items()}
+            for encoder, found in zip(own, part, strict=True):
+                counts[encoder].append(found)
+                if len(counts[encoder]) == MERGED_PARTS:
+                    counts[encoder] = [_merged(counts[encoder])]
+    return {encoder: _merged(parts) for encoder, parts in counts.items()}
 
 
 def _merged(parts: list[Any]) -> Any:
     return ValueCounts.merged(parts) if isinstance(parts[0], ValueCounts) and parts[1:] else reduce(add, parts)
 
 
-def _count_part(forms: Sequence[AnyColumn], total: int, part: Table, beside: tuple[int, Array | None]) -> list[Any]:
+def _count_part(
+    encoders: Sequence[ColumnEncoder], total: int, part: Table, beside: tuple[int, Array | None]
+) -> list[Any]:
     start, people = beside
     ranks = scaling_ranks(start, len(part), total)
     return [
-        ValueCounts.of(form.values(column), ranks) if isinstance(form, Measured) else form.count(column, people)
-        for form, column in zip(forms, map(part.column_at, range(len(forms))), strict=True)
+        ValueCounts.of(encoder.values(column), ranks)
+        if isinstance(encoder, Measured)
+        else encoder.count(column, people)
+        for encoder, column in zip(encoders, map(part.column_at, range(len(encoders))), strict=True)
     ]
 
 
-def _is_mostly_withheld(candidate: _Candidate, form: AnyColumn) -> bool:
+def _is_mostly_withheld(candidate: _Candidate, encoder: ColumnEncoder) -> bool:
     """Whether so many of the column's values may point to people that the user should hear of it."""
-    if not isinstance(form, CategoryColumn):
+    if not isinstance(encoder, CategoryColumn):
         return candidate.threshold == COMMON
     rows, values = distinct_values(candidate.sample.cells)
-    keys = form.keys(values)
+    keys = encoder.keys(values)
     is_filled = np.array([key != "" for key in keys])[rows]
-    return len(set(keys)) > 1 and bool(np.mean(form.codes(candidate.sample)[is_filled] < 0) > WITHHELD_SHARE)
+    return len(set(keys)) > 1 and bool(np.mean(encoder.codes(candidate.sample)[is_filled] < 0) > WITHHELD_SHARE)
 
 
 def _note_left_out(identifiers: Sequence[str], personal: Sequence[str], constant: Sequence[str], where: str) -> None:
@@ -232,22 +240,26 @@ def _note_left_out(identifiers: Sequence[str], personal: Sequence[str], constant
 
 
 def _table_encoding(
-    forms: Sequence[AnyColumn], candidates: Sequence[_Candidate], rows: int, histogram: bool | None
+    encoders: Sequence[ColumnEncoder], candidates: Sequence[_Candidate], rows: int, histogram: bool | None
 ) -> TableEncoding:
-    measured: tuple[Measured, ...] = tuple(form for form in forms if isinstance(form, Measured))
-    categories = tuple(form for form in forms if isinstance(form, CategoryColumn))
-    texts = tuple(form for form in forms if isinstance(form, TextColumn))
-    are_numbers = len(forms) == len(measured) > 0 and all([p.name for p in form.parts] == [""] for form in measured)
-    if histogram and forms and not are_numbers:
+    measured: tuple[Measured, ...] = tuple(encoder for encoder in encoders if isinstance(encoder, Measured))
+    categories = tuple(encoder for encoder in encoders if isinstance(encoder, CategoryColumn))
+    texts = tuple(encoder for encoder in encoders if isinstance(encoder, TextColumn))
+    are_numbers = len(encoders) == len(measured) > 0 and all(
+        [p.name for p in encoder.parts] == [""] for encoder in measured
+    )
+    if histogram and encoders and not are_numbers:
         raise InputError(NO_HISTOGRAM)
     if histogram is None and are_numbers and len(measured) >= HISTOGRAM_COLUMNS:
-        samples = {each.form.name: each.sample for each in candidates}
-        histogram = is_histogram(np.nan_to_num(np.column_stack([form.values(samples[form.name]) for form in measured])))
+        samples = {each.encoder.name: each.sample for each in candidates}
+        histogram = is_histogram(
+            np.nan_to_num(np.column_stack([encoder.values(samples[encoder.name]) for encoder in measured]))
+        )
     histogram = bool(histogram and are_numbers)
     if histogram:
         measured = _in_one_unit(measured)
-    parts = sum(len(form.parts) for form in measured)
-    width = parts + sum(len(form.levels) for form in categories)
+    parts = sum(len(encoder.parts) for encoder in measured)
+    width = parts + sum(len(encoder.levels) for encoder in categories)
     sparse = bool(texts) or is_wide_and_sparse(width, parts + len(categories))
     is_large = not sparse and rows * width > LARGE_ENTRIES
     return TableEncoding(measured, categories, texts, sparse, "float32" if is_large else "float64", histogram)
@@ -255,8 +267,8 @@ def _table_encoding(
 
 def _in_one_unit(measured: tuple[Measured, ...]) -> tuple[Measured, ...]:
     """Columns of counts or pixels keep their zeros and proportions, as they do in an array."""
-    scale = 4 * max(form.parts[0].scale for form in measured)  # so wide that next to nothing is squashed
-    return tuple(replace(form, parts=(replace(form.parts[0], centre=0.0, scale=scale),)) for form in measured)
+    scale = 4 * max(encoder.parts[0].scale for encoder in measured)  # so wide that next to nothing is squashed
+    return tuple(replace(encoder, parts=(replace(encoder.parts[0], centre=0.0, scale=scale),)) for encoder in measured)
 
 
 def _fit_matrix(sources: Sequence[Table], target: Table | None) -> MatrixEncoding:

@@ -14,7 +14,7 @@ from afield.arrays import Array
 from afield.encoding.columns.category import CategoryColumn
 from afield.encoding.columns.measured import DateColumn, NumberColumn, usual_size
 from afield.encoding.columns.text import UNSPACED, TextColumn
-from afield.encoding.encoding import AnyColumn
+from afield.encoding.encoding import ColumnEncoder
 from afield.errors import InputError
 from afield.io.cells import NO_NUMBER, as_text, is_among, is_dated, is_numeric, matches
 from afield.io.dates import looks_dated, shown_day_first
@@ -73,8 +73,8 @@ class SourceColumn:
         return np.concatenate(parts) if len(parts) == len(self.samples) else None
 
 
-def column_form(column: SourceColumn, kind: str | None, unknown: tuple[str, ...]) -> AnyColumn | None:
-    """The form, not yet fitted; None for an identifier. A `kind` that the user gave stands."""
+def column_encoder(column: SourceColumn, kind: str | None, unknown: tuple[str, ...]) -> ColumnEncoder | None:
+    """The encoder, not yet fitted; None for an identifier. A `kind` that the user gave stands."""
     first = column.samples[0].cells
     if kind is None and pa.types.is_floating(getattr(first.type, "value_type", pa.null())):
         raise InputError(f"Each cell of {column.name!r} is a list of numbers. Give each a column, or pass an array.")

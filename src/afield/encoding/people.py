@@ -78,15 +78,15 @@ class SourceSample:
         known = np.zeros(len(rows)) if labels is None else labels[rows]
         self._labels = np.unique(known, return_inverse=True)[1]
 
-    def names_people(self, form: CategoryColumn | TextColumn, source: SourceColumn, target: Column | None) -> bool:
+    def names_people(self, encoder: CategoryColumn | TextColumn, source: SourceColumn, target: Column | None) -> bool:
         """Whether the column's rarer categories or words behave as people's names would."""
         text = source.text if target is None else pa.concat_arrays([source.text, as_text(target.cells)])
-        terms, rows = _held_terms(form, text)
+        terms, rows = _held_terms(encoder, text)
         in_source = rows < self._count
         pairs = Pairs.sharing(terms[in_source], rows[in_source], self._count)
-        if len(pairs.first) and isinstance(form, CategoryColumn) and _PERSONAL.fullmatch(name_words(form.name)):
+        if len(pairs.first) and isinstance(encoder, CategoryColumn) and _PERSONAL.fullmatch(name_words(encoder.name)):
             return True
-        others = [codes for name, codes in self._codes.items() if name != form.name] if len(pairs.first) else []
+        others = [codes for name, codes in self._codes.items() if name != encoder.name] if len(pairs.first) else []
         unchanging = sum(pairs.agreement(codes, pairs.first) >= UNCHANGING for codes in others)
         if pairs.agreement(self._labels) >= ALIKE or unchanging >= 2:
             return True
@@ -117,10 +117,10 @@ class SourceSample:
         return {column.name: pc.dictionary_encode(column.text).indices.to_numpy() for column in columns}
 
 
-def _held_terms(form: CategoryColumn | TextColumn, text: Cells) -> tuple[Array, Array]:
+def _held_terms(encoder: CategoryColumn | TextColumn, text: Cells) -> tuple[Array, Array]:
     """Pairs of a term's number and a row that holds it."""
-    if isinstance(form, TextColumn):
-        return form.held_words(text)
+    if isinstance(encoder, TextColumn):
+        return encoder.held_words(text)
     encoded = pc.dictionary_encode(text)
-    keys = np.array(form.keys(encoded.dictionary.to_pylist()), dtype=object)
+    keys = np.array(encoder.keys(encoded.dictionary.to_pylist()), dtype=object)
     return np.unique(keys, return_inverse=True)[1][encoded.indices.to_numpy()], np.arange(len(text))

@@ -195,9 +195,9 @@ def domain_aliases(source: Source) -> dict[str, str]:
         return {}
     table = Table(pa.table({"domain": pa.array(source.domains, pa.large_string())}), "the domains")
     column = table.column("domain")
-    form = CategoryColumn("domain", (), (), ())
-    names_people = SourceSample([table], source.labels).names_people(form, SourceColumn([table], [0]), None)
-    counts = form.count(column, person_codes(source.people)[0])
+    encoder = CategoryColumn("domain", (), (), ())
+    names_people = SourceSample([table], source.labels).names_people(encoder, SourceColumn([table], [0]), None)
+    counts = encoder.count(column, person_codes(source.people)[0])
     hidden = np.flatnonzero(~may_be_named(counts, COMMON if names_people else MANY_ROWS_EACH))
     names = map(name_text, counts.terms.take(hidden).to_pylist())
     return {name: f"unnamed {number}" for number, name in enumerate(names, 1)}

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from afield.arrays import Array
 from afield.io.cells import NO_NUMBER, distinct_text, is_among, is_dated, mask, matches
 from afield.io.table import Cells, Column
-from afield.names import ANY_YEAR, DATE_FORMS, MONTHS, YEAR
+from afield.names import ANY_YEAR, DATE_PATTERNS, MONTHS, YEAR
 
 DAY = 86_400
 OTHER_REMEDIES = "or when fitting, declare it with --unknown COLUMN=CODE, or use --kind COLUMN=category."
@@ -23,13 +23,13 @@ _TIME = (
 _YEAR_AND_MONTH = rf"{YEAR}-(?P<m>0[1-9]|1[0-2])(?P<d>)"
 # The one form that some countries write day first, and others month first.
 _EITHER_ORDER = rf"(?P<d>\d\d?)[/-](?P<m>\d\d?)[/-]{ANY_YEAR}"
-_FORMS = (*DATE_FORMS, _YEAR_AND_MONTH, _EITHER_ORDER)
+_PATTERNS = (*DATE_PATTERNS, _YEAR_AND_MONTH, _EITHER_ORDER)
 _COMPACT = rf"{YEAR}(?P<m>\d\d)(?P<d>\d\d)"  # 20240131 is a date only in a column that is known to hold dates
 
 
 def looks_dated(text: Cells) -> Array:
     """Which strings have the form of a date."""
-    return matches(_prepared(text), re.sub(r"\?P<\w+>", "?:", f"(?:{'|'.join(_FORMS)}){_TIME}"))
+    return matches(_prepared(text), re.sub(r"\?P<\w+>", "?:", f"(?:{'|'.join(_PATTERNS)}){_TIME}"))
 
 
 def shown_day_first(text: Cells) -> bool | None:
@@ -53,19 +53,19 @@ def read_dates(column: Column, unknown: Sequence[str] = (), day_first: bool | No
     orders = (column.table.reading.day_first, shown_day_first(text), day_first)
     day_first = next((order for order in orders if order is not None), None)
     seconds = np.full(len(text), np.nan)
-    for form in (*_FORMS, _COMPACT):
+    for pattern in (*_PATTERNS, _COMPACT):
         rows = np.flatnonzero(np.isnan(seconds) & ~blank)
         if not len(rows):
             break
-        found, parts = _extract(text.take(rows), form)
+        found, parts = _extract(text.take(rows), pattern)
         day = _number(parts, "d", 1)
         month = _month(parts)
-        if form == _EITHER_ORDER and day_first is None:
+        if pattern == _EITHER_ORDER and day_first is None:
             column.refuse_any(
                 np.isin(codes, rows[found][(day != month) & (day <= 12)]),
                 "and nothing shows whether the day or the month is first. Say which with --day-first or --month-first.",
             )
-        if form == _EITHER_ORDER and day_first is False:
+        if pattern == _EITHER_ORDER and day_first is False:
             day, month = month, day
         seconds[rows[found]] = _midnight(_number(parts, "y"), month, day) + _clock(parts)
     if (unread := np.isnan(seconds) & ~blank).any():
@@ -82,8 +82,8 @@ def _prepared(text: Cells) -> Cells:
     return pc.replace_substring_regex(pc.utf8_lower(text), r"^(\d\d?:\d\d)", r"1970-01-01 \1")
 
 
-def _extract(text: Cells, form: str) -> tuple[Array, Cells]:
-    parts = pc.extract_regex(text, f"^{form}{_TIME}$")
+def _extract(text: Cells, pattern: str) -> tuple[Array, Cells]:
+    parts = pc.extract_regex(text, f"^{pattern}{_TIME}$")
     return mask(parts.is_valid()), parts.drop_null()
 
 

@@ -55,13 +55,13 @@ def parquet_parts(path: Path) -> list[ParquetPart]:
     """A part for each file of a folder, or for the one file."""
     from pyarrow import dataset, fs
 
-    form = dataset.ParquetFileFormat(**_OPTIONS)
+    file_format = dataset.ParquetFileFormat(**_OPTIONS)
     if path.is_dir():
-        fragments, keys = _folder(path.absolute(), form)
+        fragments, keys = _folder(path.absolute(), file_format)
     else:
         with open_seekable(path) as file:
             source = pa.py_buffer(file.getvalue()) if isinstance(file, BytesIO) else str(path.absolute())
-        fragments = [form.make_fragment(source, fs.LocalFileSystem())]
+        fragments = [file_format.make_fragment(source, fs.LocalFileSystem())]
         keys = pa.schema([])
     schemas = [
         pa.schema([field for field in schema if not _UNNAMED_INDEX.fullmatch(field.name)], schema.metadata)
@@ -80,7 +80,7 @@ def parquet_parts(path: Path) -> list[ParquetPart]:
     return [ParquetPart(fragment, schema) for fragment in fragments]
 
 
-def _folder(path: Path, form: Any) -> tuple[list[Any], pa.Schema]:
+def _folder(path: Path, file_format: Any) -> tuple[list[Any], pa.Schema]:
     """The Parquet files at any depth, with part.2 before part.10; and the columns that their folders' names give."""
     from pyarrow import dataset
 
@@ -90,7 +90,7 @@ def _folder(path: Path, form: Any) -> tuple[list[Any], pa.Schema]:
     if not files:
         raise InputError(f"{path} is a folder with no .parquet file in it. Name a file, or a folder of Parquet files.")
     files.sort(key=lambda file: re.sub(r"\d+", lambda run: run[0].zfill(20), file))
-    stored = dataset.dataset(files[0], format=form).schema.names
+    stored = dataset.dataset(files[0], format=file_format).schema.names
     types: dict[str, pa.DataType] = {}
     folders = [folder for file in files for folder in Path(file).relative_to(path).parts[:-1] if "=" in folder]
     for name, text in (folder.split("=", 1) for folder in folders):
@@ -99,5 +99,7 @@ def _folder(path: Path, form: Any) -> tuple[list[Any], pa.Schema]:
         types[unquote(name)] = types.get(unquote(name), pa.int64()) if is_number else pa.string()
     keys = pa.schema({name: kind for name, kind in types.items() if name not in stored})
     root = str(path)
-    whole = dataset.dataset(files, keys, form, partitioning=dataset.HivePartitioning(keys), partition_base_dir=root)
+    whole = dataset.dataset(
+        files, keys, file_format, partitioning=dataset.HivePartitioning(keys), partition_base_dir=root
+    )
     return list(whole.get_fragments()), keys

@@ -22,8 +22,8 @@ from afield.messages import note
 from afield.names import find_name, name_text
 
 # Excel's own limits.
-MOST_ROWS = 1_048_575
-MOST_COLUMNS = 16_384
+SHEET_ROWS = 1_048_575
+SHEET_COLUMNS = 16_384
 LONGEST_CELL = 32_767
 
 # Text that loses nothing as a number: not 007, 1.10, or more digits than a cell keeps.
@@ -71,8 +71,8 @@ def write_workbook(file: Any, batches: Iterable[pa.Table]) -> int:
     tables = []
     for batch in batches:
         tables.append(batch)
-        if sum(map(len, tables)) > MOST_ROWS or batch.num_columns > MOST_COLUMNS:
-            raise InputError(f"A workbook holds {MOST_ROWS:,} rows and {MOST_COLUMNS:,} columns. {_REMEDY}")
+        if sum(map(len, tables)) > SHEET_ROWS or batch.num_columns > SHEET_COLUMNS:
+            raise InputError(f"A workbook holds {SHEET_ROWS:,} rows and {SHEET_COLUMNS:,} columns. {_REMEDY}")
     book = Workbook(write_only=True)
     sheet = book.create_sheet("Rows")
     try:

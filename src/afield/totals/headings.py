@@ -39,8 +39,8 @@ def names_a_denominator(name: Any) -> bool:
 
 
 @dataclass(frozen=True)
-class Vocabulary:
-    """The names that are known from elsewhere: the classes, or some of them, and the label."""
+class HeadingParser:
+    """Reads headings by the names that are known from elsewhere: the classes, or some of them, and the label."""
 
     classes: Sequence[Any]
     label: str | None

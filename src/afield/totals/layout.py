@@ -9,7 +9,7 @@ import pandas as pd
 from afield.arrays import Array
 from afield.errors import InputError, listing
 from afield.names import find_name, match_names, name_text
-from afield.totals.headings import Vocabulary, names_a_sum
+from afield.totals.headings import HeadingParser, names_a_sum
 from afield.totals.release import MEMBERS_COLUMN
 from afield.totals.sheet import Sheet
 
@@ -18,11 +18,11 @@ Sizes = Callable[[Sheet], Array]
 
 
 def one_row_a_group(
-    sheet: Sheet, words: Vocabulary, counts: list[int], denominator: int, sizes: Sizes
+    sheet: Sheet, parser: HeadingParser, counts: list[int], denominator: int, sizes: Sizes
 ) -> tuple[Sheet, bool]:
     """The wide sheet, and whether it was long. The user may have named columns of `counts`, and a `denominator`."""
     sheet = sheet.rows(~_are_remarks(sheet))
-    column = _class_column(sheet, words, counts)
+    column = _class_column(sheet, parser, counts)
     # Pivot tables and merged cells give a name once, above the rows that share it.
     keys = sheet.keys.copy()
     for part in range(keys.shape[1] - (column is None)):
@@ -38,8 +38,8 @@ def one_row_a_group(
     for row in np.flatnonzero(keep & (~is_named | (sheet.cells[:, column] == ""))):
         keep[row] = not any(map(names_a_sum, [*keys[row], *np.delete(sheet.cells[row], column)]))
     sheet = replace(sheet, keys=np.frompyfunc(lambda name: " ".join(name.split()), 1, 1)(keys)).rows(keep)
-    counted = counts[0] if counts else _count_column(sheet, column, words, sizes(sheet))
-    return _without_margins(_widened(sheet, column, counted, denominator, words)), True
+    counted = counts[0] if counts else _count_column(sheet, column, parser, sizes(sheet))
+    return _without_margins(_widened(sheet, column, counted, denominator, parser)), True
 
 
 def _are_remarks(sheet: Sheet) -> Array:
@@ -74,16 +74,16 @@ def _without_margins(sheet: Sheet) -> Sheet:
     return sheet
 
 
-def _class_column(sheet: Sheet, words: Vocabulary, counts: list[int]) -> int | None:
+def _class_column(sheet: Sheet, parser: HeadingParser, counts: list[int]) -> int | None:
     """The column that names each row's class, if the table is long."""
-    if len(sheet.headings) < 2 or len(counts) > 1 or any(words.classes_of(sheet.headings)):
+    if len(sheet.headings) < 2 or len(counts) > 1 or any(parser.classes_of(sheet.headings)):
         return None
     has_repeats = len(set(sheet.groups)) < len(sheet.groups) or "" in sheet.groups
     scores = np.zeros(len(sheet.headings))
     for column, (heading, cells) in enumerate(zip(sheet.headings, sheet.cells.T, strict=True)):
         is_text = sheet.numbers.is_unreadable[:, column]
-        is_named = words.names_the_label(heading)
-        matched = np.mean(match_names(cells, words.classes) >= 0)
+        is_named = parser.names_the_label(heading)
+        matched = np.mean(match_names(cells, parser.classes) >= 0)
         # Counts can look like classes that are numbers, so those need a second sign.
         if (
             (matched > 0 and is_text.any())
@@ -91,9 +91,9 @@ def _class_column(sheet: Sheet, words: Vocabulary, counts: list[int]) -> int | N
             or (is_named and (has_repeats or matched >= 0.5))
         ):
             scores[column] = (matched + is_named) * (column not in counts)
-        elif not words.classes and is_text.mean() > 0.5 and has_repeats and not _follows(cells, sheet.groups):
+        elif not parser.classes and is_text.mean() > 0.5 and has_repeats and not _follows(cells, sheet.groups):
             scores[column] = 0.5
-    if not words.classes and np.count_nonzero(scores == 0.5) > 1 and scores.max() == 0.5:
+    if not parser.classes and np.count_nonzero(scores == 0.5) > 1 and scores.max() == 0.5:
         raise InputError(
             f"The classes in {sheet.title} may be in column {listing(np.array(sheet.headings)[scores > 0])}. "
             "Name theirs with --label, and choose one contest or year with --where COLUMN=VALUE."
@@ -101,7 +101,7 @@ def _class_column(sheet: Sheet, words: Vocabulary, counts: list[int]) -> int | N
     return int(scores.argmax()) if scores.any() else None
 
 
-def _count_column(sheet: Sheet, class_column: int, words: Vocabulary, sizes: Array) -> int:
+def _count_column(sheet: Sheet, class_column: int, parser: HeadingParser, sizes: Array) -> int:
     """Each sign narrows the choice, unless no column has it."""
     values = np.nan_to_num(sheet.numbers.values)
     headings = sheet.headings
@@ -114,9 +114,9 @@ def _count_column(sheet: Sheet, class_column: int, words: Vocabulary, sizes: Arr
         lambda c: agreeing[c] == agreeing[columns].max() > np.isfinite(sizes).sum() / 2,
         lambda c: not _follows(values[:, c], sheet.groups),  # as a denominator does
         lambda c: not _follows(values[:, c], classes),  # as a class's code does
-        lambda c: not words.says_share(headings[c]) and not sheet.numbers.is_percent[:, c].any(),
+        lambda c: not parser.says_share(headings[c]) and not sheet.numbers.is_percent[:, c].any(),
         lambda c: len(columns) > 2 and np.allclose(2 * values[:, c], values[:, columns].sum(axis=1)),
-        lambda c: words.is_generic(headings[c]),
+        lambda c: parser.is_generic(headings[c]),
     )
     for has_sign in signs:
         columns = list(filter(has_sign, columns)) or columns
@@ -128,15 +128,15 @@ def _count_column(sheet: Sheet, class_column: int, words: Vocabulary, sizes: Arr
     return columns[0]
 
 
-def _widened(sheet: Sheet, column: int, counted: int, denominator: int, words: Vocabulary) -> Sheet:
+def _widened(sheet: Sheet, column: int, counted: int, denominator: int, parser: HeadingParser) -> Sheet:
     """A class that a group has no row for has none of its people."""
     rows, groups = pd.factorize(np.array(["\0".join(parts) for parts in sheet.keys], dtype=object))
     codes, spellings = pd.factorize(sheet.cells[:, column])
-    known = [find_name(name, words.classes) for name in spellings]
-    names = [name_text(name if at is None else words.classes[at]) for name, at in zip(spellings, known, strict=True)]
+    known = [find_name(name, parser.classes) for name in spellings]
+    names = [name_text(name if at is None else parser.classes[at]) for name, at in zip(spellings, known, strict=True)]
     columns, classes = pd.factorize(np.array(names, dtype=object)[codes])
     _refuse_duplicates(sheet, rows * len(classes) + columns, "has duplicate rows for class", column)
-    absent = ["" if names_a_sum(name) and not words.holds_class([name]) else 0 for name in classes]
+    absent = ["" if names_a_sum(name) and not parser.holds_class([name]) else 0 for name in classes]
     cells = np.tile(np.array(absent, dtype=object), (len(groups), 1))
     cells[rows, columns] = sheet.cells[:, counted]
     first = np.unique(rows, return_index=True)[1]

@@ -14,7 +14,7 @@ from afield.io.options import Reading
 from afield.messages import note
 from afield.names import distinct_names, join_names, match_names, name_text
 from afield.totals.groupings import Grouping, as_tables, pair_totals
-from afield.totals.headings import Vocabulary, names_a_denominator
+from afield.totals.headings import HeadingParser, names_a_denominator
 from afield.totals.layout import Sizes, one_row_a_group
 from afield.totals.release import MEMBERS_COLUMN, NOISE_COLUMN, declared_members, declared_noise
 from afield.totals.sheet import Sheet, read_sheet
@@ -105,7 +105,7 @@ def read_totals(
     [0.0, 4.0]
     """
     names = [group_columns] if isinstance(group_columns, str) else group_columns
-    tables = _read(totals, dict.fromkeys(names, np.empty(0)), None, Vocabulary(list(classes), label), reading)
+    tables = _read(totals, dict.fromkeys(names, np.empty(0)), None, HeadingParser(list(classes), label), reading)
     if len(tables) != 1:
         raise InputError("read_totals takes one table. Give a list of them to afield.fit itself.")
     return tables[0]
@@ -120,20 +120,20 @@ def read_groupings(
     weights: Array | None = None,
 ) -> list[Grouping]:
     """Read one table of totals or several, and pair each with the rows' group `columns` that key it."""
-    words = Vocabulary(classes, label)
-    tables = [table for given in as_tables(totals) for table in _read(given, columns, weights, words, reading)]
+    parser = HeadingParser(classes, label)
+    tables = [table for given in as_tables(totals) for table in _read(given, columns, weights, parser, reading)]
     return pair_totals(columns, tables)
 
 
 def _read(
-    totals: Any, columns: Mapping[Any, Array], weights: Array | None, words: Vocabulary, reading: Reading | None
+    totals: Any, columns: Mapping[Any, Array], weights: Array | None, parser: HeadingParser, reading: Reading | None
 ) -> list[Totals]:
-    if isinstance(totals, Totals) or _is_plain(totals, words):
+    if isinstance(totals, Totals) or _is_plain(totals, parser):
         return [as_totals(totals)]
     options = totals if isinstance(totals, TotalsTable) else TotalsTable(totals)
     reading = replace(reading or Reading(), header=True)
     names = [name for name in columns if name is not None]
-    sheets = [read_sheet(table, names, words, reading) for table in as_tables(options.table)]
+    sheets = [read_sheet(table, names, parser, reading) for table in as_tables(options.table)]
     headings = list(dict.fromkeys(name for sheet in sheets for name in (*sheet.key_names, *sheet.headings)))
     counts = {}  # each column's class, or ""
     for name in [options.count] if isinstance(options.count, str) else options.count or ():
@@ -144,16 +144,16 @@ def _read(
             raise InputError(f"There is no column {name!r} in the totals. Their columns are {listing(headings, 20)}.")
     sizes = partial(_sizes, columns, weights)
     sheets = [_chosen_rows(sheet, options.where or {}) for sheet in sheets]
-    return [_totals(sheet, words, counts, options.denominator, sizes) for sheet in sheets]
+    return [_totals(sheet, parser, counts, options.denominator, sizes) for sheet in sheets]
 
 
-def _is_plain(totals: Any, words: Vocabulary) -> bool:
+def _is_plain(totals: Any, parser: HeadingParser) -> bool:
     """A frame of numbers, with numbered groups and only classes for columns, has no layout to make sense of."""
     if not isinstance(totals, pd.DataFrame) or not all(
         dtype.kind in "iuf" for dtype in (totals.index.dtype, *totals.dtypes)
     ):
         return False
-    return not totals.index.hasnans and bool((match_names(totals.columns, words.classes) >= 0).all())
+    return not totals.index.hasnans and bool((match_names(totals.columns, parser.classes) >= 0).all())
 
 
 def _sizes(columns: Mapping[Any, Array], weights: Array | None, sheet: Sheet) -> Array:
@@ -180,11 +180,11 @@ def _chosen_rows(sheet: Sheet, where: Mapping[Any, Any]) -> Sheet:
 
 
 def _totals(
-    sheet: Sheet, words: Vocabulary, counts: Mapping[str, str], denominator: str | None, sizes: Sizes
+    sheet: Sheet, parser: HeadingParser, counts: Mapping[str, str], denominator: str | None, sizes: Sizes
 ) -> Totals:
     noise, stated, *counted = match_names([NOISE_COLUMN, denominator, *counts], sheet.headings).tolist()
     variance = declared_noise(list(map(str, sheet.cells[:, noise])), sheet.title) if noise >= 0 else 0.0
-    sheet, was_long = one_row_a_group(sheet, words, [column for column in counted if column >= 0], stated, sizes)
+    sheet, was_long = one_row_a_group(sheet, parser, [column for column in counted if column >= 0], stated, sizes)
     noise, merged, stated = match_names([NOISE_COLUMN, MEMBERS_COLUMN, denominator], sheet.headings)
     members = None
     if merged >= 0:
@@ -192,10 +192,10 @@ def _totals(
     owners = dict(zip(match_names(counts, sheet.headings).tolist(), counts.values(), strict=True))
     owners.pop(-1, None)
     if owners and not was_long:
-        names = {c: owner or _class_of(sheet.headings[c], sheet.title, words) for c, owner in owners.items()}
+        names = {c: owner or _class_of(sheet.headings[c], sheet.title, parser) for c, owner in owners.items()}
     else:
-        names = _class_columns(sheet, words, [noise, merged, stated], is_noisy=variance > 0)
-    is_class = {c: words.holds_class([name]) or not names_a_denominator(name) for c, name in names.items()}
+        names = _class_columns(sheet, parser, [noise, merged, stated], is_noisy=variance > 0)
+    is_class = {c: parser.holds_class([name]) or not names_a_denominator(name) for c, name in names.items()}
     if stated >= 0:
         names = {column: name for column, name in names.items() if is_class[column]} | {stated: "denominator"}
     if not names or not len(sheet.keys):
@@ -206,7 +206,7 @@ def _totals(
     if mark := numbers.thousands:
         note(f"In the totals, the {mark!r} in numbers such as 1{mark}234 was read as a thousands separator.")
     _refuse_cell(sheet, numbers.is_unreadable, "Give a number, a percentage, a range such as <5, or * for unknown.")
-    whole = _whole_share(sheet, counts_class, words)
+    whole = _whole_share(sheet, counts_class, parser)
     scale = np.where(counts_class, whole or 1, 1)
     ranges = numbers.ranges / scale[:, None] if np.isnan(numbers.values).any() else None
     named = (tuple(sheet.groups), tuple(names.values()))
@@ -216,11 +216,11 @@ def _totals(
         raise InputError(f"In {sheet.title}: {error}") from None
 
 
-def _class_columns(sheet: Sheet, words: Vocabulary, taken: Sequence[int], is_noisy: bool) -> dict[int, str]:
+def _class_columns(sheet: Sheet, parser: HeadingParser, taken: Sequence[int], is_noisy: bool) -> dict[int, str]:
     """The columns that may hold classes or denominators, each with its class or else its heading."""
     headings = sheet.headings
     values = sheet.numbers.values
-    owners = words.classes_of(headings)
+    owners = parser.classes_of(headings)
     is_blank = (sheet.cells == "").all(axis=0)
     is_text = np.isnan(values).all(axis=0) & (sheet.numbers.is_unreadable.any(axis=0) | is_blank)
     is_unnamed = np.array([not heading or heading.startswith("Unnamed: ") for heading in headings], dtype=bool)
@@ -233,37 +233,37 @@ def _class_columns(sheet: Sheet, words: Vocabulary, taken: Sequence[int], is_noi
     remedy = "Its column has no heading. Put quotes round cells that hold the separator."
     _refuse_cell(sheet, (sheet.cells != "") & is_stray, remedy)
 
-    events = [c for c in kept if words.classes and not owners[c] and words.names_events(headings[c])]
+    events = [c for c in kept if parser.classes and not owners[c] and parser.names_events(headings[c])]
     counted = [c for c in kept if owners[c]] or events or [c for c in kept if not names_a_denominator(headings[c])]
     # Shares beside the counts that they come from add nothing.
-    shares = [c for c in kept if words.says_share(headings[c]) or sheet.numbers.is_percent[:, c].any()]
+    shares = [c for c in kept if parser.says_share(headings[c]) or sheet.numbers.is_percent[:, c].any()]
     if any(column not in shares for column in counted):
         kept = [c for c in kept if c not in shares or headings[c] == owners[c]]
     if not any(owners) and len(events := [column for column in events if column in kept]) == 1:
-        owners[events[0]] = _class_of(headings[events[0]], sheet.title, words)
+        owners[events[0]] = _class_of(headings[events[0]], sheet.title, parser)
     names = {column: owners[column] or headings[column] for column in kept}
     if rivals := [headings[c] for c in kept if owners[c] and list(names.values()).count(names[c]) > 1]:
         raise InputError(f"In {sheet.title}, columns {listing(rivals, 8)} count the same classes. Choose with --count.")
     return names
 
 
-def _class_of(heading: str, title: str, words: Vocabulary) -> str:
+def _class_of(heading: str, title: str, parser: HeadingParser) -> str:
     """The class of a column that is known to count one."""
-    mentioned = {name for name, _ in words.mentions(heading)}
-    if found := words.class_of(heading) or (len(mentioned) == 1 and mentioned.pop()):
+    mentioned = {name for name, _ in parser.mentions(heading)}
+    if found := parser.class_of(heading) or (len(mentioned) == 1 and mentioned.pop()):
         return found
-    if not words.classes or not words.names_events(heading):
+    if not parser.classes or not parser.names_events(heading):
         return heading
-    if (positive := words.class_counted_by(heading)) is None:
+    if (positive := parser.class_counted_by(heading)) is None:
         raise InputError(
-            f"Column {heading!r} of {title} does not say which class it counts: {listing(words.classes, 10)}. "
-            f"Say so with --count 'CLASS={heading}'." + (" Give a column for each." if len(words.classes) > 2 else "")
+            f"Column {heading!r} of {title} does not say which class it counts: {listing(parser.classes, 10)}. "
+            f"Say so with --count 'CLASS={heading}'." + (" Give a column for each." if len(parser.classes) > 2 else "")
         )
     note(f"Column {heading!r} of the totals was read as class {positive!r}.")
     return positive
 
 
-def _whole_share(sheet: Sheet, is_class: Array, words: Vocabulary) -> int | None:
+def _whole_share(sheet: Sheet, is_class: Array, parser: HeadingParser) -> int | None:
     """100 or 1 where the signs or the headings say that the classes' cells are percentages or shares."""
     numbers = sheet.numbers
     if numbers.is_percent[:, is_class].any():
@@ -271,10 +271,10 @@ def _whole_share(sheet: Sheet, is_class: Array, words: Vocabulary) -> int | None
         _refuse_cell(sheet, is_plain, "Other cells have a % sign. Give it to all, or to none.")
         return 100
     headings = [heading for heading, counts in zip(sheet.headings, is_class, strict=True) if counts]
-    if not headings or not all(map(words.says_share, headings)):
+    if not headings or not all(map(parser.says_share, headings)):
         return None
     is_small = np.nan_to_num(numbers.values[:, is_class]).max() <= 1
-    if not any(map(words.says_percent, headings)):
+    if not any(map(parser.says_percent, headings)):
         return 1 if is_small or len(headings) == 1 else None
     if is_small and len(headings) == 1:
         raise InputError(

@@ -19,7 +19,7 @@ from afield.io.options import Reading
 from afield.io.reading import read_rows, read_table
 from afield.names import match_names, name_key, name_text
 from afield.totals.cells import Numbers, read_cells
-from afield.totals.headings import Vocabulary, names_a_denominator
+from afield.totals.headings import HeadingParser, names_a_denominator
 from afield.totals.totals import mapping_frame
 
 
@@ -50,7 +50,7 @@ class Sheet:
         return read_cells(self.cells, self.decimal)
 
 
-def read_sheet(totals: Any, group_columns: Sequence[Any], words: Vocabulary, reading: Reading) -> Sheet:
+def read_sheet(totals: Any, group_columns: Sequence[Any], parser: HeadingParser, reading: Reading) -> Sheet:
     title = str(totals) if is_path(totals) else "the totals"
     suffix = None
     if is_path(totals):
@@ -61,20 +61,20 @@ def read_sheet(totals: Any, group_columns: Sequence[Any], words: Vocabulary, rea
                     totals = pd.read_parquet(file)
     if is_path(totals) and (suffix in WORKBOOKS or suffix not in BINARY):
         indexed = 0
-        headings, cells = _file_cells(totals, group_columns, words, reading)
+        headings, cells = _file_cells(totals, group_columns, parser, reading)
     else:
-        headings, cells, indexed = _frame_cells(totals, group_columns, words, is_saved=suffix is not None)
+        headings, cells, indexed = _frame_cells(totals, group_columns, parser, is_saved=suffix is not None)
     if not cells.size:
         raise InputError(f"There are no rows in {title}. Give a header, then a row for each group.")
     # The columns that the user named; failing that, a frame's index (which may end with the class), or the first.
     keys = [column for column in match_names(group_columns, headings).tolist() if column >= 0]
-    if not keys and not indexed and words.holds_class(headings[:1]):
+    if not keys and not indexed and parser.holds_class(headings[:1]):
         raise InputError(
             f"There is no column {listing(group_columns) or 'of group names'} in {title}. Its columns are "
             f"{listing(headings, 12)}. Add one that names each row's group."
         )
     keys = keys or [
-        column for column in range(indexed or 1) if not (column and words.names_the_label(headings[column]))
+        column for column in range(indexed or 1) if not (column and parser.names_the_label(headings[column]))
     ]
     names = np.frompyfunc(name_text, 1, 1)(cells[:, keys])
     decimal = reading.decimal if is_path(totals) and suffix not in BINARY else "."
@@ -83,17 +83,17 @@ def read_sheet(totals: Any, group_columns: Sequence[Any], words: Vocabulary, rea
 
 
 def _file_cells(
-    path: Any, group_columns: Sequence[Any], words: Vocabulary, reading: Reading
+    path: Any, group_columns: Sequence[Any], parser: HeadingParser, reading: Reading
 ) -> tuple[list[str], Array]:
     holds_groups = holding(group_columns)
 
     def test(row: Sequence[str]) -> int:
         """A row of counts may hold the classes' names too, if those are numbers, so they are the weakest sign."""
         rest = np.array([cell for cell in row if cell][1 if row[0] else 0 :], dtype=object)
-        is_class = np.array([words.class_of(cell) is not None for cell in rest], dtype=bool)
+        is_class = np.array([parser.class_of(cell) is not None for cell in rest], dtype=bool)
         if (~np.isnan(read_cells(rest, ".").values) & ~is_class).any() or len(set(rest)) < len(rest):
             return 4 * holds_groups(row)
-        has_usual_words = any(names_a_denominator(cell) or words.is_generic(cell) for cell in rest)
+        has_usual_words = any(names_a_denominator(cell) or parser.is_generic(cell) for cell in rest)
         return 4 * holds_groups(row) + min(2, 2 * has_usual_words + int(is_class.sum()))
 
     rows = read_rows(path, test, reading)
@@ -103,9 +103,9 @@ def _file_cells(
     headings = rows[header.row]
     body = [row for row in rows[header.row + 1 :] if any(row)]
     # A pivot table may have the classes on the line below or above the name of the group's column.
-    if body and not words.holds_class(headings):
+    if body and not parser.holds_class(headings):
         above = rows[header.row - 1] if header.row else []
-        if not body[0][0] and (match_names(words.classes, body[0]) >= 0).sum() > 1:
+        if not body[0][0] and (match_names(parser.classes, body[0]) >= 0).sum() > 1:
             headings = [lower or upper for upper, lower in zip(headings, body.pop(0), strict=True)]
         elif above and not any(headings[len(group_columns) or 1 :]):
             headings = [lower or upper for upper, lower in zip(above, headings, strict=True)]
@@ -115,7 +115,7 @@ def _file_cells(
 
 
 def _frame_cells(
-    totals: Any, group_columns: Sequence[Any], words: Vocabulary, is_saved: bool
+    totals: Any, group_columns: Sequence[Any], parser: HeadingParser, is_saved: bool
 ) -> tuple[list[str], Array, int]:
     """The headings and cells, and how many of the first columns come from an index."""
     if isinstance(totals, np.ndarray | list | tuple | int | float) or hasattr(totals, "tocsr"):
@@ -136,7 +136,7 @@ def _frame_cells(
         has_index = any(index.names) and not set(index.names) & set(headings)
     elif index.name is None and index.dtype.kind in "iu" and len(headings) > 1:  # it may only number the rows
         holds_names = name_key(headings[0]) == "group" or columns[0].dtype.kind not in "iuf"
-        has_index = words.class_of(headings[0]) is not None or not holds_names
+        has_index = parser.class_of(headings[0]) is not None or not holds_names
     else:
         has_index = True
     levels = list(map(name_text, index.names)) if has_index else []

@@ -1,1 +1,1 @@
-"""One module a kind of column: how its cells become features. Each form is a frozen dataclass that is saved."""
+"""One module a kind of column: how its cells become features. Each encoder is a frozen dataclass that is saved."""

@@ -180,17 +180,17 @@ class DateColumn(Measured):
         return (np.sin if wave == "sine" else np.cos)(2 * np.pi * turns)
 
     def finish(self, source: ValueCounts, target: ValueCounts) -> Self:
-        form = super().finish(source, target)
-        if not form.parts:
-            return form
+        encoder = super().finish(source, target)
+        if not encoder.parts:
+            return encoder
         days = np.sort(source.known()) / DAY
         ends = min(max(END_ROWS, len(days) // 100), len(days) // 2)
         if days[0] == days[-1]:
-            return replace(form, parts=tuple(part for part in form.parts if part.name == "blank"))
+            return replace(encoder, parts=tuple(part for part in encoder.parts if part.name == "blank"))
         # Over a few months the season only repeats the date, and would mislead for the rest of the year.
-        has_seasons = form.parts[0].scale >= SEASONAL_SPREAD
-        parts = tuple(part for part in form.parts if has_seasons or "season" not in part.name)
-        return replace(form, parts=parts, earliest=float(days[:ends].mean()), latest=float(days[-ends:].mean()))
+        has_seasons = encoder.parts[0].scale >= SEASONAL_SPREAD
+        parts = tuple(part for part in encoder.parts if has_seasons or "season" not in part.name)
+        return replace(encoder, parts=parts, earliest=float(days[:ends].mean()), latest=float(days[-ends:].mean()))
 
     def _within_range(self, days: Array) -> Array:
         """A trend is known only over the source's dates. Just outside them it keeps its level, and then fades."""
