@@ -8,7 +8,6 @@ import numpy as np
 
 from afield.arrays import Array, Matrix
 from afield.numerics.cholesky import factor, invert_factor, solve
-from afield.numerics.conjugate import ridge_steps
 from afield.numerics.kernels import inner_products
 from afield.numerics.matrices import group_sums, is_sparse, row_sums
 
@@ -17,13 +16,19 @@ Smoother: TypeAlias = Callable[[Array], Array]
 
 MOST_DUAL_ROWS = 4000
 ROW_FOLDS = 5
+# Of conjugate gradients.
+FIRST_STEPS = 8
+LATER_STEPS = 3
+FINAL_STEPS = 12
 
 
 class Ridge(ABC):
     """`X` is (n, features), float32. Targets sum to 0 along each row."""
 
     def __init__(self, X: Matrix, ridge: float, copies: Array) -> None:
-        self.X, self.ridge, self.copies = X, ridge, copies
+        self.X = X
+        self.ridge = ridge
+        self.copies = copies
 
     @abstractmethod
     def smoother(self, active: Array) -> Smoother:
@@ -96,25 +101,66 @@ class WideRidge(Ridge):
     """For many sparse rows: one solution without each fold of the rows, each a few steps better at every call."""
 
     def smoother(self, active: Array) -> Smoother:
-        rows, fold = self.X.shape[0], self.copies % ROW_FOLDS
+        rows = self.X.shape[0]
+        fold = self.copies % ROW_FOLDS
         counted = np.zeros((rows, ROW_FOLDS), dtype=np.float32)
         counted[active] = fold[active, None] != np.arange(ROW_FOLDS)
-        solutions: Array | None = None
+        solver: ConjugateGradients | None = None
 
         def smooth(targets: Array) -> Array:
-            nonlocal solutions
+            nonlocal solver
             contrasts = np.zeros((rows, targets.shape[1] - 1), dtype=np.float32)
             contrasts[active] = targets[:, :-1]
-            row_weights, steps = np.repeat(counted, contrasts.shape[1], axis=1), 8 if solutions is None else 3
-            stacked = np.tile(contrasts, ROW_FOLDS)
-            solutions, fitted = ridge_steps(self.X, stacked, row_weights, self.ridge, steps, solutions)
-            return _with_last_class(fitted.reshape(rows, ROW_FOLDS, -1)[np.arange(rows), fold])
+            steps = FIRST_STEPS if solver is None else LATER_STEPS
+            solver = solver or ConjugateGradients(self.X, np.repeat(counted, contrasts.shape[1], axis=1), self.ridge)
+            solver.step(np.tile(contrasts, ROW_FOLDS), steps)
+            return _with_last_class(solver.fitted.reshape(rows, ROW_FOLDS, -1)[np.arange(rows), fold])
 
         return smooth
 
     def weights(self, targets: Array) -> Array:
-        solution, _ = ridge_steps(self.X, targets[:, :-1], np.ones((len(targets), 1), np.float32), self.ridge, 25)
-        return _with_last_class(solution)
+        contrasts = targets[:, :-1]
+        solver = ConjugateGradients(self.X, np.ones(contrasts.shape, np.float32), self.ridge)
+        solver.step(contrasts, FINAL_STEPS)
+        return _with_last_class(solver.W)
+
+
+class ConjugateGradients:
+    """min over W   sum_i row_weights_ic (x_i w_c - targets_ic)^2 + ridge |w_c|^2,   for each column c
+
+    `X` is CSR (n, d), and `row_weights` (n, c). `W` (d, c) and `fitted`, which is X W, carry over to new targets.
+    """
+
+    def __init__(self, X: Matrix, row_weights: Array, ridge: float) -> None:
+        self._X = X
+        self._row_weights = row_weights
+        self._ridge = ridge
+        sizes = np.bincount(X.indices, np.square(X.data), X.shape[1]) * float(row_weights.mean())
+        # Scaling only the heavy columns leaves the rare ones, which the ridge dominates, with equal curvature.
+        self._preconditioner = (1 / (np.maximum(sizes, 1) + ridge)).astype(X.dtype)[:, None]
+        self.W = np.zeros((X.shape[1], row_weights.shape[1]), dtype=X.dtype)
+        self.fitted = np.zeros(row_weights.shape, dtype=X.dtype)
+
+    def step(self, targets: Array, steps: int) -> None:
+        direction = np.zeros_like(self.W)
+        progress = np.ones(self.W.shape[1], dtype=self.W.dtype)
+        for _ in range(steps):
+            errors = (self._row_weights * (targets - self.fitted)).astype(self.W.dtype, copy=False)
+            residual = self._X.T @ errors - self._ridge * self.W
+            preconditioned = self._preconditioner * residual
+            previous = progress
+            progress = _column_dots(residual, preconditioned)
+            direction = preconditioned + progress / (previous + 1e-30) * direction
+            moved = self._X @ direction
+            curvature = _column_dots(moved, self._row_weights * moved)
+            curvature += self._ridge * _column_dots(direction, direction)
+            length = progress / (curvature + 1e-30)
+            self.W += length * direction
+            self.fitted += length * moved
+
+
+def _column_dots(A: Array, B: Array) -> Array:
+    return np.einsum("ij,ij->j", A, B)
 
 
 def _with_last_class(contrasts: Array) -> Array:

@@ -92,7 +92,7 @@ def fit_source_blend(problem: Problem, keep_source_rows: bool, rng: np.random.Ge
         members = _members(sample, columns, scaling, X, C, keep_source_rows, rng) if folds else []
         if not members:  # nothing can be held out, so there is nothing to weigh
             return Base(fit_on_source(problem, sample, scaling, X, C), problem.source_shares, {LOGISTIC: 1.0}, columns)
-        predictors, held = _fit_members(members, sample, folds, rng)
+        by_fold, held = _cross_validated(members, sample, folds, rng)
         weights = _weigh(members, held, columns is not None)
         blend = np.tensordot(weights, held.scores, 1)
         # Domains so unlike that nothing carries over cannot rank the members, and then latent ones must.
@@ -105,12 +105,14 @@ def fit_source_blend(problem: Problem, keep_source_rows: bool, rng: np.random.Ge
     linear = linear_weight * held.scores[0]
     is_curved = held.loss(blend) < BETTER * held.loss(linear)
     if not (is_curved or has_one_unit or columns):
-        weights = np.append(linear_weight, np.zeros(len(weights) - 1))  # as good, and far quicker
+        members = members[:1]  # as good, and far quicker
+        weights = linear_weight
     logistic = blended([fit_on_source(problem, sample, scaling, X, C)], [1], -prior)
-    predictor = blended([logistic, *predictors], weights, np.where(shares > 0, prior, IMPOSSIBLE))
+    others = _refitted(members[1:], by_fold, sample, folds)
+    predictor = blended([logistic, *others], weights, np.where(shares > 0, prior, IMPOSSIBLE))
     if columns is not None:
         predictor = with_neutral_blanks(_finished(predictor, sample, columns, rng), sample, columns, rng)
-    sizes = weights * [spread(scores) for scores in held.scores]
+    sizes = weights * [spread(scores) for scores in held.scores[: len(members)]]
     names = np.array([member.name for member in members])
     parts = {str(name): float(sizes[names == name].sum() / sizes.sum()) for name in names[weights > 0]}
     is_curved = not is_sparse(X) and (is_curved or has_one_unit)
@@ -153,41 +155,43 @@ def _members(
     return members
 
 
-def _fit_members(
+def _cross_validated(
     members: list[Member], sample: Problem, folds: Folds, rng: np.random.Generator
-) -> tuple[list[Predictor], _HeldOut]:
-    """The models of all the members but the first, which learns from all rows; and every member's held-out scores."""
-    classes = len(sample.classes)
-    everything = np.arange(len(sample.labels))
+) -> tuple[dict[Member, list[Predictor]], _HeldOut]:
+    """Each member's model without each fold, and its scores of some of the rows held out."""
     share = STACKED_ROWS / sum(len(held) for _, held in folds)
     scored = [held[sample_positions(len(held), int(share * len(held)) + 1, rng, stable=True)] for _, held in folds]
 
-    def fit(job: tuple[Member, int | None]) -> tuple[Predictor, Array]:
+    def fit(job: tuple[Member, int]) -> tuple[Predictor, Array]:
         member, fold = job
-        if fold is None:
-            return member.fit(everything, everything[:0]), np.empty(0)
         predictor = member.fit(*folds[fold])
         return predictor, predictor.scores(sample.source[scored[fold]])
 
     numbers = range(len(folds))
-    jobs: list[tuple[Member, int | None]] = [
-        (member, fold) for member in [*members[1:], members[0]] for fold in numbers
-    ]
-    jobs += [(member, None) for member in members[1:] if not member.is_bagged]
+    jobs = [(member, fold) for member in [*members[1:], members[0]] for fold in numbers]  # the quickest last
     fits = dict(zip(jobs, in_parallel(fit, jobs, "Source models", n_jobs=-1), strict=True))
 
-    taught = np.array([len(rows) for rows, _ in folds])
-    predictors = [
-        blended([fits[member, fold][0] for fold in numbers], taught / taught.sum(), np.zeros(classes))
-        if member.is_bagged
-        else fits[member, None][0]
-        for member in members[1:]
-    ]
+    models = {member: [fits[member, fold][0] for fold in numbers] for member in members}
     scores = np.stack([np.concatenate([fits[member, fold][1] for fold in numbers]) for member in members])
-    shares = [log_shares(sample.labels[held], sample.weights[held], classes) for _, held in folds]
+    shares = [log_shares(sample.labels[held], sample.weights[held], len(sample.classes)) for _, held in folds]
     rows = np.concatenate(scored)
     shares_by_row = np.repeat(shares, [len(own) for own in scored], axis=0)
-    return predictors, _HeldOut(scores, sample.labels[rows], sample.weights[rows], shares_by_row)
+    return models, _HeldOut(scores, sample.labels[rows], sample.weights[rows], shares_by_row)
+
+
+def _refitted(
+    members: list[Member], by_fold: dict[Member, list[Predictor]], sample: Problem, folds: Folds
+) -> list[Predictor]:
+    """Each member's model of the whole sample."""
+    everything = np.arange(len(sample.labels))
+    sizes = np.array([len(rows) for rows, _ in folds])
+
+    def refit(member: Member) -> Predictor:
+        if member.is_bagged:
+            return blended(by_fold[member], sizes / sizes.sum(), np.zeros(len(sample.classes)))
+        return member.fit(everything, everything[:0])
+
+    return in_parallel(refit, members, "Source models", n_jobs=-1)
 
 
 def _weigh(members: list[Member], held: _HeldOut, is_table: bool) -> Array:

@@ -11,7 +11,6 @@ from afield.arrays import Array, Matrix
 from afield.learners import constants
 from afield.learners.boosting import TreeRows, boost
 from afield.learners.features import fit_ramps, side_by_side
-from afield.learners.parallel import in_parallel
 from afield.learners.sampling import FEWEST_TARGET_ROWS
 from afield.learners.source.blend import Base
 from afield.learners.tally.effects import effect_variances
@@ -80,20 +79,20 @@ def _regressed(
     prior = Prior.of(start.logits, base.is_flat, sample.evidence.freedom is not None)
     terms = Terms(sample, base.columns, constants.FLAT_KNOTS if base.is_flat else constants.KNOTS)
 
-    def fit(taught: Array) -> Correction:
-        rows, groups = _observations(observed, taught)
+    def fit(number: int) -> Correction:
+        rows, groups = _observations(observed, sample.taught[number])
         return regress(terms.blocks, start.logits, groups, rows, prior, effects)
 
     if base.columns is not None:
         logits = start.logits
         if base.is_flat:  # nothing else shows which columns matter, or where trees should cut
-            first = fit(sample.taught[0])
+            first = fit(0)
             for _ in range(constants.RELEVANCE_STEPS if randomness else 0):
                 terms.weigh_columns(first, randomness)
-                first = fit(sample.taught[0])
+                first = fit(0)
             logits = logits + first.scores(terms.blocks, logits)
         terms.add_leaves(softmax(logits), seed)
-    corrections = in_parallel(fit, sample.taught, "Regression on the totals", n_jobs=-1)
+    corrections = sample.fits(fit, "Regression on the totals")
     whole, *by_fold = (each.scores(terms.blocks, start.logits) for each in corrections)
     parts = [start.predictor, terms.predictor(corrections[0])]
     return Estimate(blended(parts, [corrections[0].slope, 1], np.zeros(whole.shape[1])), whole, tuple(by_fold))
@@ -106,13 +105,13 @@ def _boosted(sample: Sample, columns: Columns, observed: list[tuple[Array, Group
     settings = constants.TOTALS_TREES | {"seed": seed, "min_data_in_leaf": 2 * sample.leaf_rows}
     settings["lambda_l2"] *= np.mean(shares * (1 - shares))  # a rare outcome gives little curvature
 
-    def fit(taught: Array) -> Trees:
-        rows, groups = _observations(observed, taught)
+    def fit(number: int) -> Trees:
+        rows, groups = _observations(observed, sample.taught[number])
         unused = np.zeros(len(rows))
         taught_rows = TreeRows(values[rows], unused, unused + 1, sample.start.logits[rows])
         return boost(columns, taught_rows, settings, derivatives=partial(_count_derivatives, groups, shares))
 
-    whole, *by_fold = in_parallel(fit, sample.taught, "Trees on the totals", n_jobs=-1)
+    whole, *by_fold = sample.fits(fit, "Trees on the totals")
     return Estimate(whole, whole.score_values(values), tuple(each.score_values(values) for each in by_fold))
 
 

@@ -15,7 +15,7 @@ from scipy import linalg
 from afield.arrays import Array, Matrix
 from afield.learners import constants
 from afield.learners.calibration import spread
-from afield.numerics.cholesky import factor, invert_factor
+from afield.numerics.cholesky import factor, invert_factor, solve
 from afield.numerics.kernels import inner_products
 from afield.numerics.matrices import column_means, dense, group_sums, is_sparse, softmax, squared_norms, summing_matrix
 from afield.totals.groups import Groups
@@ -88,9 +88,13 @@ def regress(
     change = np.zeros(base.shape)
     for step in range(STEPS):
         systems = model.linearised(change, constants.GROUP_EFFECT**2 * relative * effect_factors)
-        factors *= _evidence_step(systems, usual * factors[:-1] * factors[-1], factors)
+        posterior = _Posterior(systems, usual * factors[:-1] * factors[-1])
+        fixed = posterior.fixed_parameters()
+        factors *= _evidence_step(posterior.squared_sizes(), fixed, factors)
         variances = usual * factors[:-1] * factors[-1]
-        slope, duals, fixed = _posterior(systems, variances)
+        posterior = _Posterior(systems, variances)
+        slope = posterior.slope
+        duals = posterior.duals
         effect_factors *= _effect_step(systems, duals, fixed.sum(), effect_factors)
         solutions = [system.weights(dual, variances) for system, dual in zip(systems, duals, strict=True)]
         *weights, intercept = (np.column_stack(part) @ directions.T for part in zip(*solutions, strict=True))
@@ -157,12 +161,12 @@ class _System:
         self._ones, self.base, self.targets = sides.T
         self.kernels = [relative * self._centred_kernel(block, mean) for block, mean in zip(blocks, means, strict=True)]
 
-    def precision(self, variances: Array) -> Array:
-        """The inverse of the targets' covariance, given the slope."""
-        covariance = np.tensordot(variances[:-1], self.kernels, 1)
-        covariance += self._intercept_variance * np.outer(self._ones, self._ones)
-        root = invert_factor(factor(covariance, 1.0))
-        return root.T @ root
+    def covariance_factor(self, variances: Array) -> Array:
+        """The Cholesky factor of the targets' covariance, given the slope."""
+        covariance = np.outer(self._intercept_variance * self._ones, self._ones)
+        for variance, kernel in zip(variances, self.kernels, strict=False):
+            covariance += variance * kernel
+        return factor(covariance, 1.0)
 
     def weights(self, dual: Array, variances: Array) -> list[Array]:
         """Each block's weights, and the intercept."""
@@ -177,27 +181,41 @@ class _System:
             centred = dense(block) - np.outer(self._ones, mean)
             return centred @ centred.T
         across = np.outer(block @ mean - self._ones * (mean @ mean) / 2, self._ones)
-        block = block.astype(np.float64)
         return inner_products(block, block) - across - across.T
 
 
-def _posterior(systems: list[_System], variances: Array) -> tuple[float, list[Array], Array]:
-    """The slope, each system's dual weights, and the number of parameters of each block that the totals fix."""
-    precisions = [system.precision(variances) for system in systems]
-    pairs = list(zip(systems, precisions, strict=True))
-    information = sum(system.base @ precision @ system.base for system, precision in pairs)
-    pull = sum(system.base @ precision @ system.targets for system, precision in pairs)
-    slope = float(pull / (information + 1 / variances[-1]))
-    duals = [precision @ (system.targets - slope * system.base) for system, precision in pairs]
-    traces = np.sum([[np.vdot(precision, kernel) for kernel in system.kernels] for system, precision in pairs], axis=0)
-    return slope, duals, np.append(variances[:-1] * traces, information / (information + 1 / variances[-1]))
+class _Posterior:
+    """The slope and each system's dual weights, given the prior variances of the blocks and, last, of the slope."""
+
+    def __init__(self, systems: list[_System], variances: Array) -> None:
+        self._systems = systems
+        self._variances = variances
+        self._factors = [system.covariance_factor(variances) for system in systems]
+        sides = [np.column_stack([system.base, system.targets]) for system in systems]
+        solved = list(map(solve, self._factors, sides))
+        self._information, pull = sum(system.base @ own for system, own in zip(systems, solved, strict=True))
+        self.slope = float(pull / (self._information + 1 / variances[-1]))
+        self.duals = [own[:, 1] - self.slope * own[:, 0] for own in solved]
+
+    def fixed_parameters(self) -> Array:
+        """How many parameters of each block, and of the slope, the totals fix."""
+        traces = np.zeros(len(self._variances) - 1)
+        for system, lower in zip(self._systems, self._factors, strict=True):
+            root = invert_factor(lower)
+            precision = root.T @ root
+            traces += [np.vdot(precision, kernel) for kernel in system.kernels]
+        of_slope = self._information / (self._information + 1 / self._variances[-1])
+        return np.append(self._variances[:-1] * traces, of_slope)
+
+    def squared_sizes(self) -> Array:
+        """Those of each block's weights, and of the slope, over their prior variances."""
+        pairs = zip(self._systems, self.duals, strict=True)
+        sizes = np.sum([[dual @ kernel @ dual for kernel in system.kernels] for system, dual in pairs], axis=0)
+        return np.append(self._variances[:-1] * sizes, self.slope**2 / self._variances[-1])
 
 
-def _evidence_step(systems: list[_System], variances: Array, factors: Array) -> Array:
+def _evidence_step(found: Array, fixed: Array, factors: Array) -> Array:
     """What to multiply the factors by: the weights' squared size over what their prior expects, with a pull to 1."""
-    slope, duals, fixed = _posterior(systems, variances)
-    sizes = [[dual @ kernel @ dual for kernel in system.kernels] for system, dual in zip(systems, duals, strict=True)]
-    found = np.append(variances[:-1] * np.sum(sizes, axis=0), slope**2 / variances[-1])
     pulls = constants.SCALE_PULL * np.append(np.ones(len(found)), 0.5)
     found = np.append(found, found.sum()) + pulls / factors**0.5
     expected = np.append(fixed, fixed.sum()) + pulls * factors**0.5

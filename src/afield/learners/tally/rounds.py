@@ -9,7 +9,6 @@ from scipy.optimize import nnls
 from afield.arrays import Array, Matrix
 from afield.learners import constants
 from afield.learners.calibration import implied_skill, ramp, spread
-from afield.learners.parallel import in_parallel
 from afield.learners.source.blend import Base
 from afield.learners.stacking import stack
 from afield.learners.tally.labels import FIRST_SWEEPS, Evidence, Labeller
@@ -24,9 +23,11 @@ from afield.numerics.matrices import (
     softmax,
 )
 from afield.problem.problem import Problem
+from afield.progress import track
 from afield.totals.groups import Groups
 from afield.totals.matching import Matcher
 
+SETTLED = 0.005  # the share of the labels that a round must move, for there to be another
 ROUND_STEP = 0.8  # full steps go back and forth between neighbours
 NEIGHBOUR_ROWS = (UNGROUPED_ROWS, 4500)  # finding them is quadratic, so they fade out
 NEIGHBOUR_CLASS_ROWS = (10, 30)  # and with few rows of a class, they are of other classes
@@ -66,13 +67,15 @@ def self_trained(
     # With no base, the first labels are so noisy that neighbours would only spread them.
     first_vote = step.rounds // 2 if base.is_flat else 0
 
-    def run(job: tuple[Array, Array]) -> tuple[Array, Array]:
-        taught, logits = job
-        return _run_rounds(step, neighbours, taught, sample.evidence.of_rows(taught), logits, first_vote)
+    def run(number: int) -> tuple[Array, Array]:
+        taught = sample.taught[number]
+        evidence = sample.evidence.of_rows(taught)
+        return _run_rounds(step, neighbours, taught, evidence, sample.runs(start)[number], first_vote)
 
     # Each fold is refitted from the start, or its totals would have shaped the others' labels.
-    jobs = list(zip(sample.taught, sample.runs(start), strict=True))
-    (labels, scores), *folds = in_parallel(run, jobs, "Self-training", n_jobs=-1)
+    (labels, scores), *folds = sample.fits(run, "Self-training")
+    if len(labels) < rows:  # a fold was left out, and its totals join in the last step
+        labels = Labeller(sample.evidence, constants.NOISE_DISCOUNT)(_sharpened(scores))
 
     share = trust * (1 - np.interp(base_worth(sample), (0, 1), constants.BASE_SHARE))
     if neighbours is not None and not has_totals:
@@ -135,11 +138,14 @@ def _run_rounds(
     label = Labeller(evidence, constants.NOISE_DISCOUNT)
     smooth = step.smoother(taught)
     labels = label(_sharpened(start[taught]))
-    for number in range(step.rounds):
+    for number in track(range(step.rounds), "Self-training"):
         scores = smooth(labels)[taught]
         if neighbours is not None and number >= first_vote:
             scores = neighbours.mixed_in(scores, labels, taught)
-        labels += ROUND_STEP * (label(_sharpened(scores)) - labels)
+        change = label(_sharpened(scores)) - labels
+        labels += ROUND_STEP * change
+        if number >= first_vote and np.abs(change).sum() / 2 < SETTLED * len(labels):
+            break
     return labels, smooth(labels)
 
 

@@ -1,14 +1,16 @@
 """The rows that tally learns from: a bounded sample of the target, what is known of it, and folds of its groups."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from functools import cached_property
+from typing import Any, Self, TypeVar
 
 import numpy as np
 
 from afield.arrays import Array, Matrix
 from afield.learners import constants
 from afield.learners.boosting import leaf_rows
+from afield.learners.parallel import in_parallel
 from afield.learners.sampling import FEWEST_TARGET_ROWS
 from afield.learners.scaling import fit_plain_scaling
 from afield.learners.source.blend import Base
@@ -33,8 +35,11 @@ FEWEST_SAMPLED_GROUPS = 500  # large groups are cut short, so as to keep about t
 FOLDS = 5
 ENOUGH_HELD_OUT_ROWS = 800
 MOST_FOLD_ROWS = 2000
+SPARED_SHARE = 0.09  # of the sample; a fold under it is not worth a second fit
 SHUFFLES = 5
 TESTED_ENTRIES = 2**21
+
+Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
@@ -90,7 +95,7 @@ class Sample:
     def leaf_rows(self) -> int:
         return leaf_rows(self.people)
 
-    @property
+    @cached_property
     def taught(self) -> list[Array]:
         """The rows of each fit: all of them, then all but each fold."""
         everything = np.arange(len(self.positions))
@@ -99,6 +104,12 @@ class Sample:
     @property
     def held(self) -> Array:
         return np.concatenate(self.folds)
+
+    def fits(self, fit: Callable[[int], Result], description: str) -> list[Result]:
+        """`fit` of each position in `taught`. Where one small fold is all that they differ by, one fit does for both."""
+        if len(self.folds) == 1 and len(self.folds[0]) < SPARED_SHARE * len(self.positions):
+            return [fit(1)] * 2
+        return in_parallel(fit, range(len(self.folds) + 1), description, n_jobs=-1)
 
     def runs(self, estimate: Estimate) -> list[Array]:
         """The estimate's logits in each of those fits."""
