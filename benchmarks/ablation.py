@@ -37,7 +37,7 @@ SOURCE_CHANGES = {
         "TREE_ROWS": 0,
         "ADDITIVE_SHARE": 0.01,
         "HELD_OUT_ROWS": 3000,
-        "TABLE_SURENESS": 0.5,
+        "TABLE_SCALE_DEVIATION": 0.5,
     },
     "tasks nothing": {
         "MANY_NUMBERS": 300,
@@ -79,7 +79,7 @@ TALLY_CHANGES = {
     "tasks coarse": {
         "FEATURE_SKILL": NEVER,
         "TARGET_SKILL": NEVER,
-        "FEATURE_SURENESS": 0.05,
+        "FEATURE_SCALE_DEVIATION": 0.05,
         "BASE_ROWS": 1,
         "ROUNDS": 5,
         "SHARPNESS": 1.25,

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from samples import shifted_blobs
+from sklearn.metrics import roc_auc_score
 
 import afield
 
@@ -43,7 +44,10 @@ def test_the_hungarian_hospital_with_three_columns_blank(shared_data, seen_at_fi
     blank = target.assign(**dict.fromkeys(gone, np.nan))
     model = afield.fit(source, "ill", domain="hospital", target=blank if seen_at_fit else None)
     without = afield.fit(source, "ill", domain="hospital", ignore=gone)
-    assert np.mean(model.predict(blank) == target["ill"]) > np.mean(without.predict(target) == target["ill"]) - 0.03
+    # Not accuracy: with so little left, most probabilities are near a half.
+    ours, refitted = model.predict_proba(blank)[:, 1], without.predict_proba(target)[:, 1]
+    assert roc_auc_score(target["ill"], ours) > roc_auc_score(target["ill"], refitted) - 0.04
+    assert abs(ours.mean() - refitted.mean()) < 0.05
 
 
 def test_a_blank_that_means_the_same_in_every_domain_keeps_its_meaning():

@@ -62,11 +62,14 @@ def test_an_offset_reaches_a_class_that_is_far_behind_in_every_row():
     np.testing.assert_allclose(proba.mean(axis=0), shares, atol=1e-3)
 
 
-def test_columns_that_only_name_rows_earn_no_certainty():
-    rng = np.random.default_rng(0)
-    X = sparse.csr_array(pd.get_dummies(rng.integers(900, size=600)).to_numpy(float))
+@pytest.mark.parametrize("seed", range(3))
+def test_columns_that_only_name_rows_say_nothing_of_new_names_and_little_of_one_seen_once(seed):
+    names = np.random.default_rng(seed).integers(900, size=600)
+    X = sparse.csr_array(pd.get_dummies(names).to_numpy(float))
     proba = AutoClassifier().fit(X[:300], np.arange(300) % 3).predict_proba(X[300:])
-    assert proba.max() < 0.85
+    times_seen = np.bincount(names[:300], minlength=900)[names[300:]]
+    assert proba[times_seen == 0].max() < 0.45
+    assert proba[times_seen == 1].max() < 0.9
 
 
 @pytest.mark.parametrize("learner", [SourceOnlyClassifier(), AutoClassifier()], ids=repr)

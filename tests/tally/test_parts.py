@@ -9,11 +9,11 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 
 from afield.learners import constants
+from afield.learners.calibration import stack
 from afield.learners.features import Space, exact_features
-from afield.learners.stacking import stack
 from afield.learners.tally import regression
 from afield.learners.tally.effects import auc_within_groups, effect_variance
-from afield.learners.tally.labels import Evidence, Labeller, likeliest_shares
+from afield.learners.tally.labels import Evidence, LabelStep, likeliest_shares
 from afield.learners.tally.rounds import Neighbours
 from afield.learners.tally.sample import chance_share, sample_groups
 from afield.numerics.matrices import group_sums
@@ -86,7 +86,7 @@ def test_group_effects_are_the_mode_under_their_prior():
     effects = minimize(penalised_loss, np.zeros(3)).x
     logits = as_logits(log_odds)
     evidence = Evidence((groups,), np.full(60, -1), softmax(logits, 1).mean(axis=0)).with_group_effects([0.3], logits)
-    np.testing.assert_allclose(Labeller(evidence)(logits)[:, 1], expit(log_odds + effects[index]), atol=2e-3)
+    np.testing.assert_allclose(LabelStep(evidence)(logits)[:, 1], expit(log_odds + effects[index]), atol=2e-3)
 
 
 @pytest.mark.parametrize("deviation", [0.0, 0.5])

@@ -124,10 +124,12 @@ class _Copy:
         first = len(leaves)
         self._add(node["left_child"])
         left_leaves = 2 ** len(leaves) - 2**first
-        column, threshold = node["split_feature"], node["threshold"]
+        column = node["split_feature"]
+        threshold = node["threshold"]
         if column >= self.numbers:
             self.left_levels += [(len(self.splits), int(level)) for level in str(threshold).split("||")]
-            threshold, blank_goes_left = np.nan, False
+            threshold = np.nan
+            blank_goes_left = False
         elif node["missing_type"] == "NaN":
             blank_goes_left = node["default_left"]
         else:  # where it saw no blank, LightGBM reads one as 0

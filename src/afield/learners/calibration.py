@@ -1,11 +1,15 @@
-"""Turning scores into logits."""
+"""Turning the scores of one model, or of several, into logits; and measuring them."""
+
+from collections.abc import Callable
 
 import numpy as np
-from scipy.optimize import minimize_scalar
+from scipy import linalg
+from scipy.optimize import minimize, minimize_scalar
 
 from afield.arrays import Array
 from afield.numerics.matrices import doubly_centred, log_softmax, row_sums, squared_norms
 
+MOST_LOG_FACTOR = 6.0  # on a stacked model's weight
 WILD = 10  # a row whose scores are this many times the ninth decile's
 ROUNDING = 1e-3  # differences under this share of the scores may be only rounding, which must not be magnified
 
@@ -40,7 +44,34 @@ def fit_slope(scores: Array, labels: Array, weights: Array | None = None) -> flo
     return float(np.exp(minimize_scalar(loss, bounds=(-4, 4), method="bounded").x)) / size
 
 
-def log_loss(logits: Array, labels: Array, weights: Array) -> float:
+def stack(scores: Array, log_likelihood: Callable[[Array], float], prior: Array, scale_deviation: float) -> Array:
+    """The most probable (m,) weights for m models' held-out (m, n, k) scores.
+
+        max over a, b   log_likelihood(sum_j weight_j scores_j) - |a|^2 / 2 - b^2 / 2 scale_deviation^2
+
+    The weights are `prior_j exp(a_j)`, scaled to sum to `sum(prior) exp(b)`. So `a` says which models to believe,
+    and `b` how sure to be.
+    """
+    # Adding the same to every a_j changes no weight, so that direction is not searched.
+    axes = linalg.block_diag(linalg.null_space(np.ones((1, len(prior)))), scale_deviation)
+
+    def weights_at(variables: Array) -> Array:
+        factors = np.exp(np.clip(axes @ variables, -MOST_LOG_FACTOR, MOST_LOG_FACTOR))
+        shares = prior * factors[:-1]
+        return shares * (factors[-1] * prior.sum() / shares.sum())
+
+    at_prior = log_likelihood(np.tensordot(prior, scores, 1))
+
+    def objective(variables: Array) -> float:
+        """Measured from the prior, so that the search ends when a step adds little to what has been gained."""
+        gain = log_likelihood(np.tensordot(weights_at(variables), scores, 1)) - at_prior if variables.any() else 0
+        return variables @ variables / 2 - gain
+
+    options = {"eps": 1e-4, "gtol": 0.02, "ftol": 1e-3, "maxiter": 25}
+    return weights_at(minimize(objective, np.zeros(axes.shape[1]), method="L-BFGS-B", options=options).x)
+
+
+def log_loss(logits: Array, labels: Array, weights: Array | None = None) -> float:
     return -float(np.average(log_softmax(logits)[np.arange(len(labels)), labels], weights=weights))
 
 

@@ -42,8 +42,8 @@ TREE_SHARE = 4.0  # of the prior on a table, where logistic regression has 1
 TREE_ROWS = 500  # with this many source rows, that is halved
 ADDITIVE_SHARE = 1.7
 HELD_OUT_ROWS = 100  # the next domain will differ again, so all held-out rows count as this many
-TABLE_SURENESS = 0.15  # the deviation of the log of the weights' sum
-FEATURE_SURENESS = 0.5
+TABLE_SCALE_DEVIATION = 0.15  # the deviation of the log of the weights' sum
+FEATURE_SCALE_DEVIATION = 0.5
 
 # The user's own model, and the target's labels.
 SLOPE_PRIOR = ((0.6, -0.1, 0.1), (0.4, -0.3, 0.9))  # weight, mean and deviation of the log slope: calibrated, or not

@@ -25,8 +25,10 @@ class CountMatcher:
     ) -> None:
         from scipy import sparse
 
-        rows, (groups, classes) = len(group), counts.shape
-        self.counts, self.shifts = counts, np.zeros(counts.shape)
+        rows = len(group)
+        groups, classes = counts.shape
+        self.counts = counts
+        self.shifts = np.zeros(counts.shape)
         # Two classes share one draw of noise, which the sum over classes would otherwise count twice.
         self.variance = variance * (2 if classes == 2 else 1) if variance is not None and variance.any() else None
         self._group = group
@@ -76,7 +78,8 @@ def share_offset(logits: Array, shares: Array) -> Array:
     if gaps.min() < -LOGIT_RANGE and (best := gaps.max(axis=0)).min() < -LOGIT_RANGE / 2:
         return share_offset(gaps - best, shares) - best
     odds = np.exp(np.maximum(gaps, -LOGIT_RANGE), dtype=np.float64)
-    wanted, factors = np.maximum(shares, 0) * len(logits) + TINY, np.ones(len(shares))
+    wanted = np.maximum(shares, 0) * len(logits) + TINY
+    factors = np.ones(len(shares))
     for _ in range(200):
         expected = factors * ((1 / (odds @ factors)) @ odds)
         factors *= wanted / expected
@@ -84,6 +87,11 @@ def share_offset(logits: Array, shares: Array) -> Array:
         if np.abs(expected - wanted).max() < SETTLED * len(logits):
             break
     return np.log(factors)
+
+
+def count_variances(proba: Array, group: Array, count: int) -> Array:
+    """(count, k): the variance of each group's counts, if each row's class is drawn from its probabilities."""
+    return group_sums(proba * (1 - proba), group, count)
 
 
 def count_log_likelihood(log_proba: Array, group: Array, counts: Array, variance: Array | None = None) -> float:
@@ -94,7 +102,7 @@ def count_log_likelihood(log_proba: Array, group: Array, counts: Array, variance
     matcher = CountMatcher(group, counts, variance)
     Q = matcher.match(log_proba, 25)
     misfit = float(np.sum(Q * (np.log(Q + 1e-300) - log_proba)))
-    spreads = group_sums(Q * (1 - Q), group, len(counts))
+    spreads = count_variances(Q, group, len(counts))
     if matcher.variance is not None:
         misfit += float(np.sum(matcher.variance * matcher.shifts**2)) / 2
         spreads += variance

@@ -37,11 +37,6 @@ class Root(Blend):
     """The first model in a chain of updates. It is never merged with what they add."""
 
 
-def calibrated(predictor: Predictor, slope: float, offset: Array) -> Blend:
-    """The predictor whose scores are `slope * scores + offset`."""
-    return Blend((predictor,), np.array([slope]), offset)
-
-
 def blended(parts: Sequence[Predictor], weights: Sequence[float] | Array, offset: Array) -> Predictor:
     """The simplest predictor that scores the weighted sum of the parts' scores, plus the offset."""
     whole = Blend(tuple(parts), np.asarray(weights, dtype=np.float64), offset)

@@ -16,7 +16,7 @@ def paired_scorer(plain: Predictor, grouped: Predictor | None) -> Callable[[Matr
     """Gives the (n, 2, k) scores of both, or (n, 1, k) of one. `grouped` is scored once if it is a part of `plain`."""
     if grouped is None:
         return partial(scores_of_each, [plain])
-    weight, rest = _without(plain, grouped)
+    weight, rest = without_part(plain, grouped)
 
     def score(X: Matrix) -> Array:
         scores = scores_of_each([rest, grouped], X)
@@ -26,14 +26,14 @@ def paired_scorer(plain: Predictor, grouped: Predictor | None) -> Callable[[Matr
     return score
 
 
-def _without(whole: Predictor, part: Predictor) -> tuple[float, Predictor]:
+def without_part(whole: Predictor, part: Predictor) -> tuple[float, Predictor]:
     """The part's weight in a blend, and the rest of the blend."""
     if not isinstance(whole, Blend):
         return 0.0, whole
     others = [at for at, own in enumerate(whole.parts) if not _is_same(own, part)]
     if not others:
         return 0.0, whole
-    weights, rests = zip(*(_without(whole.parts[at], part) for at in others), strict=True)
+    weights, rests = zip(*(without_part(whole.parts[at], part) for at in others), strict=True)
     weight = np.delete(whole.weights, others).sum() + whole.weights[others] @ weights
     return float(weight), Blend(rests, whole.weights[others], whole.offset)
 

@@ -56,9 +56,11 @@ class Adaptation:
         steps = [f"{STEPS[step]} ({100 * move:.1f})" for step, move in self.moves.items() if move >= LEAST_MOVE]
         if not steps:
             return f"{base} It stands, as {evidence} moved it by under {100 * LEAST_MOVE} points of probability."
+        # A flat base predicts nothing that could change.
+        changed = f", and changed {self.changed:.0%} of its predictions" if self.members else ""
         return (
-            f"{base} From {evidence}, the model moved by {100 * self.moved:.1f} points of probability a row, and "
-            f"changed {self.changed:.0%} of its predictions. The steps were {_listed(steps)}.{self._on_groups()}"
+            f"{base} From {evidence}, the model moved by {100 * self.moved:.1f} points of probability a row{changed}. "
+            f"The steps were {_listed(steps)}.{self._on_groups()}"
         )
 
     def _on_groups(self) -> str:

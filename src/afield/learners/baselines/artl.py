@@ -20,7 +20,7 @@ from afield.numerics.kernels import inner_products, rbf, spread_width
 from afield.numerics.matrices import dense, stack_rows, unit_rows
 from afield.numerics.sampling import sample_positions, sample_rows
 from afield.predictors.base import SOURCE_ROWS, TARGET_ROWS, Predictor
-from afield.predictors.blend import calibrated
+from afield.predictors.blend import blended
 from afield.predictors.kernel import Kernel
 from afield.predictors.linear import Linear
 from afield.predictors.scaled import Scaled, Scaling
@@ -139,7 +139,7 @@ class ARTL(Learner):
             exact = Kernel(X, width, alpha, centre, (SOURCE_ROWS, TARGET_ROWS))
             model = exact if self.exact_kernel else distil(exact, source, target, self.keep_source_rows, rng)
         self.slope_ = fit_slope(left_out, labels[rows], weights[rows])
-        predictor = Scaled(scaling, calibrated(model, self.slope_, np.zeros(len(centre))))
+        predictor = Scaled(scaling, blended([model], [self.slope_], np.zeros(len(centre))))
         summary = "Least squares on the pooled sources, adapted to the target's rows by ARTL."
         return Learned(predictor, Findings(summary))
 

@@ -17,7 +17,7 @@ from afield.numerics.descent import LinearSolution, PackedRows, solve_descent
 from afield.numerics.dual import hinge_dual
 from afield.numerics.pooling import LEAST_POOLED_ROWS
 from afield.predictors.base import Predictor
-from afield.predictors.blend import calibrated
+from afield.predictors.blend import blended
 from afield.predictors.linear import Linear
 from afield.predictors.scaled import scaled
 from afield.problem.findings import Findings
@@ -77,7 +77,7 @@ class LinearBaseline(Learner):
         scores = self._fit_scores(source, rng)
         scores = scores if scaling is None else scaled(scaling, scores)
         offsets = np.where(problem.source_shares > 0, 0, ABSENT_LOGIT)
-        return Learned(calibrated(scores, slope, offsets), Findings(self._summary()))
+        return Learned(blended([scores], [slope], offsets), Findings(self._summary()))
 
     def _held_out_slope(self, source: LabelledRows, rng: np.random.Generator) -> float:
         sample = source.take(rng.permutation(len(source.labels))[:SLOPE_SAMPLE_ROWS])

@@ -27,7 +27,7 @@ from afield.numerics.kernels import median_width, rbf
 from afield.numerics.matrices import softmax, stack_rows
 from afield.numerics.sampling import sample_rows
 from afield.predictors.base import SOURCE_ROWS, TARGET_ROWS, Predictor
-from afield.predictors.blend import calibrated
+from afield.predictors.blend import blended
 from afield.predictors.kernel import Kernel
 from afield.problem.building import settle_histogram
 from afield.problem.findings import Findings
@@ -178,7 +178,7 @@ class DomainAdaptationMachine(Learner):
         ridge = 1e6 if self.virtual_labels == "published" else 0.0
         offsets = np.full(len(present), ABSENT_LOGIT)
         slope, offsets[present] = fit_slope_and_offsets(scores, proba[:, present] / len(proba), ridge)
-        return calibrated(machine, slope, offsets)
+        return blended([machine], [slope], offsets)
 
     def _added_source_rows(self, problem: Problem, target_rows: int, rng: np.random.Generator) -> Array:
         lacking = min(FEWEST_ROWS_A_CLASS * len(problem.classes), self.max_target_rows) - target_rows

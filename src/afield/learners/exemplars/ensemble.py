@@ -20,7 +20,7 @@ from afield.messages import note, warn
 from afield.numerics.matrices import is_sparse, log_softmax
 from afield.numerics.sampling import sample_rows
 from afield.predictors.base import Predictor
-from afield.predictors.blend import calibrated
+from afield.predictors.blend import blended
 from afield.predictors.exemplars import Bank, Exemplars, SphereScaling
 from afield.predictors.scaled import Scaled, Scaling
 from afield.problem.findings import LatentDomains
@@ -76,7 +76,7 @@ class Ensemble:
 
     @property
     def predictor(self) -> Predictor:
-        return self.on_raw_rows(calibrated(self.exemplars, self.slope, self.offsets))
+        return self.on_raw_rows(blended([self.exemplars], [self.slope], self.offsets))
 
 
 def fit_ensemble(problem: Problem, settings: Settings) -> Ensemble:

@@ -33,7 +33,7 @@ from afield.numerics.dual import Dual
 from afield.numerics.matrices import scale_rows
 from afield.numerics.sampling import sample_rows
 from afield.predictors.base import Predictor
-from afield.predictors.blend import calibrated
+from afield.predictors.blend import blended
 from afield.predictors.kernel import Kernel
 from afield.predictors.scaled import Scaled, Scaling
 from afield.problem.findings import Findings
@@ -59,7 +59,7 @@ class TransferModel:
     gamma: Array  # (models, sources)
 
     def learned(self, findings: Findings) -> Learned:
-        predictor = Scaled(self.scaling, calibrated(self.svm, self.slope, self.offset))
+        predictor = Scaled(self.scaling, blended([self.svm], [self.slope], self.offset))
         return Learned(predictor, findings, self.slope * self.target_scores + self.offset)
 
     @property

@@ -7,7 +7,7 @@ import numpy as np
 from afield.arrays import Array, Matrix
 from afield.learners import constants
 from afield.learners.boosting import TreeRows, boost, leaf_rows
-from afield.learners.calibration import log_loss, ramp, skill, spread
+from afield.learners.calibration import log_loss, ramp, skill, spread, stack
 from afield.learners.parallel import in_parallel
 from afield.learners.sampling import Folds, domain_folds, sample_source
 from afield.learners.scaling import fit_plain_scaling
@@ -16,7 +16,6 @@ from afield.learners.source.blanks import with_neutral_blanks
 from afield.learners.source.logistic import as_predictor, fit_logistic
 from afield.learners.source.members import LOGISTIC, Member, log_shares
 from afield.learners.source.tuning import ROUGH_TOLERANCE, USUAL_C, choose_C, fit_on_source
-from afield.learners.stacking import stack
 from afield.numerics.matrices import is_sparse, softmax
 from afield.numerics.sampling import sample_positions
 from afield.predictors.base import Predictor
@@ -53,7 +52,7 @@ class Base:
         return not self.members
 
     @property
-    def clarity(self) -> float:
+    def separability(self) -> float:
         """0 to 1: how far the classes are clear enough for a model to learn from its own labels."""
         return ramp(self.skill, constants.FEATURE_SKILL if self.columns is None else constants.TABLE_SKILL)
 
@@ -204,7 +203,7 @@ def _weigh(members: list[Member], held: _HeldOut, is_table: bool) -> Array:
         held.scores,
         lambda scores: -rows * held.loss(scores),
         scales * shares / shares.sum(),
-        constants.TABLE_SURENESS if is_table else constants.FEATURE_SURENESS,
+        constants.TABLE_SCALE_DEVIATION if is_table else constants.FEATURE_SCALE_DEVIATION,
     )
 
 

@@ -20,11 +20,28 @@ class SourceOnlyClassifier(Learner):
 
     Parameters
     ----------
-    C : the inverse of the penalty, on rows scaled to a mean squared length of 1. By default it is chosen on
-        held-out source domains, and kept as `C_`.
-    histogram : whether the columns are counts, pixels or activations in one unit, which keep their proportions.
-        By default their values decide. The decision is kept as `histogram_`.
-    random_state : the seed of the sample and the folds on which C is chosen.
+    C : float, optional
+        The inverse of the penalty, on rows scaled to a mean squared length of 1. By default it is chosen on held-out
+        source domains.
+    random_state : int or None, default=0
+        The seed of the sample and the folds on which `C` is chosen.
+    histogram : bool, optional
+        Whether the columns are counts, pixels or activations in one unit, which keep their proportions. By default
+        they are if there are 32 or more, none negative and all of a similar size.
+
+    Attributes
+    ----------
+    C_ : float
+        The `C` that was used.
+    histogram_ : bool
+        Whether the rows were taken for a histogram.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> X, y = load_iris(return_X_y=True)
+    >>> SourceOnlyClassifier().fit(X[::2], y[::2]).score(X[1::2], y[1::2]) > 0.9
+    True
     """
 
     takes_remote_rows: ClassVar[bool] = True

@@ -81,7 +81,8 @@ def trees(sample: Problem, columns: Columns, rng: np.random.Generator) -> Member
 
     def part(rows: Array) -> TreeRows:
         """Each side starts from its own class shares, so that stopping does not hang on a shift in them."""
-        labels, weights = sample.labels[rows], sample.weights[rows]
+        labels = sample.labels[rows]
+        weights = sample.weights[rows]
         return TreeRows(values[rows], labels, weights, np.tile(log_shares(labels, weights, classes), (len(rows), 1)))
 
     def fit(rows: Array, held: Array) -> Predictor:
@@ -170,7 +171,9 @@ def _nearest(sample: Problem, scaling: Scaling, X: Array, landmarks: _Landmarks,
 
 
 def _fit_logistic(sample: Problem, X: Matrix, rows: Array, C: float) -> Array:
-    labels, weights, classes = sample.labels[rows], sample.weights[rows], len(sample.classes)
+    labels = sample.labels[rows]
+    weights = sample.weights[rows]
+    classes = len(sample.classes)
     parameters = fit_logistic(X[rows], labels, weights, classes, C, tol=ROUGH_TOLERANCE)
     parameters[-1] -= log_shares(labels, weights, classes)
     return parameters

@@ -21,15 +21,19 @@ def choose_C(X: Matrix, sample: Problem, folds: list[tuple[Array, Array]]) -> fl
     if not folds:
         return USUAL_C
     held = np.concatenate([rows for _, rows in folds])
-    labels, weights = sample.labels[held], sample.weights[held]
-    best, least, fits = USUAL_C, np.inf, None
+    labels = sample.labels[held]
+    weights = sample.weights[held]
+    best = USUAL_C
+    least = np.inf
+    fits = None
     for C in track(CANDIDATES, "Choosing C"):
         fits = fit_folds(X, sample.labels, sample.weights, len(sample.classes), C, folds, fits)
         scores = held_out_scores(X, fits, folds)
         loss = log_loss(fit_slope(scores, labels, weights) * scores, labels, weights)
         if loss > 0.995 * least:
             break
-        best, least = C, loss
+        best = C
+        least = loss
     return best
 
 

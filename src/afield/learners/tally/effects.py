@@ -7,8 +7,9 @@ from afield.learners import constants
 from afield.learners.boosting import TreeRows, boost
 from afield.learners.calibration import spread
 from afield.learners.source.blend import Base
-from afield.learners.tally.labels import Evidence, Labeller, change_of_shares, likeliest_shares
+from afield.learners.tally.labels import Evidence, LabelStep, change_of_shares, likeliest_shares
 from afield.learners.tally.sample import Estimate, Options, Sample
+from afield.numerics.counts import count_variances
 from afield.numerics.matrices import group_sums, log_softmax, softmax
 from afield.predictors.blend import Blend
 from afield.totals.groups import Groups
@@ -32,7 +33,7 @@ def with_predicted_effects(
         by_correction = constants.CORRECTION_GAIN * spread(within.logits - sample.start.logits) ** 2 + 1e-6
         by_effects = effect_variances(logits, evidence)
         variances = [constants.EFFECT_GAIN * variance + by_correction for variance in by_effects]
-        labels = Labeller(evidence.with_group_effects(variances, logits))(logits)
+        labels = LabelStep(evidence.with_group_effects(variances, logits))(logits)
         values = base.columns.values(sample.X)
         rows = TreeRows(values, labels, np.ones(len(labels)), logits)
         trees = boost(base.columns, rows, constants.EFFECT_TREES | {"min_data_in_leaf": sample.leaf_rows})
@@ -49,7 +50,7 @@ def with_predicted_effects(
 
 def _harmless_weight(logits: Array, effects: Array, sample: Sample) -> float:
     """The most of the effects that spares the ranking within groups, which Simpson's paradox would reverse."""
-    labels = Labeller(sample.evidence)(logits)
+    labels = LabelStep(sample.evidence)(logits)
 
     def aucs(scores: Array) -> Array:
         totals = sample.evidence.totals
@@ -94,7 +95,7 @@ def effect_variance(logits: Array, groups: Groups) -> float:
     proba = softmax(logits)
     count = len(groups.counts)
     misfit = groups.counts - group_sums(proba, groups.index, count)
-    information = group_sums(proba * (1 - proba), groups.index, count)
+    information = count_variances(proba, groups.index, count)
     weights = 1 / (information + groups.variance + 1)
     excess = np.sum(weights * (misfit**2 - information - groups.variance))
     # A group that the model is sure of shows no effect of a finite size, so each counts as at least one row.

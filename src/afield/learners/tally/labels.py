@@ -12,10 +12,9 @@ from afield.learners.features import Space
 from afield.learners.sampling import sample_source
 from afield.learners.scaling import fit_round_scaling
 from afield.learners.source.blend import Base
-from afield.numerics.counts import count_log_likelihood, share_offset
+from afield.numerics.counts import count_log_likelihood, count_variances, share_offset
 from afield.numerics.matrices import (
     column_means,
-    group_sums,
     is_sparse,
     log_softmax,
     softmax,
@@ -84,7 +83,7 @@ class Evidence:
         proba = softmax(logits)
         groupings = []
         for groups, variance in zip(self.groupings, variances, strict=True):
-            by_chance = group_sums(proba * (1 - proba), groups.index + 1, len(groups.counts) + 1)[1:]
+            by_chance = count_variances(proba, groups.index + 1, len(groups.counts) + 1)[1:]
             groupings.append(replace(groups, variance=(1 + groups.variance / (by_chance + 1e-3)) / variance))
         return replace(self, groupings=tuple(groupings))
 
@@ -94,8 +93,7 @@ class Evidence:
         rows = np.flatnonzero(self.labels >= 0)
         total = float(log_proba[rows, self.labels[rows]].sum())
         for (rows, groups), deviation in zip(self.totals, effect_deviations, strict=False):
-            proba = np.exp(log_proba[rows])
-            by_effect = deviation * group_sums(proba * (1 - proba), groups.index, len(groups.counts))
+            by_effect = deviation * count_variances(np.exp(log_proba[rows]), groups.index, len(groups.counts))
             total += count_log_likelihood(log_proba[rows], groups.index, groups.counts, groups.variance + by_effect**2)
         return total
 
@@ -105,7 +103,7 @@ def _covered(groups: Groups) -> tuple[Array, Groups]:
     return rows, replace(groups, index=groups.index[rows])
 
 
-class Labeller:
+class LabelStep:
     """Turns logits into the nearest soft labels that meet the totals. A known label stays as it is."""
 
     def __init__(self, evidence: Evidence, noise_discount: float = 1.0) -> None:
@@ -144,7 +142,7 @@ def guess_shares(
     rows, classes = logits.shape
     likeliest = likeliest_shares(logits, base.shares)
     pure = _is_change_of_shares(X, base.shares, likeliest, problem, rng) if len(problem.labels) else 0.0
-    plain = base.clarity * ramp(_misfit(logits, base.shares), constants.MISFIT)
+    plain = base.separability * ramp(_misfit(logits, base.shares), constants.MISFIT)
     # Where more than the shares has changed, EM overshoots, and one step of it does best.
     one_step = likeliest_shares(logits, base.shares, steps=1)
     offset = pure * change_of_shares(base.shares, likeliest)
@@ -171,8 +169,7 @@ def _shift_by_labels(logits: Array, labels: Array) -> Array:
         return np.zeros(classes)
     counts = np.bincount(labels, minlength=classes) + softmax(logits).mean(axis=0) * classes / 2
     offset = share_offset(logits, counts / counts.sum())
-    ones = np.ones(len(labels))
-    gain = 2 * len(labels) * (log_loss(logits, labels, ones) - log_loss(logits + offset, labels, ones))
+    gain = 2 * len(labels) * (log_loss(logits, labels) - log_loss(logits + offset, labels))
     return offset * max(0, 1 - (constants.SHIFT_CHANCE + classes - 1) / max(gain, 1e-9))
 
 

@@ -94,7 +94,8 @@ def _for_all_rows(
     predictor = overall.predictor
     if is_ungrouped.any():
         scores = target.map(partial(scores_of_each, [base.predictor, overall.predictor, within.predictor]))
-        unadapted, adapted = scores[is_ungrouped, 0], scores[is_ungrouped, 1]
+        unadapted = scores[is_ungrouped, 0]
+        adapted = scores[is_ungrouped, 1]
         offset = partial(offset_beyond_groups, unadapted, adapted, sample.evidence.shares)
         predictor = Blend((predictor,), np.ones(1), offset(np.average(is_ungrouped, weights=problem.target_weights)))
         logits = np.where(is_ungrouped[:, None], scores[:, 1] + offset(1.0), scores[:, 2])

@@ -193,7 +193,8 @@ class _Posterior:
         self._factors = [system.covariance_factor(variances) for system in systems]
         sides = [np.column_stack([system.base, system.targets]) for system in systems]
         solved = list(map(solve, self._factors, sides))
-        self._information, pull = sum(system.base @ own for system, own in zip(systems, solved, strict=True))
+        products = [system.base @ own for system, own in zip(systems, solved, strict=True)]
+        self._information, pull = np.sum(products, axis=0)
         self.slope = float(pull / (self._information + 1 / variances[-1]))
         self.duals = [own[:, 1] - self.slope * own[:, 0] for own in solved]
 

@@ -8,10 +8,9 @@ from scipy.optimize import nnls
 
 from afield.arrays import Array, Matrix
 from afield.learners import constants
-from afield.learners.calibration import implied_skill, ramp, spread
+from afield.learners.calibration import implied_skill, ramp, spread, stack
 from afield.learners.source.blend import Base
-from afield.learners.stacking import stack
-from afield.learners.tally.labels import FIRST_SWEEPS, Evidence, Labeller
+from afield.learners.tally.labels import FIRST_SWEEPS, Evidence, LabelStep
 from afield.learners.tally.sample import UNGROUPED_ROWS, Estimate, Options, Sample
 from afield.learners.tally.steps import CrossFit, ModelStep, RidgeStep, base_worth
 from afield.numerics.graphs import neighbour_graph
@@ -54,15 +53,15 @@ def self_trained(
         step = CrossFit(options.estimator, sample, problem, rng)
     else:
         # A source that predicts nothing, or that the totals contradict, has no say.
-        faith = ramp(base.skill, constants.FEATURE_SKILL) * ramp(correlation, (0, 0.3))
+        source_trust = ramp(base.skill, constants.FEATURE_SKILL) * ramp(correlation, (0, 0.3))
         is_curved = options.kernel == "rbf" or (options.kernel == "auto" and (base.is_curved or options.exact_kernel))
-        step = RidgeStep(sample, problem, is_curved and not is_sparse(sample.X), faith, options, rng)
+        step = RidgeStep(sample, problem, is_curved and not is_sparse(sample.X), source_trust, options, rng)
     rows, classes = start.logits.shape
     has_totals = sample.evidence.freedom is None
-    say = (1 - ramp(rows, NEIGHBOUR_ROWS)) * ramp(rows / classes, NEIGHBOUR_CLASS_ROWS)
-    neighbours = Neighbours(step.rows, sample.copies, say) if say or not has_totals else None
+    vote_weight = (1 - ramp(rows, NEIGHBOUR_ROWS)) * ramp(rows / classes, NEIGHBOUR_CLASS_ROWS)
+    neighbours = Neighbours(step.rows, sample.copies, vote_weight) if vote_weight or not has_totals else None
     if neighbours is not None and not has_totals:  # with nothing to correct them, they must agree from the start
-        neighbours.say *= ramp(neighbours.agreement(start.logits), constants.START_AGREEMENT)
+        neighbours.weight *= ramp(neighbours.agreement(start.logits), constants.START_AGREEMENT)
 
     # With no base, the first labels are so noisy that neighbours would only spread them.
     first_vote = step.rounds // 2 if base.is_flat else 0
@@ -75,7 +74,7 @@ def self_trained(
     # Each fold is refitted from the start, or its totals would have shaped the others' labels.
     (labels, scores), *folds = sample.fits(run, "Self-training")
     if len(labels) < rows:  # a fold was left out, and its totals join in the last step
-        labels = Labeller(sample.evidence, constants.NOISE_DISCOUNT)(_sharpened(scores))
+        labels = LabelStep(sample.evidence, constants.NOISE_DISCOUNT)(_sharpened(scores))
 
     share = trust * (1 - np.interp(base_worth(sample), (0, 1), constants.BASE_SHARE))
     if neighbours is not None and not has_totals:
@@ -106,7 +105,7 @@ def _stacked(start: Estimate, own: Estimate, share: float, sample: Sample) -> Es
         held_out = np.stack([sample.held_out(side) for side in zip(*by_fold, strict=True)])
         evidence = sample.evidence.of_rows(sample.held)
         likelihood = partial(evidence.log_likelihood, effect_deviations=[HELD_OUT_EFFECT] * len(evidence.groupings))
-        weights = stack(held_out, likelihood, weights, constants.FEATURE_SURENESS)
+        weights = stack(held_out, likelihood, weights, constants.FEATURE_SCALE_DEVIATION)
     fold_logits = [np.tensordot(weights, scores, 1) for scores in by_fold]
     both = Estimate.blended([start, own], weights / [size, spread(own.logits)])
     both = replace(both, by_fold=tuple(logits + sample.evidence.shift(logits) for logits in fold_logits))
@@ -122,12 +121,13 @@ def _trust(start: Estimate, sample: Sample, base: Base, options: Options, correl
     by_totals *= 1 - ramp(correlation, constants.WRONG_BASE)
     is_asked_for = sample.evidence.freedom is None and (options.kernel != "auto" or options.exact_kernel)
     # Whoever passes an estimator wants it to learn from its own labels too.
-    trust = max(base.clarity, by_totals, ASKED_FOR * is_asked_for, options.estimator is not None)
+    trust = max(base.separability, by_totals, ASKED_FOR * is_asked_for, options.estimator is not None)
     return trust * (1 - sample.evidence.explained)
 
 
 def _correlation(first: Array, second: Array) -> float:
-    first, second = doubly_centred(first).ravel(), doubly_centred(second).ravel()
+    first = doubly_centred(first).ravel()
+    second = doubly_centred(second).ravel()
     return float(first @ second / (np.linalg.norm(first) * np.linalg.norm(second) + 1e-12))
 
 
@@ -135,7 +135,7 @@ def _run_rounds(
     step: ModelStep, neighbours: "Neighbours | None", taught: Array, evidence: Evidence, start: Array, first_vote: int
 ) -> tuple[Array, Array]:
     """The taught rows' soft labels, and all rows' scores. `evidence` is of the former, and `start` of the latter."""
-    label = Labeller(evidence, constants.NOISE_DISCOUNT)
+    label = LabelStep(evidence, constants.NOISE_DISCOUNT)
     smooth = step.smoother(taught)
     labels = label(_sharpened(start[taught]))
     for number in track(range(step.rounds), "Self-training"):
@@ -178,8 +178,8 @@ def _confounding(start: Array, labels: Array, scores: Array, groups: Groups) -> 
 class Neighbours:
     """Links each distinct row to the nearest others. Copies share one node, so they are not neighbours."""
 
-    def __init__(self, X: Matrix, copies: Array, say: float = 1.0) -> None:
-        self.say = say
+    def __init__(self, X: Matrix, copies: Array, weight: float = 1.0) -> None:
+        self.weight = weight
         self._copies = copies
         nodes = X[np.unique(copies, return_index=True)[1]]
         graph = neighbour_graph(nodes, constants.NEIGHBOURS, cosine=is_sparse(nodes))
@@ -195,7 +195,7 @@ class Neighbours:
         columns = np.column_stack([doubly_centred(part).ravel() for part in (scores, votes)])
         weights = nnls(columns, doubly_centred(labels).ravel())[0]
         mixed = weights[0] * scores + weights[1] * votes
-        return scores + self.say * (mixed - scores) if weights.any() else scores
+        return scores + self.weight * (mixed - scores) if weights.any() else scores
 
     def mean_labels(self, labels: Array, taught: Array) -> Array:
         """(n, k): for each row, the mean label of the other taught rows that a walk of up to three steps reaches."""

@@ -106,7 +106,7 @@ class Sample:
         return np.concatenate(self.folds)
 
     def fits(self, fit: Callable[[int], Result], description: str) -> list[Result]:
-        """`fit` of each position in `taught`. Where one small fold is all that they differ by, one fit does for both."""
+        """`fit` of each position in `taught`. Where they differ by one small fold, one fit does for both."""
         if len(self.folds) == 1 and len(self.folds[0]) < SPARED_SHARE * len(self.positions):
             return [fit(1)] * 2
         return in_parallel(fit, range(len(self.folds) + 1), description, n_jobs=-1)
@@ -124,9 +124,11 @@ class Sample:
         if groups is None or not self.folds:
             return None
         if estimate.by_fold:
-            rows, logits = self.positions[self.held], self.held_out(estimate.by_fold)
+            rows = self.positions[self.held]
+            logits = self.held_out(estimate.by_fold)
         else:
-            rows, logits = self.positions, estimate.logits
+            rows = self.positions
+            logits = estimate.logits
         sums = group_sums(softmax(logits), groups.index[rows] + 1, len(groups.counts) + 1)[1:]
         sizes = sums.sum(axis=1, keepdims=True)
         return sums / np.where(sizes > 0, sizes, np.nan) * groups.sizes[:, None]
@@ -185,7 +187,7 @@ def without_scores(X: Matrix, problem: Problem) -> Matrix:
     """The rows with a given base's scores set to 0, as in the source, so that nothing else learns from them."""
     if problem.base is None or not problem.base.score_features:
         return X
-    is_kept = np.arange(X.shape[1]) < X.shape[1] - problem.base.score_features
+    is_kept = np.arange(X.shape[1]) < problem.own_features
     X = Scaling(None, is_kept.astype(X.dtype)).apply(X)
     if is_sparse(X):
         X.eliminate_zeros()

@@ -9,9 +9,10 @@ from afield.learners import constants
 from afield.learners.boosting import LEAF_ROWS, TreeRows, boost
 from afield.learners.calibration import implied_skill
 from afield.learners.features import Space
+from afield.learners.sampling import sample_source
 from afield.learners.scaling import fit_round_scaling
 from afield.learners.source.blend import MOST_NUMBERS, Base, fit_source_blend
-from afield.learners.tally.sample import CURVED_ROWS, Options, without_scores
+from afield.learners.tally.sample import CURVED_ROWS, Options, chance_share, sample_groups, without_scores
 from afield.learners.tally.steps import estimator_base
 from afield.numerics.cholesky import ridge_weights
 from afield.numerics.matrices import is_sparse, softmax
@@ -20,11 +21,13 @@ from afield.predictors.base import Predictor
 from afield.predictors.blend import Root, blended, flattened
 from afield.predictors.columns import Columns, array_columns
 from afield.predictors.linear import Linear
+from afield.predictors.paired import without_part
 from afield.predictors.scaled import Scaled
 from afield.problem.problem import GivenBase, Problem
 
 COPY_TREES = {"rounds": 50, "learning_rate": 0.5, "min_data_in_leaf": LEAF_ROWS}
 COPY_RIDGE = 0.01
+OUTWEIGHED_ROWS = 3000  # of a source that only gives self-training its start
 
 
 def starting_base(problem: Problem, options: Options, rng: np.random.Generator) -> Base:
@@ -32,7 +35,8 @@ def starting_base(problem: Problem, options: Options, rng: np.random.Generator) 
     if len(problem.labels) and options.estimator is not None:
         fitted = estimator_base(options.estimator, problem, rng)
     elif len(problem.labels):
-        fitted = fit_source_blend(problem, options.keep_source_rows, rng)
+        source = sample_source(problem, OUTWEIGHED_ROWS, rng) if _is_outweighed(problem) else problem
+        fitted = fit_source_blend(source, options.keep_source_rows, rng)
     if fitted is not None and problem.base is None:
         return fitted
     target = problem.source_rows if problem.target_rows is None else problem.target_rows
@@ -44,10 +48,26 @@ def starting_base(problem: Problem, options: Options, rng: np.random.Generator) 
     return given if fitted is None else _joined(fitted, given)
 
 
+def _is_outweighed(problem: Problem) -> bool:
+    """Will the target teach all that more of the source could?
+
+    It will if its rows are no table, and it has more exact totals, of random groups, than the blend would take rows.
+    """
+    groups = problem.groups
+    target = problem.target_rows
+    if groups is None or target is None or np.sum(~groups.variance.any(axis=1)) < constants.FEATURE_SOURCE_ROWS:
+        return False
+    rng = np.random.default_rng(0)
+    rows = sample_groups([groups], np.ones(target.shape[0]), OUTWEIGHED_ROWS, rng)
+    X = target.take(rows)
+    if _table_columns(X, problem) is not None:
+        return False
+    return chance_share(X, groups.of_rows(rows)[0].index, rng) >= constants.CHANCE_SHARE[1]
+
+
 def _table_columns(X: Matrix, problem: Problem) -> Columns | None:
     """The rows' columns if they are a table's. With no labels to tell, many numbers alone are measures of one thing."""
-    scores = 0 if problem.base is None else problem.base.score_features
-    X = X[:, : X.shape[1] - scores]
+    X = X[:, : problem.own_features]
     columns = array_columns(X) if problem.columns is None else problem.columns
     if len(columns.numbers) < constants.MANY_NUMBERS:
         return columns if len(columns) else None
@@ -98,7 +118,8 @@ def _condensed(
     terms, _ = flattened(within)
     logits = within.scores(X)
     zero = np.zeros(logits.shape[1])
-    effects = None if overall is within else blended([overall, within], [1, -1], zero)
+    weight, rest = without_part(overall, within)
+    effects = None if overall is within else blended([rest, within], [1, weight - 1], zero)
     if not any(isinstance(part, Root) for part in terms):
         return Root((within,), np.ones(1), zero), effects
     if effects is not None:

@@ -61,11 +61,17 @@ class RidgeStep(ModelStep):
     """min over W   sum_i weight_i |anchor base(x_i) + features(x_i) W - label_i|^2 + ridge |W|^2
 
     The sum is over the target's rows and some of the source's, which show a small target what does not matter.
-    `faith`, from 0 to 1, scales the say of both the source and the base.
+    `trust`, from 0 to 1, scales the weight of both the source and the base.
     """
 
     def __init__(
-        self, sample: Sample, problem: Problem, curved: bool, faith: float, options: Options, rng: np.random.Generator
+        self,
+        sample: Sample,
+        problem: Problem,
+        curved: bool,
+        trust: float,
+        options: Options,
+        rng: np.random.Generator,
     ) -> None:
         worth = base_worth(sample)
         is_words = is_sparse(sample.X)
@@ -89,17 +95,18 @@ class RidgeStep(ModelStep):
             features, self._finish = exact_features(both, owners)
         else:
             space = Space.curved(both, rng) if curved else Space()
-            features, self._finish = space.features(both), space.predictor
+            features = space.features(both)
+            self._finish = space.predictor
 
         start = sample.start
         classes = start.logits.shape[1]
         self._base = start.predictor
-        self._anchor = constants.ANCHOR[is_words] * worth * faith / spread(start.logits) / np.sqrt(classes / 2)
+        self._anchor = constants.ANCHOR[is_words] * worth * trust / spread(start.logits) / np.sqrt(classes / 2)
         self._centre = start.logits.mean(axis=0)
         self._prior = centred_labels(self._anchor * (start.logits - self._centre))
         source_logits = start.predictor.scores(source.source)
         source_prior = self._anchor * (source_logits - mix @ source_logits / (mix.sum() or 1))
-        roots = np.sqrt(faith * constants.SOURCE_WEIGHT * source.weights[kept])
+        roots = np.sqrt(trust * constants.SOURCE_WEIGHT * source.weights[kept])
         self._source_targets = scale_rows(centred_labels(np.eye(classes)[source.labels] - source_prior)[kept], roots)
         features = scale_rows(features, np.append(np.ones(len(self._prior)), roots))
         copies = np.append(sample.copies, sample.copies.max() + 1 + np.arange(len(roots)))

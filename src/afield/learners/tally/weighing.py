@@ -8,14 +8,14 @@ from scipy.optimize import minimize_scalar
 
 from afield.arrays import Array
 from afield.learners import constants
+from afield.learners.calibration import log_loss, stack
 from afield.learners.sampling import FEWEST_TARGET_ROWS
 from afield.learners.source.blend import Base, fit_source_blend
-from afield.learners.stacking import stack
 from afield.learners.tally.effects import effect_variances
 from afield.learners.tally.labels import Evidence
 from afield.learners.tally.sample import Estimate, Sample
 from afield.numerics.counts import share_offset
-from afield.numerics.matrices import log_softmax, softmax
+from afield.numerics.matrices import softmax
 from afield.predictors.base import Predictor
 from afield.problem.problem import Problem
 
@@ -37,7 +37,7 @@ def recalibrated(sample: Sample, base: Base, randomness: list[float]) -> Estimat
     if others:
         deviations = _effect_deviations(sample.start.logits, evidence)
         likelihood = partial(evidence.log_likelihood, effect_deviations=deviations)
-        weights = stack(np.stack([part.logits for part in parts]), likelihood, weights, sureness=0)
+        weights = stack(np.stack([part.logits for part in parts]), likelihood, weights, scale_deviation=0)
     return Estimate.blended(parts, weights).shifted_to(evidence)
 
 
@@ -104,11 +104,10 @@ def supervised(start: Estimate, sample: Sample, base: Base, problem: Problem, rn
     is_labelled = labels[sample.held] >= 0
     held_out = np.stack([sample.held_out(sample.runs(each)[1:])[is_labelled] for each in (start, own)])
     held_labels = labels[sample.held][is_labelled]
-    likelihood = partial(_log_likelihood, held_labels)
+
+    def likelihood(logits: Array) -> float:
+        return -len(held_labels) * log_loss(logits, held_labels)
+
     prior = np.array([equal - fewest, people - fewest]) / (equal + people - 2 * fewest)
-    both = Estimate.blended([start, own], stack(held_out, likelihood, prior, constants.TABLE_SURENESS))
+    both = Estimate.blended([start, own], stack(held_out, likelihood, prior, constants.TABLE_SCALE_DEVIATION))
     return both.shifted_to(sample.evidence)
-
-
-def _log_likelihood(labels: Array, logits: Array) -> float:
-    return float(log_softmax(logits)[np.arange(len(labels)), labels].sum())
