@@ -99,6 +99,19 @@ def test_twelve_updates_neither_swell_the_file_nor_trail_a_fresh_fit(source, una
     assert error(model) < error(afield.fit(*source, **known))
 
 
+def test_a_model_updates_to_the_same_file_whether_or_not_it_was_loaded(source, tmp_path):
+    rows, _, y = people(1000, 1)
+    group = (rows["town"] + (np.arange(1000) % 8).astype(str)).to_numpy()
+    known = {"target": rows, "group": group, "totals": pd.crosstab(group, y)}
+    first = afield.fit(*source, **known)
+    first.save(tmp_path / "first.afield")
+    sizes = []
+    for base in (first, afield.load(tmp_path / "first.afield")):
+        afield.fit(base=base, **known).save(tmp_path / "next.afield")
+        sizes.append((tmp_path / "next.afield").stat().st_size)
+    assert sizes[1] == pytest.approx(sizes[0], rel=0.02)
+
+
 def test_updates_of_a_curved_model_do_not_swell_it_either(tmp_path):
     model = None
     sizes = []

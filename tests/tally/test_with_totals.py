@@ -1,3 +1,5 @@
+from unittest.mock import patch
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -11,7 +13,9 @@ from sklearn.neighbors import KNeighborsClassifier
 
 import afield
 from afield import AutoClassifier, InputError, TallyClassifier
+from afield.learners import constants
 from afield.learners.tally import sample as sampling
+from afield.learners.tally import start
 from afield.numerics import ridge as ridges
 from afield.predictors.base import TARGET_ROWS
 from afield.privacy.noise import simulate_release
@@ -197,6 +201,23 @@ def test_a_large_target_is_learnt_from_a_sample_and_scored_whole(monkeypatch):
     floor, ceiling = floor_and_ceiling(sample)
     assert sample.accuracy(learner) > ceiling - 0.02 > floor + 0.02
     assert learner.target_proba_.shape == (20_000, 3)
+
+
+@pytest.mark.parametrize("is_random", [True, False])
+def test_only_random_groups_let_many_totals_stand_in_for_most_of_the_source(is_random, monkeypatch):
+    monkeypatch.setattr(constants, "FEATURE_SOURCE_ROWS", 500)
+    monkeypatch.setattr(start, "OUTWEIGHED_ROWS", 400)
+    monkeypatch.setattr(sampling, "MOST_FOLD_ROWS", 200)  # so that one fold is spared, and there is one run
+    monkeypatch.setattr(sampling, "ENOUGH_HELD_OUT_ROWS", 100)
+    sample = shifted_blobs(classes=3, features=40, rows=400, shift=1.3, target_rows=3000)
+    order = np.arange(3000) if is_random else np.argsort(sample.target[:, 0])
+    group = np.arange(3000) // 5
+    totals = pd.crosstab(group, sample.y[sample.domain < 0][order])
+    with patch.object(start, "fit_source_blend", wraps=start.fit_source_blend) as blend:
+        model = afield.fit(*sample.source, target=sample.target[order], group=group, totals=totals)
+    assert (len(blend.call_args.args[0].labels) < 800) == is_random
+    assert sample.accuracy(model) > floor_and_ceiling(sample)[1] - 0.02
+    np.testing.assert_allclose(model.target_proba_.reshape(-1, 5, 3).sum(axis=1), totals, atol=0.05)
 
 
 @pytest.mark.parametrize(("rows", "group_size"), [(1, 1), (2, 1), (3, 2), (12, 12), (30, 1)])
