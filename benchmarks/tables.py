@@ -13,17 +13,17 @@ import warnings
 from functools import partial
 from importlib import import_module
 from importlib.util import find_spec
+from types import SimpleNamespace
 
 import lightgbm
 import numpy as np
 import pandas as pd
+from real import with_categories
+from scipy import sparse
+from scipy.special import softmax
 from timing import best_time
 
 import afield
-
-
-def with_categories(rows):
-    return rows.astype(dict.fromkeys(rows.select_dtypes(exclude=["number", "bool"]), "category"))
 
 
 def early_stopped_lightgbm(task, rate, patience, threads):
@@ -34,6 +34,28 @@ def early_stopped_lightgbm(task, rate, patience, threads):
     model = lightgbm.LGBMClassifier(n_estimators=1000, learning_rate=rate, n_jobs=threads, verbose=-1)
     stopping = lightgbm.early_stopping(patience, verbose=False)
     return model.fit(X[cut:], y[cut:], eval_set=[(X[:cut], y[:cut])], callbacks=[stopping])
+
+
+def proportion_lightgbm(task, target, group, totals):
+    """The source's trees, and 150 more on the cross-entropy of each group's mean probabilities with its shares."""
+    source = early_stopped_lightgbm(task, 0.1, 20, 2)
+    classes = totals.shape[1]
+    members = sparse.csr_array((np.ones(len(group)), (group, np.arange(len(group)))))
+    counts = totals.reindex(range(members.shape[0]), fill_value=0).to_numpy()
+
+    def as_proba(scores):
+        return softmax(np.outer(scores, [0, 1]) if classes == 2 else scores, axis=1)
+
+    def objective(scores, _):
+        proba = as_proba(scores)
+        pulls = proba * (counts / (members @ proba + 1e-9))[group]
+        derivatives = proba * pulls.sum(axis=1, keepdims=True) - pulls, proba * (1 - proba)
+        return tuple(values[:, 1] if classes == 2 else values for values in derivatives)
+
+    rows = lightgbm.Dataset(target, np.zeros(len(group)), init_score=source.predict(target, raw_score=True))
+    settings = {"objective": objective, "num_class": 1 if classes == 2 else classes, "verbose": -1}
+    added = lightgbm.train(settings, rows, 150)
+    return SimpleNamespace(predict_proba=lambda X: as_proba(source.predict(X, raw_score=True) + added.predict(X)))
 
 
 def default_catboost(task):
@@ -63,7 +85,7 @@ def print_speed(scorecard, tasks, settings):
 
 
 def print_million(scorecard, tasks, settings):
-    """With totals, against 150 trees that are given the million rows' labels."""
+    """With totals, against 150 trees that are given the million rows' labels, or the same totals."""
     for name, task in tasks.items():
         picked = np.random.default_rng(0).integers(len(task.seen), size=10**6)
         rows = with_categories(task.rows(np.concatenate([task.seen[picked], task.scored])))
@@ -74,6 +96,7 @@ def print_million(scorecard, tasks, settings):
         for setting, group in {"natural": task.group("first")[picked], "random": np.arange(10**6) // 30}.items():
             known = {"target": target, "group": group, "totals": pd.crosstab(group, y)}
             fits[f"afield, {setting} groups"] = partial(afield.fit, **scorecard.arguments(task, "nothing"), **known)
+            fits[f"LightGBM, {setting} groups"] = partial(proportion_lightgbm, task, **known)
         for side, fit in fits.items():
             seconds, model = best_time(fit, 1)
             skill = task.scores(model.predict_proba(scored), task.scored)["skill"]

@@ -58,7 +58,7 @@ def _is_outweighed(problem: Problem) -> bool:
     if groups is None or target is None or np.sum(~groups.variance.any(axis=1)) < constants.FEATURE_SOURCE_ROWS:
         return False
     rng = np.random.default_rng(0)
-    rows = sample_groups([groups], np.ones(target.shape[0]), OUTWEIGHED_ROWS, rng)
+    rows = sample_groups([groups], np.ones(target.shape[0]), CURVED_ROWS, rng)
     X = target.take(rows)
     if _table_columns(X, problem) is not None:
         return False
