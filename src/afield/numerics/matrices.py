@@ -93,8 +93,8 @@ def unit_rows(X: Matrix) -> Matrix:
 
 
 def row_maxima(scores: Array) -> Array:
-    """(n, 1). NumPy is slow to reduce along short rows, so few columns are taken one at a time."""
-    if scores.shape[-1] > 16:
+    """(n, 1). NumPy is slow to reduce along short rows, so many such rows are taken a column at a time."""
+    if scores.shape[-1] > 16 or scores.size < 256:
         return scores.max(axis=-1, keepdims=True)
     maxima = scores[..., :1].copy()
     for column in range(1, scores.shape[-1]):
