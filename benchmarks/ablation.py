@@ -81,7 +81,7 @@ TALLY_CHANGES = {
         "TARGET_SKILL": NEVER,
         "FEATURE_SCALE_DEVIATION": 0.05,
         "BASE_ROWS": 1,
-        "ROUNDS": 5,
+        "SELF_TRAINING_ROUNDS": 5,
         "SHARPNESS": 1.25,
         "RIDGE": (0.5, 0.1),
         "ANCHOR": (0.0, 0.0),

@@ -64,12 +64,12 @@ def boost(
     rows = _with_top_row(rows, columns)
     settings = SETTINGS | objective | settings
     rounds = settings.pop("rounds")
-    taught = _dataset(columns, rows, settings)
+    train = _dataset(columns, rows, settings)
     stopping: dict[str, Any] = {}
     if held_out is not None:
-        stopping["valid_sets"] = [_dataset(columns, held_out, settings).set_reference(taught)]
+        stopping["valid_sets"] = [_dataset(columns, held_out, settings).set_reference(train)]
         stopping["callbacks"] = [lightgbm.early_stopping(PATIENCE, verbose=False)]
-    booster = lightgbm.train(settings, taught, rounds, keep_training_booster=True, **stopping)
+    booster = lightgbm.train(settings, train, rounds, keep_training_booster=True, **stopping)
     directions = np.array([[-0.5, 0.5]]) if classes == 2 else np.eye(classes)
     return from_lightgbm(booster, columns, directions)
 

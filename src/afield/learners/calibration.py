@@ -10,19 +10,19 @@ from afield.arrays import Array
 from afield.numerics.matrices import doubly_centred, log_softmax, row_sums, squared_norms
 
 MOST_LOG_FACTOR = 6.0  # on a stacked model's weight
-WILD = 10  # a row whose scores are this many times the ninth decile's
-ROUNDING = 1e-3  # differences under this share of the scores may be only rounding, which must not be magnified
+OUTLYING = 10  # a row whose scores are this many times the ninth decile's
+FLOAT_NOISE = 1e-3  # differences under this share of the scores may be only rounding, which must not be magnified
 
 
 def spread(scores: Array) -> float:
-    """The size of the differences in (n, k) scores that tell rows and classes apart. Wild rows do not count."""
+    """The size of the differences in (n, k) scores that tell rows and classes apart. Outliers do not count."""
     squares = squared_norms(scores - row_sums(scores) / scores.shape[1])
-    is_tame = squares <= WILD**2 * np.partition(squares, 9 * len(squares) // 10)[9 * len(squares) // 10]
-    # Where the tame rows all score the same, as empty texts do, only the others tell anything apart.
-    for rows in [slice(None)] if is_tame.all() else [is_tame, slice(None)]:
+    is_inlier = squares <= OUTLYING**2 * np.partition(squares, 9 * len(squares) // 10)[9 * len(squares) // 10]
+    # Where the inliers all score the same, as empty texts do, only the others tell anything apart.
+    for rows in [slice(None)] if is_inlier.all() else [is_inlier, slice(None)]:
         centred = doubly_centred(scores[rows]).ravel()
         size = float(np.sqrt(centred @ centred / len(centred)))
-        rounding = ROUNDING * float(np.sqrt(squares[rows].mean() / scores.shape[1]))
+        rounding = FLOAT_NOISE * float(np.sqrt(squares[rows].mean() / scores.shape[1]))
         if size > rounding:
             break
     return max(size, rounding) + 1e-9

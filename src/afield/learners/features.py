@@ -23,7 +23,7 @@ from afield.predictors.linear import Linear, RandomFeatures
 # The kernel, on rows of mean squared length 1: LINEAR_SHARE x.z + RBF kernels of these widths + 1.
 LINEAR_SHARE = 0.15
 WIDTH_SHARES = {2.0: 0.75, 0.5: 0.25}
-COMPONENTS = (16, 32, 64, 128)
+PRINCIPAL_COMPONENTS = (16, 32, 64, 128)
 # Limits on cost.
 FREQUENCIES = 1000
 MOST_FEATURE_ENTRIES = 24 * 10**6
@@ -64,16 +64,16 @@ class Space:
         """Equal shares of the frequencies see only a few principal components, which drops noise."""
         basis = None
         inputs = X.shape[1]
-        if inputs > COMPONENTS[1]:
-            inputs = min(*X.shape, COMPONENTS[-1])
+        if inputs > PRINCIPAL_COMPONENTS[1]:
+            inputs = min(*X.shape, PRINCIPAL_COMPONENTS[-1])
             sample = X[:: -(-len(X) // BASIS_ROWS)]
             basis = randomized_svd(sample, inputs, n_iter=2, random_state=int(rng.integers(2**32)))[2].T
         count = min(FREQUENCIES, 40 * inputs, MOST_FEATURE_ENTRIES // (2 * len(X)))
         widths = WIDTH_SHARES.items()
         frequencies = np.hstack([draw_frequencies(inputs, int(count * share), width, rng) for width, share in widths])
         if basis is not None:
-            for part, seen in enumerate(COMPONENTS):
-                frequencies[seen:, part :: len(COMPONENTS)] = 0
+            for part, seen in enumerate(PRINCIPAL_COMPONENTS):
+                frequencies[seen:, part :: len(PRINCIPAL_COMPONENTS)] = 0
         return cls(frequencies, basis)
 
     def features(self, X: Matrix) -> Matrix:

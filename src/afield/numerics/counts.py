@@ -7,7 +7,7 @@ from afield.numerics.matrices import group_sums, row_maxima
 
 LOGIT_RANGE = 30.0
 TINY = 1e-9
-SETTLED = 1e-4  # sweeps stop when no expected count moves by more rows than this
+COUNT_TOLERANCE = 1e-4  # sweeps stop when no expected count moves by more rows than this
 
 
 class CountMatcher:
@@ -53,7 +53,7 @@ class CountMatcher:
             step = self._step(expected)
             self.shifts += step
             factors = self._factors()
-            if np.abs(step * (expected + self.counts)).max() < SETTLED:
+            if np.abs(step * (expected + self.counts)).max() < COUNT_TOLERANCE:
                 break
         proba = factors.take(self._group, axis=0)
         proba *= odds
@@ -84,7 +84,7 @@ def share_offset(logits: Array, shares: Array) -> Array:
         expected = factors * ((1 / (odds @ factors)) @ odds)
         factors *= wanted / expected
         factors = np.maximum(factors / factors.max(), np.exp(-2 * LOGIT_RANGE))
-        if np.abs(expected - wanted).max() < SETTLED * len(logits):
+        if np.abs(expected - wanted).max() < COUNT_TOLERANCE * len(logits):
             break
     return np.log(factors)
 

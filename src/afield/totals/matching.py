@@ -11,7 +11,7 @@ from afield.totals.groups import Groups
 
 SWEEPS = 300
 SWEEPS_A_TURN = 3  # where groupings take turns
-SETTLED = 1e-5  # turns stop when no probability moves by more
+PROBABILITY_TOLERANCE = 1e-5  # turns stop when no probability moves by more
 
 
 class Matcher:
@@ -49,8 +49,9 @@ class Matcher:
                 by_others = shifted[rows] - matcher.shifts[index]
                 matcher.match(by_others, SWEEPS_A_TURN)
                 shifted[rows] = by_others + matcher.shifts[index]
-            before, proba = proba, softmax(shifted)
-            if np.abs(proba - before).max() < SETTLED:
+            before = proba
+            proba = softmax(shifted)
+            if np.abs(proba - before).max() < PROBABILITY_TOLERANCE:
                 break
         return proba
 

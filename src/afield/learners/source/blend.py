@@ -26,7 +26,7 @@ from afield.predictors.scaled import Scaling
 from afield.problem.problem import Problem
 
 # Limits on cost.
-MOST_ENTRIES = 2**23
+MOST_SOURCE_ENTRIES = 2**23
 MOST_NUMBERS = 300  # for trees
 STACKED_ROWS = 3000
 # A held-out log loss must be under this share of another's to count as better; and of chance, to carry over.
@@ -75,7 +75,7 @@ class _HeldOut:
 
 def fit_source_blend(problem: Problem, keep_source_rows: bool, rng: np.random.Generator) -> Base:
     """Logistic regression with trees and an additive model on a table, naive Bayes on words, and else kernels."""
-    most = min(constants.TABLE_SOURCE_ROWS, MOST_ENTRIES // problem.source_rows.stored_width)
+    most = min(constants.TABLE_SOURCE_ROWS, MOST_SOURCE_ENTRIES // problem.source_rows.stored_width)
     most = max(most, constants.FEATURE_SOURCE_ROWS)
     sample = sample_source(problem, most, rng)
     scaling = fit_plain_scaling(sample.source, sample.histogram)

@@ -29,7 +29,7 @@ from afield.totals.groups import Groups
 from afield.totals.matching import Matcher
 
 # Limits on cost.
-LEAF_ROWS = 5000
+PARTITIONED_ROWS = 5000
 RELEVANCE_ROWS = 2000
 
 
@@ -80,7 +80,7 @@ def _regressed(
     terms = Terms(sample, base.columns, constants.FLAT_KNOTS if base.is_flat else constants.KNOTS)
 
     def fit(number: int) -> Correction:
-        rows, groups = _observations(observed, sample.taught[number])
+        rows, groups = _observations(observed, sample.train[number])
         return regress(terms.blocks, start.logits, groups, rows, prior, effects)
 
     if base.columns is not None:
@@ -106,10 +106,10 @@ def _boosted(sample: Sample, columns: Columns, observed: list[tuple[Array, Group
     settings["lambda_l2"] *= np.mean(shares * (1 - shares))  # a rare outcome gives little curvature
 
     def fit(number: int) -> Trees:
-        rows, groups = _observations(observed, sample.taught[number])
+        rows, groups = _observations(observed, sample.train[number])
         unused = np.zeros(len(rows))
-        taught_rows = TreeRows(values[rows], unused, unused + 1, sample.start.logits[rows])
-        return boost(columns, taught_rows, settings, derivatives=partial(_count_derivatives, groups, shares))
+        train_rows = TreeRows(values[rows], unused, unused + 1, sample.start.logits[rows])
+        return boost(columns, train_rows, settings, derivatives=partial(_count_derivatives, groups, shares))
 
     whole, *by_fold = sample.fits(fit, "Trees on the totals")
     return Estimate(whole, whole.score_values(values), tuple(each.score_values(values) for each in by_fold))
@@ -126,12 +126,12 @@ def _count_derivatives(groups: Groups, shares: Array, logits: Array) -> tuple[Ar
     return slopes * misfit[groups.index], constants.TOTALS_TREES_CURVATURE * slopes**2 / variance[groups.index]
 
 
-def _observations(groupings: list[tuple[Array, Groups]], taught: Array) -> tuple[Array, Groups]:
-    """Several groupings of the taught rows as one, in which a row comes once for each."""
+def _observations(groupings: list[tuple[Array, Groups]], train: Array) -> tuple[Array, Groups]:
+    """Several groupings of the training rows as one, in which a row comes once for each."""
     rows = []
     parts = []
     for covered, groups in groupings:
-        places = np.flatnonzero(np.isin(covered, taught))
+        places = np.flatnonzero(np.isin(covered, train))
         rows.append(covered[places])
         parts.append(groups.of_rows(places)[0])
     firsts = np.cumsum([0, *(len(part.counts) for part in parts)])
@@ -203,7 +203,7 @@ class Terms:
 
 def _partitions(columns: Columns, values: Array, labels: Array, seed: int, leaf_rows: int) -> Trees:
     """Random trees that cut the rows where their soft labels differ."""
-    step = -(-len(values) // LEAF_ROWS)
+    step = -(-len(values) // PARTITIONED_ROWS)
     labels = labels[::step]
     start = np.tile(np.log(labels.mean(axis=0) + 1e-9), (len(labels), 1))
     settings = constants.LEAF_TREES

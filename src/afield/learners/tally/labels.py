@@ -28,7 +28,7 @@ from afield.totals.matching import Matcher
 FIRST_SWEEPS = 25
 LATER_SWEEPS = 6  # they start from the last shifts
 EM_STEPS = 30
-COMPARED_ROWS = 1500
+MEAN_TEST_ROWS = 1500
 
 
 @dataclass(frozen=True, eq=False)
@@ -177,8 +177,8 @@ def _is_change_of_shares(
     X: Matrix, expected: Array, shares: Array, problem: Problem, rng: np.random.Generator
 ) -> float:
     """0 to 1: are these rows the source's classes, only in these new shares?"""
-    source = sample_source(problem, COMPARED_ROWS, rng)
-    both = stack_rows([source.source, X[:: -(-X.shape[0] // COMPARED_ROWS)]])
+    source = sample_source(problem, MEAN_TEST_ROWS, rng)
+    both = stack_rows([source.source, X[:: -(-X.shape[0] // MEAN_TEST_ROWS)]])
     if not is_sparse(both):
         both = fit_round_scaling(both, problem.histogram).apply(both).astype(np.float32)
         both = Space.curved(both, rng).features(both)

@@ -40,7 +40,7 @@ from afield.problem.findings import Adaptation, Findings
 from afield.problem.problem import Problem
 from afield.problem.rows import Rows
 
-FEW_GROUPS = 10
+FEWEST_USEFUL_GROUPS = 10
 
 
 def learn_tally(problem: Problem, options: Options, rng: np.random.Generator) -> Learned:
@@ -51,10 +51,10 @@ def learn_tally(problem: Problem, options: Options, rng: np.random.Generator) ->
     sample = None if target is None else draw_sample(problem, target, base, options, for_sample)
     if target is None or sample is None:
         return _without_rows(base, problem)
-    if 0 < _group_count(problem) < FEW_GROUPS and problem.target_labels is None:
+    if 0 < _group_count(problem) < FEWEST_USEFUL_GROUPS and problem.target_labels is None:
         warn(
-            f"There are totals for fewer than {FEW_GROUPS} groups. They fix the class shares, but cannot show "
-            "whether the model is right about single rows. Smaller groups would teach more."
+            f"There are totals for fewer than {FEWEST_USEFUL_GROUPS} groups. They fix the class shares, but cannot "
+            "show whether the model is right about single rows. Smaller groups would teach more."
         )
 
     totals = sample.evidence.totals

@@ -20,7 +20,7 @@ from afield.numerics.kernels import inner_products
 from afield.numerics.matrices import column_means, dense, group_sums, is_sparse, softmax, squared_norms, summing_matrix
 from afield.totals.groups import Groups
 
-STEPS = 5
+NEWTON_STEPS = 5
 DAMPING = 0.7  # full steps go back and forth, as the counts' variance follows the logits
 MOST_OPERATIONS = 2e9  # in one step's products; past it, groups are left out
 LEAST_INFORMATION = 0.05  # so that a group which the model is sure of cannot count without limit
@@ -86,7 +86,7 @@ def regress(
 
     correction = Correction.none(blocks, len(centre))
     change = np.zeros(base.shape)
-    for step in range(STEPS):
+    for step in range(NEWTON_STEPS):
         systems = model.linearised(change, constants.GROUP_EFFECT**2 * relative * effect_factors)
         posterior = _Posterior(systems, usual * factors[:-1] * factors[-1])
         fixed = posterior.fixed_parameters()

@@ -26,7 +26,7 @@ from afield.progress import track
 from afield.totals.groups import Groups
 from afield.totals.matching import Matcher
 
-SETTLED = 0.005  # the share of the labels that a round must move, for there to be another
+LABEL_TOLERANCE = 0.005  # the share of the labels that a round must move, for there to be another
 ROUND_STEP = 0.8  # full steps go back and forth between neighbours
 NEIGHBOUR_ROWS = (UNGROUPED_ROWS, 4500)  # finding them is quadratic, so they fade out
 NEIGHBOUR_CLASS_ROWS = (10, 30)  # and with few rows of a class, they are of other classes
@@ -67,9 +67,9 @@ def self_trained(
     first_vote = step.rounds // 2 if base.is_flat else 0
 
     def run(number: int) -> tuple[Array, Array]:
-        taught = sample.taught[number]
-        evidence = sample.evidence.of_rows(taught)
-        return _run_rounds(step, neighbours, taught, evidence, sample.runs(start)[number], first_vote)
+        train = sample.train[number]
+        evidence = sample.evidence.of_rows(train)
+        return _run_rounds(step, neighbours, train, evidence, sample.runs(start)[number], first_vote)
 
     # Each fold is refitted from the start, or its totals would have shaped the others' labels.
     (labels, scores), *folds = sample.fits(run, "Self-training")
@@ -81,17 +81,17 @@ def self_trained(
         share *= np.interp(neighbours.agreement(labels), constants.AGREEMENT, (0.1, 1))
     stacked = _stacked(start, Estimate(step.predictor(labels), scores, tuple(each for _, each in folds)), share, sample)
 
-    doubts = [
+    by_grouping = [
         (1 - random) * _confounding(start.logits[rows], labels[rows], scores[rows], groups)
         for random, (rows, groups) in zip(randomness, sample.evidence.totals, strict=True)
         if len(groups.counts) > 1
     ]
-    doubt = max(doubts, default=0)
-    if not doubt:
+    confounding = max(by_grouping, default=0)
+    if not confounding:
         return stacked, None
-    within = Estimate.blended([start, stacked], [doubt, 1 - doubt])
+    within = Estimate.blended([start, stacked], [confounding, 1 - confounding])
     within = replace(within, by_fold=stacked.by_fold).shifted_to(sample.evidence)
-    return within, Estimate.blended([start, stacked], [-doubt, doubt])
+    return within, Estimate.blended([start, stacked], [-confounding, confounding])
 
 
 def _stacked(start: Estimate, own: Estimate, share: float, sample: Sample) -> Estimate:
@@ -132,19 +132,19 @@ def _correlation(first: Array, second: Array) -> float:
 
 
 def _run_rounds(
-    step: ModelStep, neighbours: "Neighbours | None", taught: Array, evidence: Evidence, start: Array, first_vote: int
+    step: ModelStep, neighbours: "Neighbours | None", train: Array, evidence: Evidence, start: Array, first_vote: int
 ) -> tuple[Array, Array]:
-    """The taught rows' soft labels, and all rows' scores. `evidence` is of the former, and `start` of the latter."""
+    """The training rows' soft labels, and all rows' scores. `evidence` is of the former, and `start` of the latter."""
     label = LabelStep(evidence, constants.NOISE_DISCOUNT)
-    smooth = step.smoother(taught)
-    labels = label(_sharpened(start[taught]))
+    smooth = step.smoother(train)
+    labels = label(_sharpened(start[train]))
     for number in track(range(step.rounds), "Self-training"):
-        scores = smooth(labels)[taught]
+        scores = smooth(labels)[train]
         if neighbours is not None and number >= first_vote:
-            scores = neighbours.mixed_in(scores, labels, taught)
+            scores = neighbours.mixed_in(scores, labels, train)
         change = label(_sharpened(scores)) - labels
         labels += ROUND_STEP * change
-        if number >= first_vote and np.abs(change).sum() / 2 < SETTLED * len(labels):
+        if number >= first_vote and np.abs(change).sum() / 2 < LABEL_TOLERANCE * len(labels):
             break
     return labels, smooth(labels)
 
@@ -189,17 +189,17 @@ class Neighbours:
         # The chance that a walk of two or three steps ends where it began.
         self._returns = two_steps.diagonal() + two_steps.multiply(self._step.T).sum(axis=1)
 
-    def mixed_in(self, scores: Array, labels: Array, taught: Array) -> Array:
-        """The taught rows' scores, with their neighbours' labels as far as those explain what the scores do not."""
-        votes = self.mean_labels(labels, taught)[taught]
+    def mixed_in(self, scores: Array, labels: Array, train: Array) -> Array:
+        """The training rows' scores, with their neighbours' labels as far as those explain what the scores do not."""
+        votes = self.mean_labels(labels, train)[train]
         columns = np.column_stack([doubly_centred(part).ravel() for part in (scores, votes)])
         weights = nnls(columns, doubly_centred(labels).ravel())[0]
         mixed = weights[0] * scores + weights[1] * votes
         return scores + self.weight * (mixed - scores) if weights.any() else scores
 
-    def mean_labels(self, labels: Array, taught: Array) -> Array:
-        """(n, k): for each row, the mean label of the other taught rows that a walk of up to three steps reaches."""
-        nodes = self._copies[taught]
+    def mean_labels(self, labels: Array, train: Array) -> Array:
+        """(n, k): for each row, the mean label of the other training rows that a walk of up to three steps reaches."""
+        nodes = self._copies[train]
         sizes = np.bincount(nodes, minlength=len(self._returns))
         own = group_sums(labels, nodes, len(sizes)) / np.maximum(sizes, 1)[:, None]
         own = np.column_stack([own, sizes > 0])

@@ -96,7 +96,7 @@ class Sample:
         return leaf_rows(self.people)
 
     @cached_property
-    def taught(self) -> list[Array]:
+    def train(self) -> list[Array]:
         """The rows of each fit: all of them, then all but each fold."""
         everything = np.arange(len(self.positions))
         return [everything, *(np.delete(everything, held) for held in self.folds)]
@@ -106,7 +106,7 @@ class Sample:
         return np.concatenate(self.folds)
 
     def fits(self, fit: Callable[[int], Result], description: str) -> list[Result]:
-        """`fit` of each position in `taught`. Where they differ by one small fold, one fit does for both."""
+        """`fit` of each position in `train`. Where they differ by one small fold, one fit does for both."""
         if len(self.folds) == 1 and len(self.folds[0]) < SPARED_SHARE * len(self.positions):
             return [fit(1)] * 2
         return in_parallel(fit, range(len(self.folds) + 1), description, n_jobs=-1)

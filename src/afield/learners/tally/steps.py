@@ -31,7 +31,7 @@ from afield.problem.problem import Problem
 RIDGE_SOURCE_ROWS = 1000
 ESTIMATOR_SOURCE_ROWS = 4000
 ESTIMATOR_ROUNDS = 4
-ROW_FOLDS = 3
+ESTIMATOR_FOLDS = 3
 LEAST_LABEL = 0.05
 MOST_DENSE_ENTRIES = 2**28
 
@@ -43,7 +43,7 @@ class ModelStep(ABC):
     rows: Matrix  # the sample, as the step scales it
 
     @abstractmethod
-    def smoother(self, taught: Array) -> Smoother:
+    def smoother(self, train: Array) -> Smoother:
         """From these rows' labels to every row's scores, none of which rests on that row's own label."""
 
     @abstractmethod
@@ -75,7 +75,7 @@ class RidgeStep(ModelStep):
     ) -> None:
         worth = base_worth(sample)
         is_words = is_sparse(sample.X)
-        self.rounds = round(constants.ROUNDS * (1 - worth))
+        self.rounds = round(constants.SELF_TRAINING_ROUNDS * (1 - worth))
         source = sample_source(problem, int(RIDGE_SOURCE_ROWS * min(1, 3 * worth)) + 1, rng)
         # The source's rows as if they had the target's class shares.
         mix = source.weights * (sample.evidence.shares[source.labels] + 1e-9) / source.source_shares[source.labels]
@@ -113,10 +113,10 @@ class RidgeStep(ModelStep):
         ridge = constants.NO_SOURCE_RIDGE if is_words and not len(problem.labels) else constants.RIDGE[is_words]
         self._ridge = choose_ridge(features, ridge, copies)
 
-    def smoother(self, taught: Array) -> Smoother:
+    def smoother(self, train: Array) -> Smoother:
         rows = len(self._prior)
-        smooth = self._ridge.smoother(np.append(taught, rows + np.arange(len(self._source_targets))))
-        prior = self._prior[taught]
+        smooth = self._ridge.smoother(np.append(train, rows + np.arange(len(self._source_targets))))
+        prior = self._prior[train]
         return lambda labels: self._prior + smooth(self._targets(labels, prior))[:rows]
 
     def predictor(self, labels: Array) -> Predictor:
@@ -167,16 +167,16 @@ class CrossFit(ModelStep):
         self._source = sample_source(problem, ESTIMATOR_SOURCE_ROWS, rng)
         self._source_rows = sample.scaling.apply(self._source.source).astype(np.float32)
         self._scaling = sample.scaling
-        self._fold = sample.copies % ROW_FOLDS
+        self._fold = sample.copies % ESTIMATOR_FOLDS
         self.rows = sample.scaled
 
-    def smoother(self, taught: Array) -> Smoother:
+    def smoother(self, train: Array) -> Smoother:
         def smooth(labels: Array) -> Array:
             scores = np.empty((len(self._fold), labels.shape[1]))
             for fold in np.unique(self._fold):
                 is_held = self._fold == fold
-                is_kept = ~is_held[taught]
-                scores[is_held] = self._fit(taught[is_kept], labels[is_kept]).scores(self.rows[is_held])
+                is_kept = ~is_held[train]
+                scores[is_held] = self._fit(train[is_kept], labels[is_kept]).scores(self.rows[is_held])
             return scores
 
         return smooth

@@ -80,8 +80,8 @@ def supervised(start: Estimate, sample: Sample, base: Base, problem: Problem, rn
     fewest, equal = (FEWEST_TARGET_ROWS, 2 * FEWEST_TARGET_ROWS) if base.is_flat else constants.SUPERVISED_LABELS
     if people <= fewest:
         return start
-    taught = [np.intersect1d(rows, each) for each in sample.taught]
-    if min(len(np.unique(labels[own])) for own in taught) < 2:
+    train = [np.intersect1d(rows, each) for each in sample.train]
+    if min(len(np.unique(labels[own])) for own in train) < 2:
         return start
     seed = int(rng.integers(2**30))
 
@@ -97,7 +97,7 @@ def supervised(start: Estimate, sample: Sample, base: Base, problem: Problem, rn
         )
         return fit_source_blend(labelled, False, np.random.default_rng(seed)).predictor
 
-    whole, *by_fold = map(fit, taught)
+    whole, *by_fold = map(fit, train)
     own = Estimate(whole, whole.scores(sample.X), tuple(each.scores(sample.X) for each in by_fold))
     # The start has had all that the labels say of the class shares.
     own = _at_shares(own, softmax(start.logits).mean(axis=0))
