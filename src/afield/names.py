@@ -122,6 +122,7 @@ def _look_up(names: Sequence[Hashable], known: Sequence[Hashable]) -> Array:
 
 def _part_key(text: str) -> str:
     text = "".join(unicodedata.normalize("NFKC", _without_midnight(text)).casefold().split())
+    text = text.rstrip("\0")  # with which fixed-width exports pad their text
     text = _BETWEEN_WORDS.sub("", text) if "_" in text else text
     text = text if text.isascii() else text.translate(_TYPOGRAPHY)
     for pattern in DATE_PATTERNS if _FULL_YEAR.search(text) else ():

@@ -283,3 +283,20 @@ def test_cases_among_those_tested_are_the_ill(saved, header):
 def test_a_crosstab_saved_as_parquet_keeps_its_groups(tmp_path, name, group_columns):
     WIDE.rename_axis(name).to_parquet(tmp_path / "totals.parquet")
     assert_counts(matched(tmp_path / "totals.parquet", group_columns=group_columns))
+
+
+def test_padding_with_nuls_and_a_stray_full_stop_are_slips(saved):
+    rows = "NA\0,ill.,3/NA,well,7/007,ill,5/007,well,15/7,ill,30/7,well,10"
+    assert_counts(matched(saved(f"ward,disease,count/{rows}")))
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("disease,count/ill,3/well,7/ill,5", "no column 'ward'"),
+        ("ward,disease,count/,ill,3/,well,7", "'ward' is empty"),
+    ],
+)
+def test_a_long_table_without_its_groups_says_so(saved, text, cause):
+    with pytest.raises(InputError, match=cause):
+        matched(saved(text))

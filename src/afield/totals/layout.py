@@ -1,7 +1,8 @@
 """A sheet's rows, brought to one a group: less footnotes and margins, and with a long table's classes as columns."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -29,6 +30,8 @@ def one_row_a_group(
         is_blank = (sheet.keys[:, : part + 1] == "").all(axis=1)
         keys[:, part] = keys[np.maximum.accumulate(np.where(is_blank, 0, np.arange(len(keys)))), part]
     is_named = (sheet.keys != "").any(axis=1)
+    if len(is_named) > 1 and not is_named.any():
+        raise InputError(f"In {sheet.title}, column {listing(sheet.key_names)} is empty. Give each row its group name.")
     sheet = replace(sheet, keys=keys)
     # A row with no name and no number is blank, or gives the units.
     keep = (sheet.cells != "").any(axis=1) & ((keys != "").any(axis=1) | ~np.isnan(sheet.numbers.values).all(axis=1))
@@ -37,7 +40,7 @@ def one_row_a_group(
     # A long table's margin has no class, or no group of its own.
     for row in np.flatnonzero(keep & (~is_named | (sheet.cells[:, column] == ""))):
         keep[row] = not any(map(names_a_sum, [*keys[row], *np.delete(sheet.cells[row], column)]))
-    sheet = replace(sheet, keys=np.frompyfunc(lambda name: " ".join(name.split()), 1, 1)(keys)).rows(keep)
+    sheet = replace(sheet, keys=np.frompyfunc(lambda name: " ".join(name.rstrip("\0").split()), 1, 1)(keys)).rows(keep)
     counted = counts[0] if counts else _count_column(sheet, column, parser, sizes(sheet))
     return _without_margins(_widened(sheet, column, counted, denominator, parser)), True
 
@@ -132,7 +135,7 @@ def _widened(sheet: Sheet, column: int, counted: int, denominator: int, parser: 
     """A class that a group has no row for has none of its people."""
     rows, groups = pd.factorize(np.array(["\0".join(parts) for parts in sheet.keys], dtype=object))
     codes, spellings = pd.factorize(sheet.cells[:, column])
-    known = [find_name(name, parser.classes) for name in spellings]
+    known = [_class_position(name, parser.classes) for name in spellings]
     names = [name_text(name if at is None else parser.classes[at]) for name, at in zip(spellings, known, strict=True)]
     columns, classes = pd.factorize(np.array(names, dtype=object)[codes])
     _refuse_duplicates(sheet, rows * len(classes) + columns, "has duplicate rows for class", column)
@@ -145,6 +148,12 @@ def _widened(sheet: Sheet, column: int, counted: int, denominator: int, parser: 
     return replace(
         sheet, keys=sheet.keys[first], headings=headings, cells=np.hstack([cells, sheet.cells[first][:, stated]])
     )
+
+
+def _class_position(name: Any, classes: Sequence[Any]) -> int | None:
+    """A stray full stop is a slip, as it is in a label."""
+    position = find_name(name, classes)
+    return find_name(name_text(name).rstrip("."), classes) if position is None else position
 
 
 def _refuse_duplicates(sheet: Sheet, codes: Array, fault: str, class_column: int | None = None) -> None:

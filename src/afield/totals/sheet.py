@@ -68,10 +68,13 @@ def read_sheet(totals: Any, group_columns: Sequence[Any], parser: HeadingParser,
         raise InputError(f"There are no rows in {title}. Give a header, then a row for each group.")
     # The columns that the user named; failing that, a frame's index (which may end with the class), or the first.
     keys = [column for column in match_names(group_columns, headings).tolist() if column >= 0]
-    if not keys and not indexed and parser.holds_class(headings[:1]):
+    is_label_first = parser.names_the_label(headings[0]) and (match_names(cells[:, 0], parser.classes) >= 0).all()
+    if not keys and not indexed and (is_label_first or parser.holds_class(headings[:1])):
         raise InputError(
             f"There is no column {listing(group_columns) or 'of group names'} in {title}. Its columns are "
             f"{listing(headings, 12)}. Add one that names each row's group."
+            + " If it has a column for each group, transpose it."
+            * bool(is_label_first)
         )
     keys = keys or [
         column for column in range(indexed or 1) if not (column and parser.names_the_label(headings[column]))
