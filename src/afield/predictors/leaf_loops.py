@@ -10,7 +10,7 @@ from numba.extending import intrinsic
 
 from afield.arrays import Array
 from afield.numerics.compiling import compiled
-from afield.predictors.leaf_masks import BLOCK_BYTES, MOST_LEAVES, RUN_TREES, LeafMasks
+from afield.predictors.leaf_masks import BLOCK_BYTES, DE_BRUIJN, MOST_LEAVES, RUN_TREES, LeafMasks
 
 SEARCHED_ROWS = 256
 SUMMED_ROWS = 512  # whose leaves in one block are found, and then summed
@@ -72,11 +72,12 @@ def _direction_sums(bins: Array, masks: Array, values: Array, run_directions: Ar
 
 @intrinsic
 def _find_leaves(typing_context: Any, masks: Any, bins: Any, row: Any, leaves: Any) -> Any:
-    """Sets `leaves[row]` to the lowest bit that is set in all of `masks[bins[row]]`, for each tree of a block.
+    """Sets `leaves[row]` to the code of the first leaf that all of `masks[bins[row]]` allow, for each tree of a block.
 
     It is written with LLVM's vectors, as Numba does not vectorise so short a loop, and takes five times as long.
     """
     bits = masks.dtype.bitwidth
+    factor, shift = DE_BRUIJN[bits]
     lanes = 8 * BLOCK_BYTES // bits
     vector = ir.VectorType(ir.IntType(bits), lanes)
 
@@ -93,9 +94,9 @@ def _find_leaves(typing_context: Any, masks: Any, bins: Any, row: Any, leaves: A
         with cgutils.for_range(builder, width) as loop:
             mask = builder.load(vector_at(mask_array, builder.load(builder.gep(own_bins, [loop.index]))), align=2)
             builder.store(builder.and_(builder.load(possible), mask), possible)
-        counter = ir.FunctionType(vector, [vector, ir.IntType(1)])
-        trailing_zeros = cgutils.get_or_insert_function(builder.module, counter, f"llvm.cttz.v{lanes}i{bits}")
-        found = builder.call(trailing_zeros, [builder.load(possible), cgutils.true_bit])  # some leaf is always left
+        left = builder.load(possible)
+        lowest_bit = builder.and_(left, builder.neg(left))
+        found = builder.lshr(builder.mul(lowest_bit, vector([factor] * lanes)), vector([shift] * lanes))
         builder.store(found, vector_at(leaf_array, arguments[2]), align=2)
         return context.get_dummy_value()
 

@@ -19,6 +19,9 @@ from afield.numerics.matrices import batches
 MOST_LEAVES = 32  # the bits of the widest mask
 BLOCK_BYTES = 128  # of masks, which the compiled loop keeps in registers
 RUN_TREES = 8  # whose leaves are added in one step
+# For masks of so many bits: a de Bruijn sequence times a leaf's bit has top bits of its own, the leaf's *code*.
+# Vectors multiply sooner than they count zeros.
+DE_BRUIJN = {16: (0x09AF, 12), 32: (0x077CB531, 27)}  # a factor, and the shift that leaves the top bits
 CACHED_MASKS = 2**19
 LOADING_SECONDS = 0.7  # of Numba and the compiled loops
 # Small jobs load them only after this many times as long in NumPy. If no more follow, that wastes a small part.
@@ -33,7 +36,7 @@ class LeafMasks:
     starts: Array  # (c + 1,) where each one's bins start
     edges: Array  # (bins,) the upper edges. A column's last bin is for blanks
     masks: Array  # (blocks, bins, slots in a block) the leaves that each bin leaves possible
-    values: Array  # (slots, MOST_LEAVES)
+    values: Array  # (slots, MOST_LEAVES) by the leaves' codes
     slots: Array  # (t,) where each tree stands
     run_directions: Array  # (runs,) ascending positions in `directions`
     directions: Array  # (d, k)
@@ -66,7 +69,8 @@ class LeafMasks:
             edges[start : start + len(own_edges)] = own_edges
             masks[block, start : start + len(own), lane] = own.T
         slot_values = np.zeros((blocks * block_slots, MOST_LEAVES))
-        slot_values[slots] = _exactly_summable(values)
+        codes = _codes_in_order(mask_type)
+        slot_values[slots[:, None], codes] = _exactly_summable(values)[:, : len(codes)]
         columns = np.array([column for column, _, _ in tables], dtype=np.intp)
         return cls(columns, starts, edges, masks, slot_values, slots, run_directions, directions)
 
@@ -83,7 +87,7 @@ class LeafMasks:
         sums = np.zeros((len(rows), len(self.directions)))
         bins = self._bins(rows)
         for part in self._batches(len(rows)):
-            by_slot = self.values.take(self._first_leaves + self._leaves(bins[:, part]))
+            by_slot = self.values.take(self._first_leaves + self._codes(bins[:, part]))
             sums[part] = np.add.reduceat(by_slot, self._first_slots, axis=1)
         return sums @ self.directions
 
@@ -91,8 +95,9 @@ class LeafMasks:
         """(n, t) each row's leaf in each tree, from 0."""
         leaves = np.empty((len(rows), len(self.slots)), dtype=np.uint8)
         bins = self._bins(rows)
+        by_code = np.argsort(_codes_in_order(self.masks.dtype)).astype(np.uint8)
         for part in self._batches(len(rows)):
-            leaves[part] = self._leaves(bins[:, part])[:, self.slots]
+            leaves[part] = by_code.take(self._codes(bins[:, part])[:, self.slots])
         return leaves
 
     @cached_property
@@ -122,11 +127,19 @@ class LeafMasks:
         bins = np.array(list(map(np.ndarray.searchsorted, self._edges_by_column, columns)), dtype=np.intp)
         return bins.reshape(columns.shape) + self.starts[:-1, None]
 
-    def _leaves(self, bins: Array) -> Array:
-        """(n, slots)."""
+    def _codes(self, bins: Array) -> Array:
+        """(n, slots) of the leaves that the rows end in."""
         possible = np.bitwise_and.reduce(self.masks.take(bins, axis=1), axis=1)
-        leaves = np.bitwise_count(~possible & (possible - 1))  # the bits below the lowest that is set
-        return leaves.transpose(1, 0, 2).reshape(bins.shape[1], -1)
+        return _first_leaf_code(possible).transpose(1, 0, 2).reshape(bins.shape[1], -1)
+
+
+def _first_leaf_code(masks: Array) -> Array:
+    factor, shift = DE_BRUIJN[8 * masks.itemsize]
+    return (masks & -masks) * factor >> shift
+
+
+def _codes_in_order(mask_type: np.dtype) -> Array:
+    return _first_leaf_code(1 << np.arange(8 * mask_type.itemsize, dtype=mask_type))
 
 
 def _exactly_summable(values: Array) -> Array:
