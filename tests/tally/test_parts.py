@@ -44,7 +44,7 @@ def test_random_features_approach_the_exact_kernel():
 def test_with_groups_of_one_the_regression_is_penalised_logistic_regression(monkeypatch, store, rows, width):
     for name, value in {"SCALE_PULL": 1e12, "GROUP_EFFECT": 0, "BASE_SLOPE_DEVIATION": 1e-6}.items():
         monkeypatch.setattr(constants, name, value)
-    for name, value in {"STEPS": 30, "LEAST_INFORMATION": 0}.items():
+    for name, value in {"NEWTON_STEPS": 30, "LEAST_INFORMATION": 0}.items():
         monkeypatch.setattr(regression, name, value)
     rng = np.random.default_rng(0)
     X = rng.normal(1, size=(rows, width)).astype(np.float32)
