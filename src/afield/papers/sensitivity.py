@@ -1,4 +1,4 @@
-"""Figures 4 to 6 of the MultiSTLP paper: accuracy as each of three parameters settings."""
+"""Figures 4 to 6 of the MultiSTLP paper: accuracy as each of three parameters moves."""
 
 from collections.abc import Sequence
 from itertools import groupby
@@ -36,7 +36,7 @@ def sensitivity_table(folder: Path, tasks: Sequence[Task], quick: bool) -> Paper
     by_value = figures.pivot_table("accuracy", ["parameter", "task"], "value", sort=False)
     cells = by_value.map("{:.1f}".format).rename(columns="{:g}".format)
     cells.index = [f"{PARAMETERS[name]}, {task}" for name, task in by_value.index]
-    caption = "Accuracy (%) as one parameter settings and the others keep their defaults. Nothing is chosen by it."
+    caption = "Accuracy (%) as one parameter moves and the others keep their defaults. Nothing is chosen by it."
     return PaperTable("MultiSTLP, Figures 4 to 6: sensitivity", caption, cells.sort_index(), figures)
 
 

@@ -29,7 +29,7 @@ from afield.predictors.linear import Linear
 from afield.predictors.scaled import Scaling
 
 TARGET = -1  # the last block
-# SourceRows and grouped target rows up to which the kernel matrix is formed by default, and on request.
+# Source and grouped target rows up to which the kernel matrix is formed by default, and on request.
 MATRIX_ROWS = 8000
 MOST_MATRIX_ROWS = 25_000
 # The number of landmarks falls from the most to the least so as to keep the features within this many entries.
