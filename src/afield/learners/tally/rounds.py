@@ -26,7 +26,7 @@ from afield.progress import track
 from afield.totals.groups import Groups
 from afield.totals.matching import Matcher
 
-LABEL_TOLERANCE = 0.005  # the share of the labels that a round must move, for there to be another
+LABEL_TOLERANCE = 0.05  # rounds end when one moves the labels of fewer rows than this for each group
 ROUND_STEP = 0.8  # full steps go back and forth between neighbours
 NEIGHBOUR_ROWS = (UNGROUPED_ROWS, 4500)  # finding them is quadratic, so they fade out
 NEIGHBOUR_CLASS_ROWS = (10, 30)  # and with few rows of a class, they are of other classes
@@ -137,6 +137,7 @@ def _run_rounds(
     """The training rows' soft labels, and all rows' scores. `evidence` is of the former, and `start` of the latter."""
     label = LabelStep(evidence, constants.NOISE_DISCOUNT)
     smooth = step.smoother(train)
+    group_count = sum(len(groups.counts) for groups in evidence.groupings)
     labels = label(_sharpened(start[train]))
     for number in track(range(step.rounds), "Self-training"):
         scores = smooth(labels)[train]
@@ -144,7 +145,8 @@ def _run_rounds(
             scores = neighbours.mixed_in(scores, labels, train)
         change = label(_sharpened(scores)) - labels
         labels += ROUND_STEP * change
-        if number >= first_vote and np.abs(change).sum() / 2 < LABEL_TOLERANCE * len(labels):
+        # Few groups hold the labels loosely, and then a whole cluster can still turn after a lull.
+        if number >= first_vote and np.abs(change).sum() / 2 < LABEL_TOLERANCE * group_count:
             break
     return labels, smooth(labels)
 
