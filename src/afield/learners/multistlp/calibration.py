@@ -1,6 +1,6 @@
 """Between shares and scores, in both directions.
 
-Inverse calibration (step 1) turns each group's totals into the mean score that it should have. Calibration (step 7)
+Inverse calibration turns each group's totals into the mean score that it should have. Calibration
 finds the slope and the offset that turn a fitted model's scores into logits.
 """
 

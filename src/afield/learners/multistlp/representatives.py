@@ -1,4 +1,4 @@
-"""Step 2, the representative set of AESVM (Nandan, Khargonekar and Talathi 2014), as we reconstruct it.
+"""The representative set of AESVM (Nandan, Khargonekar and Talathi 2014), as we reconstruct it.
 
 A row is dropped if it lies close to the convex hull of the kept rows in the kernel's space. Its weight goes to them.
 """

@@ -1,4 +1,4 @@
-"""Step 6: each source's SVM, coupled to the target's, for each class against the rest."""
+"""Each source's SVM, coupled to the target's, for each class against the rest."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace

@@ -1,4 +1,4 @@
-"""Steps 3 and 5: how much each source row counts, and each source.
+"""How much each source row counts, and each source.
 
 Rows are weighted by kernel mean matching (Eq. 8; Huang et al. 2007), which moves a source's mean towards the
 target's. A source is judged by its own SVM's scores on the target's rows.
