@@ -1,6 +1,8 @@
 """Notes and warnings for the user, gathered while a fit runs, and the phrases that they are made of."""
 
 import logging
+import sys
+import traceback
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -45,7 +47,14 @@ def warn(text: str, *, quotes_target: bool = False, findings: tuple[object, ...]
     _keep(Message(text, True, quotes_target))
     warning = AfieldWarning(text)
     warning.findings = findings
-    warnings.warn(warning, stacklevel=2)
+    warnings.warn(warning, stacklevel=_callers_level())
+
+
+def _callers_level() -> int:
+    """The `stacklevel` of the first frame outside afield, so that a warning shows the user's own line."""
+    frames = traceback.walk_stack(sys._getframe(1))
+    packages = (frame.f_globals.get("__name__", "").partition(".")[0] for frame, _ in frames)
+    return next((level for level, package in enumerate(packages, 1) if package not in ("afield", "contextlib")), 2)
 
 
 def texts_of(messages: Iterable[Message], *, warnings: bool) -> list[str]:

@@ -127,3 +127,10 @@ def test_a_file_from_before_fits_kept_a_reference_still_gives_estimates():
     found = afield.evaluate(path, rows)
     assert found.moved is None
     assert 0.03 < found.accuracy.high - found.accuracy.low < 0.4
+
+
+def test_a_few_groups_with_large_effects_do_not_hide_a_stale_share():
+    before, after = (voters(4000, seed, states=3, shift=shift, effects=2.5) for seed, shift in ((1, 0), (2, 0.8)))
+    with pytest.warns(afield.AfieldWarning):
+        model = afield.fit(voters(), "vote", ignore=["p", "month", "state"], target=before, **by_state(before))
+    assert ("stale", None) in kinds(afield.evaluate(model, after, **by_state(after)))

@@ -196,3 +196,11 @@ def test_a_column_that_is_asked_for_may_be_in_the_index():
 def test_one_record_is_one_row():
     model = fit()
     np.testing.assert_allclose(model.predict_proba(TARGET.iloc[0].to_dict()), model.predict_proba(TARGET[:1]))
+
+
+def test_a_warning_shows_the_callers_line():
+    X = np.random.default_rng(0).normal(size=(80, 2))
+    group = np.arange(40) // 20
+    with pytest.warns(afield.AfieldWarning) as caught:
+        afield.fit(X[:40], X[:40, 0] > 0, target=X[40:], group=group, totals=pd.crosstab(group, X[40:, 0] > 0))
+    assert {warning.filename for warning in caught} == {__file__}

@@ -33,7 +33,7 @@ class Misfit:
     effects: GroupEffects
     predicted: Array  # (k,) the grouped rows' shares, before any shift
     released: Array  # (k,) by the totals
-    share_error: Array  # (k,) the standard error of their difference
+    share_error: Array  # (k,) how far chance and noise alone would part them, whatever the groups' effects
     slope: float
     slope_error: float  # infinite if the groups' predictions do not differ
 
@@ -83,7 +83,7 @@ def measure_misfit(logits: Array, groups: Groups, has_effects: bool = True) -> M
         people=float(people),
         predicted=predicted,
         released=released,
-        share_error=np.sqrt((chance + effect_variance * information**2).sum(axis=0) + 1) / people,
+        share_error=np.sqrt(chance.sum(axis=0) + 1) / people,
         effects=GroupEffects(
             round(float(effect_variance**0.5), 3), round(float(effect_error), 4), round(randomness, 2)
         ),
