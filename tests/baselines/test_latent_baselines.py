@@ -15,7 +15,9 @@ import afield
 from afield import InputError
 from afield.baselines import LatentDomainSVM, SubcategorySVM, UndoBiasSVM
 from afield.learners.baselines import latent_domains
+from afield.learners.baselines.base import LabelledRows
 from afield.learners.baselines.discovery import distinctness
+from afield.learners.baselines.undo_bias import undo_bias
 from afield.predictors.base import SOURCE_ROWS
 
 
@@ -39,7 +41,9 @@ def test_undo_bias_matches_its_primal():
     sample = shifted_blobs(3, 4, sources=3, rows=20)
     (X, y), domain = sample.source, sample.domain[sample.domain >= 0]
     domain[y == 0] %= 2  # the last domain lacks a class
-    found = UndoBiasSVM(C1=0.3, C2=2, bias_penalty=0.5, preprocess=None).fit(X, y, domain).predictor_.parts[0]
+    found = undo_bias(LabelledRows(X, y, np.ones(len(y)), domain, 3), C1=0.3, C2=2, bias_penalty=0.5)
+    calibrated = UndoBiasSVM(C1=0.3, C2=2, bias_penalty=0.5, preprocess=None).fit(X, y, domain).predictor_
+    assert np.corrcoef(found.weights.ravel(), calibrated.weights.ravel())[0, 1] > 0.999
     for label in range(3):
         signs = np.where(y == label, 1, -1)
         w, deltas, intercepts = cp.Variable(4), cp.Variable((3, 4)), cp.Variable(4)

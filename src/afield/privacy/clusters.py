@@ -14,7 +14,7 @@ from afield.numerics.sampling import spaced_positions
 from afield.numerics.threads import on_threads
 
 COMPONENTS = 20
-SAMPLE_ROWS = 20_000
+CLUSTERED_SAMPLE_ROWS = 20_000
 PROJECTED_ROWS = 4096
 DIRECTION_ROWS = 500  # at least so many show a large part's widest direction
 POWER_STEPS = 4
@@ -66,7 +66,7 @@ def _distinct_rows(X: Matrix) -> tuple[Array, Array, Array]:
 
 def _leading_components(X: Matrix, rows: Array, rng: np.random.Generator) -> Array:
     """These rows, scaled, along the leading singular directions of a sample."""
-    sample = X[rows[spaced_positions(len(rows), SAMPLE_ROWS)]]
+    sample = X[rows[spaced_positions(len(rows), CLUSTERED_SAMPLE_ROWS)]]
     scaling = fit_scaling(sample, unit_length=X.shape[1] > COMPONENTS)
     if X.shape[1] <= COMPONENTS:
         return dense(scaling.apply(X[rows])).astype(np.float64)
