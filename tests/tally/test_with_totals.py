@@ -203,6 +203,17 @@ def test_a_large_target_is_learnt_from_a_sample_and_scored_whole(monkeypatch):
     assert learner.target_proba_.shape == (20_000, 3)
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_straight_classes_do_not_lose_a_large_targets_totals_to_a_kernel(seed):
+    rng = np.random.default_rng(seed)
+    y = rng.integers(4, size=13_000)
+    X = rng.normal(size=(4, 40))[y] / 2 + rng.normal(size=(13_000, 40))
+    X = X @ (np.eye(40) + rng.normal(size=(40, 40)) / 12)
+    group = np.arange(12_000) // 10
+    model = afield.fit(X[:1000], y[:1000], target=X[1000:], group=group, totals=pd.crosstab(group, y[1000:]))
+    assert model.estimator_.findings_.adaptation.rows == 12_000
+
+
 @pytest.mark.parametrize("is_random", [True, False])
 def test_only_random_groups_let_many_totals_stand_in_for_most_of_the_source(is_random, monkeypatch):
     monkeypatch.setattr(constants, "FEATURE_SOURCE_ROWS", 500)

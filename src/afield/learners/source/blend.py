@@ -29,8 +29,10 @@ from afield.problem.problem import Problem
 MOST_SOURCE_ENTRIES = 2**23
 MOST_NUMBERS = 300  # for trees
 STACKED_ROWS = 3000
+CURVED_ROWS = 10_000  # of the target, that a kernel learns from
 # A held-out log loss must be under this share of another's to count as better; and of chance, to carry over.
 BETTER = 0.995
+FAR_BETTER = 0.9
 CARRIES_OVER = 0.98
 
 
@@ -102,7 +104,9 @@ def fit_source_blend(problem: Problem, keep_source_rows: bool, rng: np.random.Ge
     prior = log_shares(problem.labels, problem.weights, len(shares))
     linear_weight = _weigh(members[:1], replace(held, scores=held.scores[:1]), columns is not None)
     linear = linear_weight * held.scores[0]
-    is_curved = held.loss(blend) < BETTER * held.loss(linear)
+    # Blending alone gains a few per cent. That is not worth giving up most of a large target's totals for a kernel.
+    costs_totals = columns is None and any(np.sum(groups.index >= 0) > CURVED_ROWS for groups in problem.groupings)
+    is_curved = held.loss(blend) < (FAR_BETTER if costs_totals else BETTER) * held.loss(linear)
     if not (is_curved or has_one_unit or columns):
         members = members[:1]  # as good, and far quicker
         weights = linear_weight

@@ -70,7 +70,8 @@ class TallyClassifier(Learner):
     learns from all. Where rows that are no table have exact totals for 8,000 random groups or more, the source only
     gives a start, from 3,000 rows. With totals or labels the target's sample has 100,000 people, or fewer for many
     columns or classes, down to 10,000, and small groups are kept whole. For a kernel or an `estimator` it has 10,000,
-    for the exact kernel 4,000, and with no totals or labels 3,000.
+    so a larger target gets a kernel only if that cuts the source's log loss by a tenth. For the exact kernel it has
+    4,000, and with no totals or labels 3,000.
 
     Examples
     --------

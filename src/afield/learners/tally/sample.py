@@ -13,7 +13,7 @@ from afield.learners.boosting import leaf_rows
 from afield.learners.parallel import in_parallel
 from afield.learners.sampling import FEWEST_TARGET_ROWS
 from afield.learners.scaling import fit_plain_scaling
-from afield.learners.source.blend import Base
+from afield.learners.source.blend import CURVED_ROWS, Base
 from afield.learners.tally.labels import Evidence, guess_shares
 from afield.numerics.matrices import column_means, dense, group_sums, is_sparse, softmax, summing_matrix
 from afield.numerics.ridge import MOST_DUAL_ROWS, find_copies
@@ -25,9 +25,8 @@ from afield.problem.problem import Problem
 from afield.problem.rows import Rows
 from afield.totals.groups import Groups
 
-# Limits on cost. The sample's rows: without totals, for a kernel, and at most.
+# Limits on cost. The sample's rows: without totals, and at most.
 UNGROUPED_ROWS = 3000
-CURVED_ROWS = 10_000
 MOST_ROWS = 100_000
 MOST_ENTRIES = 10**7
 MOST_LOGITS = 250_000

@@ -11,8 +11,8 @@ from afield.learners.calibration import implied_skill
 from afield.learners.features import Space
 from afield.learners.sampling import sample_source
 from afield.learners.scaling import fit_round_scaling
-from afield.learners.source.blend import MOST_NUMBERS, Base, fit_source_blend
-from afield.learners.tally.sample import CURVED_ROWS, Options, chance_share, sample_groups, without_scores
+from afield.learners.source.blend import CURVED_ROWS, MOST_NUMBERS, Base, fit_source_blend
+from afield.learners.tally.sample import Options, chance_share, sample_groups, without_scores
 from afield.learners.tally.steps import estimator_base
 from afield.numerics.cholesky import ridge_weights
 from afield.numerics.matrices import is_sparse, softmax
