@@ -31,6 +31,7 @@ ROUND_STEP = 0.8  # full steps go back and forth between neighbours
 NEIGHBOUR_ROWS = (UNGROUPED_ROWS, 4500)  # finding them is quadratic, so they fade out
 NEIGHBOUR_CLASS_ROWS = (10, 30)  # and with few rows of a class, they are of other classes
 HELD_OUT_EFFECT = 0.25  # a held-out group's logits are all off by about this much
+LEAST_TRUST = 0.1  # below it the result would have next to no weight, and double the time of a large fit
 ASKED_FOR = 0.5  # the least trust in a step that the user has set an option of
 
 
@@ -46,7 +47,7 @@ def self_trained(
     """The model for comparing rows within a group; and what to add for the groups' effects, if it found any."""
     correlation = _correlation(sample.start.logits, start.logits)
     trust = _trust(start, sample, base, options, correlation)
-    if not trust or not sample.copies.any():
+    if trust < LEAST_TRUST or not sample.copies.any():
         return start, None
     step: ModelStep
     if options.estimator is not None:
