@@ -148,6 +148,31 @@ def test_one_group_fixes_the_class_shares_and_warns():
     assert learner.predict_proba(X[domain < 0])[:, 1].mean() == pytest.approx(y[domain < 0].mean(), abs=0.02)
 
 
+def test_clusters_that_only_the_target_has_are_found_through_noisy_totals():
+    sample = shifted_blobs(classes=3, shift=1.3, target_rows=900, group_size=15, seed=2)
+    accuracies = []
+    for seed in range(4):
+        counts, variance = simulate_release(sample.totals.to_numpy(), 1.0, np.random.default_rng(seed))
+        totals = afield.Totals(tuple(sample.totals.index), tuple(sample.totals.columns), counts, noise=variance)
+        learner = AutoClassifier().fit(sample.X, sample.y, sample.domain, sample.group, totals)
+        accuracies.append(sample.accuracy(learner))
+    floor, ceiling = floor_and_ceiling(sample)
+    assert np.mean(accuracies) > floor + 0.8 * (ceiling - floor)
+
+
+def test_a_few_large_groups_do_not_sharpen_a_right_model_of_overlapping_classes():
+    slopes = []
+    for seed in range(6):
+        rng = np.random.default_rng(seed)
+        X = rng.normal(size=(3500, 6))
+        logits = X @ np.full(6, 0.95)
+        y = (rng.logistic(size=len(X)) < logits).astype(int)
+        group = np.arange(1500) // 100
+        model = afield.fit(X[1500:], y[1500:], target=X[:1500], group=group, totals=pd.crosstab(group, y[:1500]))
+        slopes.append(np.polyfit(logits, np.diff(np.log(model.predict_proba(X)))[:, 0], 1)[0])
+    assert np.mean(slopes) == pytest.approx(1, abs=0.12)
+
+
 @pytest.mark.parametrize("blur", ["noise", "rounding", "part"])
 def test_inexact_or_partial_totals_keep_most_of_the_gain(blur):
     sample = shifted_blobs(classes=3, shift=1.3, target_rows=900, group_size=15, seed=2)

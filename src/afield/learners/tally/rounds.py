@@ -31,7 +31,7 @@ ROUND_STEP = 0.8  # full steps go back and forth between neighbours
 NEIGHBOUR_ROWS = (UNGROUPED_ROWS, 4500)  # finding them is quadratic, so they fade out
 NEIGHBOUR_CLASS_ROWS = (10, 30)  # and with few rows of a class, they are of other classes
 HELD_OUT_EFFECT = 0.25  # a held-out group's logits are all off by about this much
-LEAST_TRUST = 0.1  # below it the result would have next to no weight, and double the time of a large fit
+LEAST_TRUST = 0.1  # that is worth twice the time of a fit; held-out totals can still raise its weight from there
 ASKED_FOR = 0.5  # the least trust in a step that the user has set an option of
 
 
@@ -46,7 +46,7 @@ def self_trained(
 ) -> tuple[Estimate, Estimate | None]:
     """The model for comparing rows within a group; and what to add for the groups' effects, if it found any."""
     correlation = _correlation(sample.start.logits, start.logits)
-    trust = _trust(start, sample, base, options, correlation)
+    trust = _trust(start, sample, base, options, correlation, 1 in randomness)
     if trust < LEAST_TRUST or not sample.copies.any():
         return start, None
     step: ModelStep
@@ -80,7 +80,8 @@ def self_trained(
     share = trust * (1 - np.interp(base_worth(sample), (0, 1), constants.BASE_SHARE))
     if neighbours is not None and not has_totals:
         share *= np.interp(neighbours.agreement(labels), constants.AGREEMENT, (0.1, 1))
-    stacked = _stacked(start, Estimate(step.predictor(labels), scores, tuple(each for _, each in folds)), share, sample)
+    own = Estimate(step.predictor(labels), scores, tuple(each for _, each in folds))
+    stacked = _stacked(start, own, share, trust, sample)
 
     by_grouping = [
         (1 - random) * _confounding(start.logits[rows], labels[rows], scores[rows], groups)
@@ -95,8 +96,11 @@ def self_trained(
     return within, Estimate.blended([start, stacked], [-confounding, confounding])
 
 
-def _stacked(start: Estimate, own: Estimate, share: float, sample: Sample) -> Estimate:
-    """The two together, with weights from held-out groups. `share` is the prior's for `own`, which has no scale."""
+def _stacked(start: Estimate, own: Estimate, share: float, trust: float, sample: Sample) -> Estimate:
+    """The two together, with weights from held-out groups. `share` is the prior's for `own`, which has no scale.
+
+    The start has one, and totals judge a scale poorly. So it is in doubt only as far as `own` is trusted.
+    """
     size = spread(start.logits)
     expected_size = np.sqrt(constants.SHARPNESS * np.clip(size, 0.5, constants.SHARPNESS))
     weights = np.array([1 - share, share]) * size ** (1 - share) * expected_size**share
@@ -106,20 +110,22 @@ def _stacked(start: Estimate, own: Estimate, share: float, sample: Sample) -> Es
         held_out = np.stack([sample.held_out(side) for side in zip(*by_fold, strict=True)])
         evidence = sample.evidence.of_rows(sample.held)
         likelihood = partial(evidence.log_likelihood, effect_deviations=[HELD_OUT_EFFECT] * len(evidence.groupings))
-        weights = stack(held_out, likelihood, weights, constants.FEATURE_SCALE_DEVIATION)
+        weights = stack(held_out, likelihood, weights, trust * constants.FEATURE_SCALE_DEVIATION)
     fold_logits = [np.tensordot(weights, scores, 1) for scores in by_fold]
     both = Estimate.blended([start, own], weights / [size, spread(own.logits)])
     both = replace(both, by_fold=tuple(logits + sample.evidence.shift(logits) for logits in fold_logits))
     return both.shifted_to(sample.evidence)
 
 
-def _trust(start: Estimate, sample: Sample, base: Base, options: Options, correlation: float) -> float:
+def _trust(start: Estimate, sample: Sample, base: Base, options: Options, correlation: float, is_random: bool) -> float:
     """0 to 1: are the classes clear? The source says so or, where it was wrong, the regression on the totals."""
     # With no base, the regression's skill must be what a source's would have to be.
     by_totals = ramp(
         implied_skill(softmax(start.logits)), constants.TABLE_SKILL if base.is_flat else constants.TARGET_SKILL
     )
-    by_totals *= 1 - ramp(correlation, constants.WRONG_BASE)
+    # Straight classes may be clearer in the target than the source showed, and random groups can tell if they are.
+    is_on_trial = by_totals > 0 and is_random and not (base.is_curved or is_sparse(sample.X))
+    by_totals = max(by_totals * (1 - ramp(correlation, constants.WRONG_BASE)), LEAST_TRUST * is_on_trial)
     is_asked_for = sample.evidence.freedom is None and (options.kernel != "auto" or options.exact_kernel)
     # Whoever passes an estimator wants it to learn from its own labels too.
     trust = max(base.separability, by_totals, ASKED_FOR * is_asked_for, options.estimator is not None)
