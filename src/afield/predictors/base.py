@@ -1,18 +1,14 @@
 """What every predictor does."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import fields, is_dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from afield.arrays import Array, Matrix
 from afield.numerics.matrices import batches, is_sparse, softmax
 from afield.numerics.threads import on_threads
-
-if TYPE_CHECKING:
-    pass
 
 SOURCE_ROWS = "source rows"
 TARGET_ROWS = "target rows"
@@ -46,13 +42,19 @@ class Predictor(ABC):
 
     def scores(self, X: Matrix) -> Array:
         """(n, k) scores of any number of rows, in bounded memory. A learner's final predictor gives logits."""
+        return self._in_batches(self.score_batch, X)
+
+    def proba(self, X: Matrix) -> Array:
+        return self._in_batches(lambda batch: softmax(self.score_batch(batch)), X)
+
+    def _in_batches(self, work: Callable[[Matrix], Array], X: Matrix) -> Array:
         width = max(self.working_width(), 1 if is_sparse(X) else X.shape[1])
         # With few columns the time goes on passes over the scores, which are quickest while they stay in cache.
         entries = CACHED_ENTRIES if X.shape[1] <= FEW_COLUMNS else None
         parts = list(batches(X.shape[0], width, entries)) or [slice(0, 0)]
 
         def score(part: slice) -> Array:
-            return self.score_batch(X[part].astype(np.float64, copy=False))
+            return work(X[part].astype(np.float64, copy=False))
 
         if len(parts) == 1:
             return score(parts[0])
@@ -60,9 +62,6 @@ class Predictor(ABC):
             if isinstance(inner, Predictor):
                 inner.expect(X.shape[0])
         return np.concatenate(on_threads(score, parts, len(parts) >= FEWEST_THREADED_BATCHES))
-
-    def proba(self, X: Matrix) -> Array:
-        return softmax(self.scores(X))
 
 
 def scores_of_each(predictors: Sequence[Predictor], X: Matrix) -> Array:

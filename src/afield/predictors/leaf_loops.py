@@ -12,6 +12,7 @@ from afield.arrays import Array
 from afield.numerics.compiling import compiled
 from afield.predictors.leaf_masks import BLOCK_BYTES, DE_BRUIJN, MOST_LEAVES, RUN_TREES, LeafMasks
 
+BLOCK_LOOK_UPS = BLOCK_BYTES // 4  # each for one wide mask, or a pair of narrow ones
 SEARCHED_ROWS = 256
 SUMMED_ROWS = 512  # whose leaves in one block are found, and then summed
 
@@ -19,7 +20,7 @@ SUMMED_ROWS = 512  # whose leaves in one block are found, and then summed
 def compiled_scores(trees: LeafMasks, rows: Array) -> Array:
     """`trees.scores(rows)`."""
     bins = _find_bins(np.ascontiguousarray(rows.T[trees.columns]), trees.starts, trees.edges)
-    sums = _direction_sums(bins, trees.masks, trees.values, trees.run_directions)
+    sums = _direction_sums(bins, trees.masks, trees.look_ups, trees.run_directions)
     return np.ascontiguousarray(sums.T) @ trees.directions
 
 
@@ -45,49 +46,55 @@ def _find_bins(columns: Array, starts: Array, edges: Array) -> Array:
 
 
 @compiled()
-def _direction_sums(bins: Array, masks: Array, values: Array, run_directions: Array) -> Array:
+def _direction_sums(bins: Array, masks: Array, look_ups: Array, run_directions: Array) -> Array:
     """(d, n) the sum of each direction's leaves. All the rows pass through one block while it is in cache."""
-    block_slots = masks.shape[2]
+    # The masks' type fixes these while compiling, so that the innermost loop is unrolled.
+    is_paired = np.iinfo(masks.dtype).bits == 16
+    run_look_ups = RUN_TREES // 2 if is_paired else RUN_TREES
+    width = 256 if is_paired else MOST_LEAVES
     sums = np.zeros((run_directions[-1] + 1, len(bins)))
-    leaves = np.empty((SUMMED_ROWS, block_slots), dtype=masks.dtype)
+    codes = np.empty((SUMMED_ROWS, BLOCK_LOOK_UPS), dtype=np.uint8)
     for block in range(len(masks)):
         own_masks = masks[block]
         for first in range(0, len(bins), SUMMED_ROWS):
             own_bins = bins[first : first + SUMMED_ROWS]
             for row in range(len(own_bins)):
-                _find_leaves(own_masks, own_bins, row, leaves)  # type: ignore[call-arg]
-            for lane in range(0, block_slots, RUN_TREES):
-                slot = block * block_slots + lane
-                # From the run's first tree on, and flat, so that the offsets below are constants.
-                run_values = values.ravel()[slot * MOST_LEAVES :]
-                run_leaves = leaves.ravel()[lane:]
-                run_sums = sums[run_directions[slot // RUN_TREES], first:]
+                _find_codes(own_masks, own_bins, row, codes)  # type: ignore[call-arg]
+            for lane in range(0, BLOCK_LOOK_UPS, run_look_ups):
+                start = block * BLOCK_LOOK_UPS + lane
+                # From the run's start on, and flat, so that the offsets below are constants.
+                run_values = look_ups.ravel()[start * width :]
+                run_codes = codes.ravel()[lane:]
+                run_sums = sums[run_directions[start // run_look_ups], first:]
                 for row in range(len(own_bins)):
-                    total = 0.0
-                    for tree in range(RUN_TREES):
-                        total += run_values[tree * MOST_LEAVES + run_leaves[np.uintp(row * block_slots + tree)]]
-                    run_sums[row] += total
+                    total = run_sums[row]
+                    for step in range(run_look_ups):
+                        total += run_values[step * width + run_codes[np.uintp(row * BLOCK_LOOK_UPS + step)]]
+                    run_sums[row] = total
     return sums
 
 
 @intrinsic
-def _find_leaves(typing_context: Any, masks: Any, bins: Any, row: Any, leaves: Any) -> Any:
-    """Sets `leaves[row]` to the code of the first leaf that all of `masks[bins[row]]` allow, for each tree of a block.
+def _find_codes(typing_context: Any, masks: Any, bins: Any, row: Any, codes: Any) -> Any:
+    """Sets `codes[row]` to the code of the first leaf that all of `masks[bins[row]]` allow, for each tree of a block.
 
-    It is written with LLVM's vectors, as Numba does not vectorise so short a loop, and takes five times as long.
+    Codes of four bits go two to a byte. This is written with LLVM's vectors, as Numba does not vectorise so short a
+    loop, and takes five times as long.
     """
     bits = masks.dtype.bitwidth
     factor, shift = DE_BRUIJN[bits]
     lanes = 8 * BLOCK_BYTES // bits
     vector = ir.VectorType(ir.IntType(bits), lanes)
+    packed = ir.VectorType(ir.IntType(8), BLOCK_LOOK_UPS)
+    places = ir.VectorType(ir.IntType(32), BLOCK_LOOK_UPS)
 
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        def vector_at(array: Any, index: Any) -> Any:
-            return builder.gep(builder.bitcast(array.data, vector.as_pointer()), [index])
+        def vector_at(array: Any, index: Any, kind: Any = vector) -> Any:
+            return builder.gep(builder.bitcast(array.data, kind.as_pointer()), [index])
 
         mask_array = context.make_array(masks)(context, builder, arguments[0])
         bin_array = context.make_array(bins)(context, builder, arguments[1])
-        leaf_array = context.make_array(leaves)(context, builder, arguments[3])
+        code_array = context.make_array(codes)(context, builder, arguments[3])
         width = builder.extract_value(bin_array.shape, 1)
         own_bins = builder.gep(bin_array.data, [builder.mul(arguments[2], width)])
         possible = cgutils.alloca_once_value(builder, vector([-1] * lanes))
@@ -97,9 +104,13 @@ def _find_leaves(typing_context: Any, masks: Any, bins: Any, row: Any, leaves: A
         left = builder.load(possible)
         lowest_bit = builder.and_(left, builder.neg(left))
         found = builder.lshr(builder.mul(lowest_bit, vector([factor] * lanes)), vector([shift] * lanes))
-        builder.store(found, vector_at(leaf_array, arguments[2]), align=2)
+        found = builder.trunc(found, ir.VectorType(ir.IntType(8), lanes))
+        if lanes > BLOCK_LOOK_UPS:
+            even, odd = (builder.shuffle_vector(found, found, places(list(range(at, lanes, 2)))) for at in (0, 1))
+            found = builder.or_(builder.shl(even, packed([4] * BLOCK_LOOK_UPS)), odd)
+        builder.store(found, vector_at(code_array, arguments[2], packed), align=1)
         return context.get_dummy_value()
 
-    if any(array.layout != "C" for array in (masks, bins, leaves)):
+    if any(array.layout != "C" for array in (masks, bins, codes)):
         return None
-    return types.void(masks, bins, row, leaves), build
+    return types.void(masks, bins, row, codes), build

@@ -63,7 +63,7 @@ class LeafMasks:
 
         starts = np.cumsum([0, *(len(own) for _, _, own in tables)])
         edges = np.full(starts[-1], np.inf)
-        masks = np.ones((blocks, starts[-1], block_slots), mask_type)
+        masks = _aligned_ones((blocks, starts[-1], block_slots), mask_type)
         block, lane = np.divmod(slots, block_slots)
         for start, (_, own_edges, own) in zip(starts, tables, strict=False):
             edges[start : start + len(own_edges)] = own_edges
@@ -101,6 +101,13 @@ class LeafMasks:
         return leaves
 
     @cached_property
+    def look_ups(self) -> Array:
+        """`values`, for the compiled loop. Where codes have four bits, each row has the sums of a pair of trees."""
+        if self.masks.itemsize > 2:
+            return self.values
+        return (self.values[::2, :16, None] + self.values[1::2, None, :16]).reshape(-1, 256)
+
+    @cached_property
     def _numpy_seconds_a_row(self) -> float:
         columns = len(self.columns)
         return 1e-9 * (len(self.values) * (7 + 0.1 * self.masks.itemsize * columns) + 40 * columns)
@@ -131,6 +138,14 @@ class LeafMasks:
         """(n, slots) of the leaves that the rows end in."""
         possible = np.bitwise_and.reduce(self.masks.take(bins, axis=1), axis=1)
         return _first_leaf_code(possible).transpose(1, 0, 2).reshape(bins.shape[1], -1)
+
+
+def _aligned_ones(shape: tuple[int, ...], dtype: np.dtype) -> Array:
+    """So that a block's masks for one bin lie across no more lines of the cache than they fill."""
+    size = int(np.prod(shape))
+    padded = np.ones(size + BLOCK_BYTES, dtype)
+    start = -padded.ctypes.data % BLOCK_BYTES // dtype.itemsize
+    return padded[start : start + size].reshape(shape)
 
 
 def _first_leaf_code(masks: Array) -> Array:
