@@ -185,7 +185,8 @@ def fit(
     --------
     >>> import afield
     >>> import pandas as pd
-    >>> source = pd.DataFrame({"age": range(20, 80), "disease": ["well"] * 30 + ["ill"] * 30})
+    >>> disease = ["well"] * 20 + ["ill", "well"] * 10 + ["ill"] * 20
+    >>> source = pd.DataFrame({"age": range(20, 80), "disease": disease})
     >>> target = pd.DataFrame({"age": range(30, 90), "ward": [age // 5 for age in range(30, 90)]})
     >>> totals = {ward: {"ill" if ward >= 12 else "well": 5} for ward in range(6, 18)}
     >>> model = afield.fit(source, "disease", target=target, group="ward", totals=totals)
