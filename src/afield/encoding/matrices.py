@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from afield.arrays import Matrix
+from afield.arrays import Array, Matrix
 from afield.errors import InputError
 from afield.numerics.matrices import batches, dense, is_sparse, typical_sizes
 
@@ -41,22 +41,29 @@ def without_wild_cells(X: Matrix, spared: int = 0) -> Matrix:
     """
     if not isinstance(X, np.ndarray) or len(X) < 10 * WILD_ROWS:
         return X
-    sample = X[:: max(1, len(X) // 1000)].T.copy()
-    half = sample.shape[1] // 2
-    sample.partition(half)  # several times as quick as np.median
-    medians = sample[:, half] if sample.shape[1] % 2 else (sample[:, half] + sample[:, :half].max(axis=1)) / 2
-    rank = max(WILD_ROWS, sample.shape[1] // 50)
+    sample = X[:: max(1, len(X) // 1000)]
+    rank = max(WILD_ROWS, len(sample) // 50)
+    highest = X.max(axis=0)
+    lowest = X.min(axis=0)
+    # Medians are slow, so most columns are cleared without. One of rank + 1 blocks would have no far row.
+    narrowest = np.min([np.ptp(sample[first :: rank + 1], axis=0) for first in range(rank + 1)], axis=0)
+    is_suspect = (narrowest / 2 < highest / WILD - lowest / WILD) & _is_common(sample, lowest)
+    columns = np.flatnonzero(is_suspect[: X.shape[1] - spared])
+    sample = sample.T[columns]
+    medians = np.median(sample, axis=1)
     usual = np.partition(np.abs(sample - medians[:, None]), -rank - 1)[:, -rank - 1]
-    # A column that is nearly always the same, such as a rare word's, is meant to stand out.
-    is_common = np.count_nonzero(sample != medians[:, None], axis=1) > sample.shape[1] / 5
-    reach = np.where(is_common, WILD * usual, np.inf)
-    reach[len(reach) - spared :] = np.inf
-    columns = np.flatnonzero((X.max(axis=0) > medians + reach) | (X.min(axis=0) < medians - reach))
-    if len(columns):
+    reach = np.where(_is_common(sample.T, medians), WILD * usual, np.inf)
+    is_wild = (highest[columns] > medians + reach) | (lowest[columns] < medians - reach)
+    if is_wild.any():
         X = X.copy()
-        values = X[:, columns]
-        X[:, columns] = np.where(np.abs(values - medians[columns]) > reach[columns], medians[columns], values)
+        values = X[:, columns[is_wild]]
+        X[:, columns[is_wild]] = np.where(np.abs(values - medians[is_wild]) > reach[is_wild], medians[is_wild], values)
     return X
+
+
+def _is_common(sample: Array, values: Array) -> Array:
+    """Whether each column often differs from its value. One that seldom does, as a rare word's, should stand out."""
+    return np.count_nonzero(sample != values, axis=0) > len(sample) / 5
 
 
 def is_wide_and_sparse(width: int, filled_per_row: float) -> bool:
