@@ -20,7 +20,7 @@ def group(checkout, rows, out):
     """Seconds, the number of groups, and the share of the numbers' variance that lies between groups."""
     command = [sys.executable, "-m", "afield", "group", rows, "--no-label", "--quiet", "-o", out]
     environment = os.environ | {"PYTHONPATH": str(checkout / "src")}
-    seconds, _ = best_time(partial(subprocess.run, command, env=environment, check=True, capture_output=True), 1)
+    seconds, _ = best_time(partial(subprocess.run, command, env=environment, check=True, capture_output=True), 2)
     numbers = pd.read_parquet(out).select_dtypes("number")
     groups = numbers.pop("group")
     return (

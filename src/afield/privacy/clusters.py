@@ -16,6 +16,7 @@ from afield.numerics.threads import on_threads
 COMPONENTS = 20
 CLUSTERED_SAMPLE_ROWS = 20_000
 PROJECTED_ROWS = 4096
+HASHED_ROWS = 2**14  # at a time, so that their columns stay in cache
 DIRECTION_ROWS = 500  # at least so many show a large part's widest direction
 POWER_STEPS = 4
 ROUNDS = 6
@@ -60,8 +61,12 @@ def _distinct_rows(X: Matrix) -> tuple[Array, Array, Array]:
     if is_sparse(X):
         keys = X @ np.random.default_rng(0).random(X.shape[1])
     else:
-        keys = pd.util.hash_pandas_object(pd.DataFrame(X, copy=False), index=False).to_numpy()
+        keys = np.concatenate(on_threads(_row_hashes, [X[part] for part in batches(len(X), 1, HASHED_ROWS)]))
     return np.unique(keys, return_index=True, return_inverse=True, return_counts=True)[1:]
+
+
+def _row_hashes(X: Array) -> Array:
+    return pd.util.hash_pandas_object(pd.DataFrame(np.asfortranarray(X), copy=False), index=False).to_numpy()
 
 
 def _leading_components(X: Matrix, rows: Array, rng: np.random.Generator) -> Array:
@@ -69,16 +74,16 @@ def _leading_components(X: Matrix, rows: Array, rng: np.random.Generator) -> Arr
     sample = X[rows[spaced_positions(len(rows), CLUSTERED_SAMPLE_ROWS)]]
     scaling = fit_scaling(sample, unit_length=X.shape[1] > COMPONENTS)
     if X.shape[1] <= COMPONENTS:
-        return dense(scaling.apply(X[rows])).astype(np.float64)
+        return dense(scaling.apply(X[rows])).astype(np.float32)
     from sklearn.utils.extmath import randomized_svd  # which is slow to import
 
     sample = scaling.apply(sample)
-    directions = randomized_svd(sample, COMPONENTS, random_state=int(rng.integers(2**32)))[2].T.astype(np.float64)
+    directions = randomized_svd(sample, COMPONENTS, random_state=int(rng.integers(2**32)))[2].T
     centre = column_means(sample) @ directions
 
     def project(part: slice) -> Array:
         # In many dimensions a row's direction says more about it than its length.
-        return unit_rows(scaling.apply(X[rows[part]]) @ directions - centre)
+        return unit_rows(scaling.apply(X[rows[part]]) @ directions - centre).astype(np.float32, copy=False)
 
     return np.concatenate(on_threads(project, list(batches(len(rows), 1, PROJECTED_ROWS))))
 
@@ -143,10 +148,10 @@ def _along_widest(points: Array, copies: Array, parts: Array, rng: np.random.Gen
     sizes = np.bincount(parts)
     step = max(1, sizes.min() // DIRECTION_ROWS)
     own = parts[::step]
-    weights = copies[::step] / np.bincount(own, copies[::step])[own]
+    weights = (copies[::step] / np.bincount(own, copies[::step])[own]).astype(points.dtype)
     summing = summing_matrix(own, len(sizes), weights)  # whose entries are in the rows' order, as the parts ascend
     centred = points[::step] - (summing @ points[::step]).take(own, axis=0)
-    directions = rng.standard_normal((len(sizes), points.shape[1]))
+    directions = rng.standard_normal((len(sizes), points.shape[1]), points.dtype)
     for _ in range(POWER_STEPS):
         summing.data = weights * np.einsum("ij,ij->i", centred, directions.take(own, axis=0))
         directions = unit_rows(summing @ centred)

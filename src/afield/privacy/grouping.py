@@ -11,6 +11,7 @@ import pandas as pd
 import pyarrow as pa
 
 from afield.arrays import Array
+from afield.encoding.encoding import THREADED_ROWS
 from afield.encoding.features import ColumnOptions, fit_encoding
 from afield.errors import InputError, listing
 from afield.io.cells import as_text, is_numeric
@@ -19,6 +20,7 @@ from afield.io.outputs import check_outputs
 from afield.io.reading import read_table
 from afield.io.table import Table
 from afield.io.writing import check_table_path, write_batches
+from afield.numerics.threads import on_threads
 from afield.privacy.clusters import random_groups, similar_groups
 from afield.privacy.noise import DEFAULT_EPSILON, check_epsilon
 
@@ -125,4 +127,5 @@ def _sorted_by_content(table: Table) -> tuple[Table, Array]:
     frame = pa.table(columns, names=list(map(str, range(len(columns))))).to_pandas()
     order = np.argsort(pd.util.hash_pandas_object(frame, index=False).to_numpy())
     numbers = order if table.row_numbers is None else np.asarray(table.row_numbers)[order]
-    return replace(table, cells=table.cells.take(order), row_numbers=numbers), order
+    cells = on_threads(lambda own: own.take(order), table.cells.columns, len(table) >= THREADED_ROWS)
+    return replace(table, cells=pa.table(cells, schema=table.cells.schema), row_numbers=numbers), order
