@@ -52,8 +52,9 @@ class ValueCounts:
         kept = np.flatnonzero(is_known & (ranks < 1))
         varies = len(kept) and np.ptp(values[kept]) > 0
         extremes = np.empty(0) if varies else _ends(values[is_known])  # a view would keep all the values alive
-        if len(kept) < min(FEWEST_SCALING_VALUES, len(values) - blanks):
-            kept = np.flatnonzero(is_known)[np.argsort(ranks[is_known])[:FEWEST_SCALING_VALUES]]
+        fewest = min(FEWEST_SCALING_VALUES, len(values) - blanks)
+        if len(kept) < fewest:
+            kept = np.flatnonzero(is_known & (ranks <= np.partition(ranks[is_known], fewest - 1)[fewest - 1]))
         return cls(len(values), blanks, values[kept].astype(np.float64), ranks[kept], extremes)
 
     @classmethod
