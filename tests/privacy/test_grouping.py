@@ -74,3 +74,11 @@ def test_the_assignment_is_written_beside_the_rows(rows, tmp_path):
 def test_bad_input_is_refused(rows, tmp_path, options, message):
     with pytest.raises(InputError, match=message):
         form_groups(rows, output=tmp_path / "grouped.csv", **{"label": "disease", **options})
+
+
+def test_a_huge_value_that_the_scaling_sample_missed_spoils_no_group(monkeypatch):
+    monkeypatch.setattr("afield.privacy.clusters.CLUSTERED_SAMPLE_ROWS", 10)
+    X = np.random.default_rng(0).normal(size=(2000, 2))
+    X[7, 0] = 1e30
+    group = form_groups(X, label=None, size=20)
+    assert pd.Series(X[:, 1]).groupby(group).var().mean() < 0.1

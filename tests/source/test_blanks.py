@@ -7,6 +7,7 @@ from samples import shifted_blobs
 from sklearn.metrics import roc_auc_score
 
 import afield
+from afield.encoding.matrices import without_wild_cells
 
 GONE = ["test", "grade", "kind"]
 
@@ -68,3 +69,15 @@ def test_a_code_for_unknown_in_one_row_of_an_array_does_no_harm(method):
     clean, spoilt = (sample.accuracy(afield.fit(rows, y, method=method)) for rows in (X, coded))
     assert spoilt > clean - 0.01
     assert coded[5, 0] == -9999
+
+
+@pytest.mark.parametrize("rows", [30, 77, 999])
+def test_the_quick_screen_for_wild_cells_misses_none(rows):
+    rng = np.random.default_rng(rows)
+    X = rng.standard_cauchy((rows, 300)) * (rng.random((rows, 300)) < np.linspace(0.1, 1, 300))
+    medians = np.median(X, axis=0)
+    distances = np.abs(X - medians)
+    usual = np.sort(distances, axis=0)[-max(3, rows // 50) - 1]
+    is_wild = (distances > 30 * usual) & ((medians != X).mean(axis=0) > 0.2)
+    assert 0 < is_wild.any(axis=0).mean() < 1
+    np.testing.assert_array_equal(without_wild_cells(X), np.where(is_wild, medians, X))

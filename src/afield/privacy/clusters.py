@@ -18,6 +18,7 @@ CLUSTERED_SAMPLE_ROWS = 20_000
 PROJECTED_ROWS = 4096
 HASHED_ROWS = 2**14  # at a time, so that their columns stay in cache
 DIRECTION_ROWS = 500  # at least so many show a large part's widest direction
+FARTHEST = 1e3  # of a scaled value; one that the sample missed could overflow single precision
 POWER_STEPS = 4
 ROUNDS = 6
 
@@ -74,7 +75,7 @@ def _leading_components(X: Matrix, rows: Array, rng: np.random.Generator) -> Arr
     sample = X[rows[spaced_positions(len(rows), CLUSTERED_SAMPLE_ROWS)]]
     scaling = fit_scaling(sample, unit_length=X.shape[1] > COMPONENTS)
     if X.shape[1] <= COMPONENTS:
-        return dense(scaling.apply(X[rows])).astype(np.float32)
+        return dense(scaling.apply(X[rows])).clip(-FARTHEST, FARTHEST).astype(np.float32)
     from sklearn.utils.extmath import randomized_svd  # which is slow to import
 
     sample = scaling.apply(sample)
