@@ -32,6 +32,11 @@ def floor_and_ceiling(sample):
     return sample.accuracy(floor), sample.accuracy(ceiling)
 
 
+def released(totals, seed):
+    counts, variance = simulate_release(totals.to_numpy(), 1.0, np.random.default_rng(seed))
+    return afield.Totals(tuple(totals.index), tuple(totals.columns), counts, noise=variance)
+
+
 def brier(proba, y):
     return ((proba - np.eye(proba.shape[1])[y]) ** 2).sum(axis=1).mean()
 
@@ -152,9 +157,7 @@ def test_clusters_that_only_the_target_has_are_found_through_noisy_totals():
     sample = shifted_blobs(classes=3, shift=1.3, target_rows=900, group_size=15, seed=2)
     accuracies = []
     for seed in range(4):
-        counts, variance = simulate_release(sample.totals.to_numpy(), 1.0, np.random.default_rng(seed))
-        totals = afield.Totals(tuple(sample.totals.index), tuple(sample.totals.columns), counts, noise=variance)
-        learner = AutoClassifier().fit(sample.X, sample.y, sample.domain, sample.group, totals)
+        learner = AutoClassifier().fit(sample.X, sample.y, sample.domain, sample.group, released(sample.totals, seed))
         accuracies.append(sample.accuracy(learner))
     floor, ceiling = floor_and_ceiling(sample)
     assert np.mean(accuracies) > floor + 0.8 * (ceiling - floor)
@@ -178,9 +181,8 @@ def test_inexact_or_partial_totals_keep_most_of_the_gain(blur):
     sample = shifted_blobs(classes=3, shift=1.3, target_rows=900, group_size=15, seed=2)
     totals = sample.totals
     if blur == "noise":
-        counts, variance = simulate_release(totals.to_numpy(), 1.0, np.random.default_rng(0))
-        assert counts.min() < 0
-        totals = afield.Totals(tuple(totals.index), tuple(totals.columns), counts, noise=variance)
+        totals = released(totals, 0)
+        assert totals.counts.min() < 0
     else:
         totals = (totals / 15).round(1) if blur == "rounding" else totals.iloc[:15]
     floor, ceiling = floor_and_ceiling(sample)

@@ -28,7 +28,6 @@ from afield.diagnostics.records import (
 )
 from afield.messages import Message
 from afield.names import name_text
-from afield.numerics.matrices import softmax
 from afield.numerics.sampling import sample_positions
 from afield.predictors.base import Predictor
 from afield.problem.findings import Findings
@@ -138,7 +137,7 @@ def _describe(
     scored = take(population, positions)
     common = without_rare_values(scored) if shows_target else scored  # for the figures that name a feature
     stats = moments(common)
-    proba = softmax(predictor.scores(scored))
+    proba = predictor.proba(scored)
     classes = np.sort(np.argsort(-proba.mean(axis=0), kind="stable")[:CORRELATED_CLASSES])
     base = findings.base
     unadapted = base.proba(scored)[:, classes] if base is not None and shows_target else None

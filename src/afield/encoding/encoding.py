@@ -18,12 +18,11 @@ from afield.errors import InputError
 from afield.io.numbers import read_numbers
 from afield.io.table import Table
 from afield.numerics.matrices import batches
-from afield.numerics.threads import on_threads
+from afield.numerics.threads import THREADED_ROWS, on_threads
 from afield.predictors.columns import Columns
 
 ColumnEncoder: TypeAlias = Measured | CategoryColumn | TextColumn
 
-THREADED_ROWS = 20_000
 CACHED_CELLS = 2**16
 
 

@@ -14,6 +14,7 @@ from afield.errors import InputError, listing
 from afield.io.options import Reading
 from afield.names import match_names, name_text
 from afield.numerics.sampling import spaced_positions
+from afield.numerics.threads import THREADED_ROWS, on_threads
 
 MOST_COLUMNS = 100_000
 SAMPLE_ROWS = 2000
@@ -92,7 +93,11 @@ class Table:
 
     def take(self, rows: Array) -> Self:
         """The rows at these positions."""
-        cells = self.cells.take(rows) if self.cells.num_columns else self.cells
+        cells = self.cells
+        if cells.num_columns and len(rows) >= THREADED_ROWS:  # pyarrow takes one column after another
+            cells = pa.table(on_threads(lambda own: own.take(rows), cells.columns), schema=cells.schema)
+        elif cells.num_columns:
+            cells = cells.take(rows)
         matrix = None if self.matrix is None else self.matrix[rows]
         return replace(self, cells=cells, matrix=matrix, row_numbers=self.numbers_of(rows))
 

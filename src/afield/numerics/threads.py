@@ -13,6 +13,8 @@ from typing import Any, TypeVar
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+THREADED_ROWS = 20_000  # from so many, work on a table's columns is worth the threads
+
 _cores_in_use = threading.Lock()
 
 

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from numbers import Integral
 from typing import Any
 
@@ -11,7 +10,6 @@ import pandas as pd
 import pyarrow as pa
 
 from afield.arrays import Array
-from afield.encoding.encoding import THREADED_ROWS
 from afield.encoding.features import ColumnOptions, fit_encoding
 from afield.errors import InputError, listing
 from afield.io.cells import as_text, is_numeric
@@ -20,7 +18,6 @@ from afield.io.outputs import check_outputs
 from afield.io.reading import read_table
 from afield.io.table import Table
 from afield.io.writing import check_table_path, write_batches
-from afield.numerics.threads import on_threads
 from afield.privacy.clusters import random_groups, similar_groups
 from afield.privacy.noise import DEFAULT_EPSILON, check_epsilon
 
@@ -126,6 +123,4 @@ def _sorted_by_content(table: Table) -> tuple[Table, Array]:
     columns = [cells if is_numeric(cells) else as_text(cells) for cells in table.cells.columns]
     frame = pa.table(columns, names=list(map(str, range(len(columns))))).to_pandas()
     order = np.argsort(pd.util.hash_pandas_object(frame, index=False).to_numpy())
-    numbers = order if table.row_numbers is None else np.asarray(table.row_numbers)[order]
-    cells = on_threads(lambda own: own.take(order), table.cells.columns, len(table) >= THREADED_ROWS)
-    return replace(table, cells=pa.table(cells, schema=table.cells.schema), row_numbers=numbers), order
+    return table.take(order), order
